@@ -1,0 +1,125 @@
+package schema
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// Evolution says how a target's columns carry over to a new layout.
+type Evolution struct {
+	// Origins maps a wanted column to the current one that holds its values,
+	// where that is not its namesake. The empty name stands for none.
+	Origins map[string]string
+	// Additive retains the columns that are no longer wanted, and narrows none.
+	Additive bool
+	// KeepDecimals retains the type of every decimal column.
+	KeepDecimals bool
+	// Exact takes the wanted types even where the current ones are wider.
+	Exact bool
+}
+
+// Evolve gives the wanted layout its field ids: current's where the values
+// carry over, else ids after lastID. If current's files cannot be read under
+// the result, obstacle says why, and the table has to be written anew.
+func (e Evolution) Evolve(current, wanted *Layout, lastID FieldID) (next *Layout, obstacle string) {
+	next = &Layout{Key: wanted.Key, Mode: wanted.Mode, Partition: wanted.Partition, Comment: wanted.Comment}
+	renamed := map[string]string{}
+	for _, field := range wanted.Fields {
+		origin, moved := e.Origins[field.Name]
+		if !moved {
+			origin = field.Name
+		}
+		if i := current.Index(origin); i >= 0 {
+			old := current.Fields[i]
+			renamed[old.Name] = field.Name
+			if field.Type = e.typeAfter(old.Type, field.Type); old.Type.Promotes(field.Type) {
+				field.ID, field.ElementID = old.ID, old.ElementID
+			} else {
+				obstacle = fmt.Sprintf("column %s changes from %s to %s", field.Name, old.Type, field.Type)
+			}
+		}
+		if field.ID == 0 {
+			lastID++
+			field.ID = lastID
+		}
+		next.Fields = append(next.Fields, field)
+	}
+	// Elements come last, as they do when a catalog numbers a new table.
+	for i, field := range next.Fields {
+		if field.Type.IsList() && field.ElementID == 0 {
+			lastID++
+			next.Fields[i].ElementID = lastID
+		}
+	}
+	if e.Additive {
+		next.Fields = keepColumns(current.Fields, next)
+	}
+	if len(next.Partition) == 0 && !e.Exact {
+		next.Partition = carryPartitions(current, next, renamed)
+	}
+	return next, cmp.Or(obstacle, identityChange(current, next))
+}
+
+func (e Evolution) typeAfter(current, wanted Type) Type {
+	switch widest, related := Widest(current, wanted); {
+	case e.KeepDecimals && current.Kind == Decimal && wanted.Kind == Decimal:
+		return current
+	case e.Additive && related:
+		return widest
+	case !e.Exact && wanted.Promotes(current):
+		return current
+	}
+	return wanted
+}
+
+// keepColumns returns the current fields in their order, each as next has it
+// if it has, followed by the fields that are new.
+func keepColumns(current []Field, next *Layout) []Field {
+	fields := slices.Clone(current)
+	for i := range fields {
+		fields[i].Required = false
+	}
+	for _, field := range next.Fields {
+		if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == field.Name }); i >= 0 {
+			fields[i] = field
+		} else {
+			fields = append(fields, field)
+		}
+	}
+	return fields
+}
+
+// carryPartitions returns current's partitioning in next's names, or none if
+// it no longer applies.
+func carryPartitions(current, next *Layout, renamed map[string]string) []Partition {
+	var partitions []Partition
+	for _, p := range current.Partition {
+		p.Column = renamed[p.Column]
+		if p.Column == "" || !p.accepts(next.Field(p.Column).Type) {
+			return nil
+		}
+		partitions = append(partitions, p)
+	}
+	return partitions
+}
+
+// identityChange describes a change in what identifies a row or its partition.
+func identityChange(current, next *Layout) string {
+	sameID := func(a, b Field) bool { return a.ID == b.ID }
+	samePartition := func(a, b Partition) bool {
+		from, to := current.Field(a.Column), next.Field(b.Column)
+		return a.Transform == b.Transform && from.ID == to.ID && from.Type == to.Type
+	}
+	switch {
+	case len(current.Fields) == 0:
+		return ""
+	case current.Mode != next.Mode,
+		// A multiset's key is all of its columns, and follows them.
+		next.Mode != Multiset && !slices.EqualFunc(current.KeyFields(), next.KeyFields(), sameID):
+		return "the key changes"
+	case !slices.EqualFunc(current.Partition, next.Partition, samePartition):
+		return "the partitioning changes"
+	}
+	return ""
+}

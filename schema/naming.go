@@ -1,0 +1,65 @@
+package schema
+
+import "strings"
+
+// ReservedPrefix begins the names of lakesync's own tables.
+const ReservedPrefix = "lakesync_"
+
+// Naming maps source tables to targets. The keys of its maps are lower case.
+type Naming struct {
+	// Single, if set, is the one target of every table.
+	Single string `json:"single,omitempty"`
+	// PerDatabase gives same-named tables of different databases a target each.
+	PerDatabase    bool              `json:"per_database,omitempty"`
+	Prefix         string            `json:"prefix,omitempty"`
+	Suffix         string            `json:"suffix,omitempty"`
+	DatabasePrefix map[string]string `json:"database_prefix,omitempty"`
+	DatabaseSuffix map[string]string `json:"database_suffix,omitempty"`
+	Mapping        map[string]string `json:"mapping,omitempty"`
+	LowerCase      bool              `json:"lower_case,omitempty"`
+}
+
+// Target returns the name of the table that source is written to.
+func (n Naming) Target(source Name) string {
+	if n.Single != "" {
+		return n.Single
+	}
+	base := source.Table
+	if n.PerDatabase {
+		base = source.Database + "_" + source.Table
+	}
+	if mapped, ok := n.Mapping[strings.ToLower(base)]; ok {
+		return fold(mapped, n.LowerCase)
+	}
+	affix := func(byDatabase map[string]string, general string) string {
+		if own, ok := byDatabase[strings.ToLower(source.Database)]; ok {
+			return own
+		}
+		return general
+	}
+	return affix(n.DatabasePrefix, n.Prefix) + fold(base, n.LowerCase) + affix(n.DatabaseSuffix, n.Suffix)
+}
+
+// Merges reports whether two tables with one target share it by intent: as
+// shards of one table, or because the user mapped both there.
+func (n Naming) Merges(a, b Name) bool {
+	if n.Single != "" {
+		return true
+	}
+	if n.PerDatabase {
+		return a == b || n.maps(a.Database+"_"+a.Table, b.Database+"_"+b.Table)
+	}
+	return a.Table == b.Table || n.maps(a.Table, b.Table)
+}
+
+func (n Naming) maps(a, b string) bool {
+	a, b = strings.ToLower(a), strings.ToLower(b)
+	return a != b && n.Mapping[a] != "" && n.Mapping[b] != ""
+}
+
+func fold(name string, lowerCase bool) string {
+	if lowerCase {
+		return strings.ToLower(name)
+	}
+	return name
+}

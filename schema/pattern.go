@@ -1,0 +1,123 @@
+package schema
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+	"github.com/gobwas/glob"
+)
+
+const (
+	globPrefix = "glob:"
+	// Names are short, so only runaway backtracking takes this long.
+	matchTimeLimit = time.Second
+)
+
+// Pattern matches whole names, by a Java-style regular expression or by
+// "glob:" and a comma list of globs. A nil Pattern matches nothing.
+type Pattern struct {
+	option string // where the user wrote it
+	text   string
+	regex  *regexp2.Regexp
+	globs  []*glob.Pattern
+}
+
+// ParsePattern compiles text, which the user gave as option.
+func ParsePattern(option, text string) (*Pattern, error) {
+	p := &Pattern{option: option, text: text}
+	if list, isGlob := strings.CutPrefix(text, globPrefix); isGlob {
+		for _, item := range SplitList(list) {
+			g, err := glob.Compile(item)
+			if err != nil {
+				return nil, Usagef("%s: %q is not a valid glob: %w", option, item, err)
+			}
+			p.globs = append(p.globs, g)
+		}
+		return p, nil
+	}
+
+	// Compiled bare first, so that "a)|(b" cannot pair up with the anchoring group.
+	_, err := regexp2.Compile(text, regexp2.RE2)
+	if err == nil {
+		if strings.LastIndex(text, `\Q`) > strings.LastIndex(text, `\E`) {
+			text += `\E`
+		}
+		p.regex, err = regexp2.Compile(`\A(?:`+text+`)\z`, regexp2.RE2)
+	}
+	if err != nil {
+		if asGlob := p.asGlob(); asGlob != nil && strings.ContainsAny(text, "*?") {
+			return nil, Usagef("%s is not a valid regular expression (%w); for a glob, write '%s'", p, err, asGlob.text)
+		}
+		return nil, Usagef("%s is not a valid regular expression: %w", p, err)
+	}
+	p.regex.MatchTimeout = matchTimeLimit
+	return p, nil
+}
+
+func (p *Pattern) asGlob() *Pattern {
+	asGlob, _ := ParsePattern(p.option, globPrefix+p.text)
+	return asGlob
+}
+
+// Text returns the pattern as the user wrote it.
+func (p *Pattern) Text() string {
+	if p == nil {
+		return ""
+	}
+	return p.text
+}
+
+func (p *Pattern) String() string { return p.option + " '" + p.text + "'" }
+
+// Match reports whether the pattern matches the whole of name.
+func (p *Pattern) Match(name string) (bool, error) {
+	if p == nil {
+		return false, nil
+	}
+	if p.regex == nil {
+		return slices.ContainsFunc(p.globs, func(g *glob.Pattern) bool { return g.Match(name) }), nil
+	}
+	matched, err := p.regex.MatchString(name)
+	if err != nil {
+		return false, Usagef("%s is too costly to match against %q; avoid nested repetition: %w", p, name, err)
+	}
+	return matched, nil
+}
+
+// Filter returns the names that match.
+func (p *Pattern) Filter(names []string) ([]string, error) {
+	var matches []string
+	for _, name := range names {
+		matched, err := p.Match(name)
+		if err != nil {
+			return nil, err
+		}
+		if matched {
+			matches = append(matches, name)
+		}
+	}
+	return matches, nil
+}
+
+// CheckSpelling fails if the pattern matches none of names, but would as a
+// glob or a comma list. An exclusion misspelled so would let everything in.
+func (p *Pattern) CheckSpelling(names []string) error {
+	if p == nil || p.regex == nil {
+		return nil
+	}
+	if matches, err := p.Filter(names); err != nil || len(matches) > 0 {
+		return err
+	}
+	asList, _ := ParsePattern(p.option, strings.Join(SplitList(p.text), "|"))
+	for _, meant := range []*Pattern{asList, p.asGlob()} {
+		if matches, _ := meant.Filter(names); len(matches) > 0 {
+			return Usagef("%s matches nothing as a regular expression; to match %s, write '%s'", p, Enumerate(matches), meant.text)
+		}
+	}
+	return nil
+}
+
+// QuotePattern returns the pattern that matches just name.
+func QuotePattern(name string) string { return regexp2.Escape(name) }

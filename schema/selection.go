@@ -1,0 +1,73 @@
+package schema
+
+import "slices"
+
+// Filter keeps the names that match every Include and not Exclude.
+type Filter struct {
+	Include []*Pattern
+	Exclude *Pattern
+}
+
+// Match reports whether the filter keeps name.
+func (f Filter) Match(name string) (bool, error) {
+	for _, p := range f.Include {
+		if matched, err := p.Match(name); !matched {
+			return false, err
+		}
+	}
+	excluded, err := f.Exclude.Match(name)
+	return !excluded && err == nil, err
+}
+
+// check fails unless the filter keeps one of names, which are called what.
+func (f Filter) check(what string, names []string) error {
+	for _, p := range append(slices.Clip(f.Include), f.Exclude) {
+		if err := p.CheckSpelling(names); err != nil {
+			return err
+		}
+	}
+	if len(names) == 0 {
+		return Usagef("found no %s; check the name and that the user has SELECT on it", what)
+	}
+	for _, p := range f.Include {
+		matches, err := p.Filter(names)
+		if err != nil {
+			return err
+		}
+		if len(matches) == 0 {
+			return Usagef("%s matches no %s; patterns match whole names, and there are: %s", p, what, Enumerate(names))
+		}
+		names = matches
+	}
+	excluded, err := f.Exclude.Filter(names)
+	if err == nil && len(excluded) == len(names) {
+		return Usagef("%s leaves no %s; it matches all of: %s", f.Exclude, what, Enumerate(names))
+	}
+	return err
+}
+
+// Selection says which source tables a job syncs.
+type Selection struct {
+	Databases, Tables Filter
+}
+
+// Match reports whether the table is selected.
+func (s Selection) Match(name Name) (bool, error) {
+	if matched, err := s.Databases.Match(name.Database); !matched {
+		return false, err
+	}
+	return s.Tables.Match(name.Table)
+}
+
+// Check explains why nothing is selected, or finds a misspelled pattern, given
+// all databases and the bare names of the tables in the selected ones.
+func (s Selection) Check(databases, tables []string) error {
+	if err := s.Databases.check("database", distinct(databases)); err != nil {
+		return err
+	}
+	return s.Tables.check("table in the selected databases", distinct(tables))
+}
+
+func distinct(names []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}

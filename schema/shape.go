@@ -1,0 +1,299 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// SourceColumn is the key column that tells the shards of a merged target apart.
+const SourceColumn = "_source"
+
+// Shard is one source table of a target.
+type Shard struct {
+	*Table
+	// Label is the shard's value of SourceColumn.
+	Label string
+}
+
+// Shape is what the command line asks of every target's columns and keys.
+type Shape struct {
+	PrimaryKey []string
+	// NoSourceKey leaves a target without a key unless PrimaryKey applies.
+	NoSourceKey bool
+	Partition   []Partition
+	// TablePartition replaces Partition for a bare source table name.
+	TablePartition map[string][]Partition
+	Computed       []Computed // in the order of OrderComputed
+	Metadata       []Metadata
+	MetadataPrefix string
+
+	ToString         bool
+	TimestampToLocal bool
+	// Zone is where instants are read as wall-clock time.
+	Zone      *time.Location
+	LowerCase bool
+	// Strict makes a column that is named and missing an error. Otherwise the
+	// option that names it does not apply to that table.
+	Strict bool
+}
+
+// Design is the layout that a set of shards asks for, as yet without field ids.
+type Design struct {
+	*Layout
+	// Conflicts says where shards disagree, and the layout is a compromise: a
+	// column of text, or a key of all their key columns.
+	Conflicts []string
+	// Recipe holds, by option, what the options amount to for this target.
+	// Under another recipe, the rows already written would be wrong.
+	Recipe map[string]string
+	// KeyRepeats is set when two source rows may have one key.
+	KeyRepeats bool
+}
+
+// Design lays out the target of the shards, in their order.
+func (s *Shape) Design(shards []Shard) (*Design, error) {
+	d := &Design{Layout: &Layout{Comment: shards[0].Comment}}
+	outputs := make([][]output, len(shards))
+	for i, shard := range shards {
+		var err error
+		if outputs[i], err = s.outputs(shard); err != nil {
+			return nil, err
+		}
+	}
+	for _, group := range []origin{fromSource, fromComputed, fromMetadata} {
+		for i, shard := range shards {
+			for _, out := range outputs[i] {
+				if out.origin == group {
+					d.merge(Field{Name: out.name, Type: s.targetType(out), Comment: out.column.Comment}, shard)
+				}
+			}
+		}
+	}
+	if err := s.checkComputedInputs(d.Layout, shards[0]); err != nil {
+		return nil, err
+	}
+	if err := s.designKey(d, shards, outputs); err != nil {
+		return nil, err
+	}
+	if err := s.designPartitions(d.Layout, shards[0]); err != nil {
+		return nil, err
+	}
+	d.Recipe = s.recipe(d.Layout, shards, slices.Concat(outputs...))
+	return d, nil
+}
+
+func (s *Shape) recipe(l *Layout, shards []Shard, outputs []output) map[string]string {
+	recipe := map[string]string{}
+	note := func(option string, value any) {
+		if text := fmt.Sprint(value); !slices.Contains(SplitList(recipe[option]), text) {
+			recipe[option] = strings.TrimPrefix(recipe[option]+","+text, ",")
+		}
+	}
+	if l.Mode == Upsert {
+		recipe["the key"] = strings.Join(l.Key, ",")
+	}
+	for _, p := range l.Partition {
+		note("--partition_keys", p)
+	}
+	for _, c := range s.Computed {
+		if l.Index(s.Name(c.Name)) >= 0 {
+			note("--computed_column", c)
+		}
+	}
+	for _, m := range s.Metadata {
+		note("--metadata_column", s.MetadataPrefix+string(m))
+	}
+	for _, shard := range shards {
+		for _, name := range shard.Excluded {
+			note("--excluding_columns", name)
+		}
+	}
+	for _, out := range outputs {
+		if out.name != out.column.Name {
+			recipe["case-sensitive"] = "false"
+		}
+		if out.readsZone || out.column.Type.Kind == Instant && s.targetType(out).Kind != Instant {
+			recipe[ZoneOption] = s.Zone.String()
+		}
+	}
+	return recipe
+}
+
+// ZoneOption is in a recipe only while some column depends on it.
+const ZoneOption = "server-time-zone"
+
+func (d *Design) merge(field Field, shard Shard) {
+	i := d.Index(field.Name)
+	if i < 0 {
+		d.Fields = append(d.Fields, field)
+		return
+	}
+	widest, related := Widest(d.Fields[i].Type, field.Type)
+	if !related {
+		d.Conflicts = append(d.Conflicts,
+			fmt.Sprintf("column %s is %s in %s but %s in an earlier shard", field.Name, field.Type, shard.Name, d.Fields[i].Type))
+	}
+	d.Fields[i].Type = widest
+}
+
+func (s *Shape) targetType(out output) Type {
+	switch t := out.column.Type; {
+	case out.origin != fromSource:
+		return t
+	case s.ToString:
+		return String.Type()
+	case s.TimestampToLocal && t.Kind == Instant:
+		return Timestamp.Type()
+	default:
+		return t
+	}
+}
+
+func (s *Shape) checkComputedInputs(l *Layout, shard Shard) error {
+	for _, c := range s.Computed {
+		if s.Strict && l.Index(s.Name(c.Name)) < 0 {
+			return Usagef("--computed_column %s: %s has no column %q", c, shard.Name, c.input)
+		}
+	}
+	return nil
+}
+
+// Name returns the target's spelling of a column name.
+func (s *Shape) Name(column string) string { return fold(column, s.LowerCase) }
+
+func (s *Shape) names(columns []string) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = s.Name(column)
+	}
+	return names
+}
+
+func (s *Shape) designKey(d *Design, shards []Shard, outputs [][]output) error {
+	chosen, err := s.chosenKey(shards, outputs)
+	if err != nil {
+		return err
+	}
+	d.Mode = Upsert
+	if d.Key = chosen; chosen != nil {
+		d.KeyRepeats = slices.ContainsFunc(shards, func(shard Shard) bool {
+			return len(shard.Key) == 0 || !containsAll(chosen, s.names(shard.Key))
+		})
+	} else {
+		if err := s.sourceKey(d, shards, outputs); err != nil {
+			return err
+		}
+		if len(d.Key) == 0 {
+			d.Mode, d.Key = Multiset, wholeRow(outputs)
+		} else if s.NoSourceKey {
+			d.Mode = Append
+		}
+	}
+
+	if !keyTellsShardsApart(d.Key, outputs) {
+		if d.Index(SourceColumn) >= 0 {
+			return Usagef("merging the shards of %s needs the column name %s, which is taken; add database_name and table_name to --metadata_column and --primary_keys",
+				shards[0].Name, SourceColumn)
+		}
+		d.Fields = append(d.Fields, Field{Name: SourceColumn, Type: String.Type(), Comment: "The source table of the row"})
+		d.Key = append(d.Key, SourceColumn)
+	}
+	if d.Mode == Upsert {
+		for _, name := range d.Key {
+			d.Fields[d.Index(name)].Required = true
+		}
+	}
+	return nil
+}
+
+// sourceKey takes the key that the shards have. While a change of key has
+// reached only some of them, the columns of both keys serve.
+func (s *Shape) sourceKey(d *Design, shards []Shard, outputs [][]output) error {
+	first := s.names(shards[0].Key)
+	d.Key = slices.Clone(first)
+	for _, shard := range shards[1:] {
+		key := s.names(shard.Key)
+		if len(key) == len(first) && containsAll(key, first) {
+			continue
+		}
+		conflict := fmt.Sprintf("%s and %s have different keys (%s; %s), and --primary_keys does not choose one",
+			shards[0].Name, shard.Name, Enumerate(first), Enumerate(key))
+		d.Key = append(d.Key, slices.DeleteFunc(key, func(name string) bool { return slices.Contains(d.Key, name) })...)
+		if len(shard.Key) == 0 || len(first) == 0 || slices.ContainsFunc(outputs, func(outs []output) bool {
+			return slices.ContainsFunc(d.Key, func(name string) bool { return find(outs, name) < 0 })
+		}) {
+			return Usagef("cannot merge the shards: %s; once their keys agree, run with --recopy", conflict)
+		}
+		d.Conflicts = append(d.Conflicts, conflict)
+	}
+	return nil
+}
+
+// chosenKey returns the user's key if every shard has its columns, else nil.
+func (s *Shape) chosenKey(shards []Shard, outputs [][]output) ([]string, error) {
+	if len(s.PrimaryKey) == 0 {
+		return nil, nil
+	}
+	key := s.names(s.PrimaryKey)
+	for i, shard := range shards {
+		for _, name := range key {
+			switch j := find(outputs[i], name); {
+			case j < 0 && s.Strict:
+				return nil, Usagef("--primary_keys: %s has no column %q", shard.Name, name)
+			case j < 0:
+				return nil, nil
+			case outputs[i][j].volatile:
+				return nil, Usagef("--primary_keys: %s changes with every write of a row, so it cannot identify one", name)
+			}
+		}
+	}
+	return key, nil
+}
+
+// wholeRow names the source columns of all shards.
+func wholeRow(outputs [][]output) []string {
+	var names []string
+	for _, out := range slices.Concat(outputs...) {
+		if out.origin == fromSource && !slices.Contains(names, out.name) {
+			names = append(names, out.name)
+		}
+	}
+	return names
+}
+
+func keyTellsShardsApart(key []string, outputs [][]output) bool {
+	seen := map[string]bool{}
+	for _, outs := range outputs {
+		seen[fmt.Sprintf("%q", marks(key, outs))] = true
+	}
+	return len(seen) == len(outputs)
+}
+
+func (s *Shape) designPartitions(l *Layout, shard Shard) error {
+	partitions, own := s.TablePartition[shard.Name.Table]
+	if !own {
+		partitions = s.Partition
+	}
+	for _, p := range partitions {
+		p.Column = s.Name(p.Column)
+		switch i := l.Index(p.Column); {
+		case i < 0 && s.Strict:
+			return Usagef("--partition_keys: %s has no column %q", shard.Name, p.Column)
+		case i < 0:
+			l.Partition = nil
+			return nil
+		case !p.accepts(l.Fields[i].Type):
+			return Usagef("cannot partition %s by %s: the column is of type %s", shard.Name, p, l.Fields[i].Type)
+		case p.Transform != identityTransform && l.Index(p.FieldName()) >= 0:
+			return Usagef("cannot partition %s by %s: its field name %s is taken by a column", shard.Name, p, p.FieldName())
+		}
+		l.Partition = append(l.Partition, p)
+	}
+	return nil
+}
+
+func containsAll(set, items []string) bool {
+	return !slices.ContainsFunc(items, func(item string) bool { return !slices.Contains(set, item) })
+}

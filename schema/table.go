@@ -1,0 +1,53 @@
+package schema
+
+import (
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// Name identifies a table on one source server.
+type Name struct {
+	Database string `json:"database"`
+	Table    string `json:"table"`
+}
+
+func (n Name) String() string { return n.Database + "." + n.Table }
+
+// Column is a column of a source table.
+type Column struct {
+	Name    string
+	Type    Type
+	Comment string
+	// Millis marks a timestamp whose text has three fraction digits, not six.
+	Millis bool
+}
+
+// Table is a source table as every source describes it.
+type Table struct {
+	Name    Name
+	Columns []Column
+	Comment string
+	// Key names the columns that identify a row; none if nothing does.
+	Key []string
+	// HasPrimaryKey is false when Key is empty or merely a unique index.
+	HasPrimaryKey bool
+	// Excluded names the columns that the source leaves out on request.
+	Excluded []string
+	// Cascades describes the constraints that change rows without a log entry.
+	Cascades []string
+}
+
+// Column returns the place of the named column, or -1.
+func (t *Table) Column(name string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
+}
+
+// Arrow returns the schema of the batches that a source delivers for t.
+func (t *Table) Arrow() *arrow.Schema {
+	fields := make([]arrow.Field, len(t.Columns))
+	for i, c := range t.Columns {
+		fields[i] = arrow.Field{Name: c.Name, Type: c.Type.Arrow(), Nullable: true}
+	}
+	return arrow.NewSchema(fields, nil)
+}
