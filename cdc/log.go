@@ -1,0 +1,88 @@
+package cdc
+
+import (
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lakesync/schema"
+)
+
+// Log is a server's committed transactions, in order. One goroutine uses it at
+// a time. It fails once the context that opened it has ended.
+type Log interface {
+	// Follow delivers the table's changes in the transactions after since.
+	// Deleted rows need carry only the columns marked in identity.
+	Follow(table Table, since Position, identity []bool)
+	// Next waits for the log to move on. The first batch comes as soon as the
+	// server has accepted the position.
+	Next() (*Batch, error)
+	Close()
+}
+
+// Batch is a stretch of the log.
+type Batch struct {
+	Changes []Changes
+	// Events happened after Changes, in the batch's last transaction. The log
+	// stops following a table at its Altered or Replaced event.
+	Events []Event
+	// End is nil if the batch stops inside a transaction too large for it. The
+	// source has the rest at hand, so the next batch is never long in coming.
+	End Position
+	// Transactions counts those since the log was opened that changed
+	// followed tables.
+	Transactions int64
+	// Time is when the source was at End, as far as the log tells.
+	Time time.Time
+}
+
+// Changes are the changes to one table, in order. An update is a delete and an
+// insert, or only the insert if it leaves the identity columns as they were.
+type Changes struct {
+	Table   schema.Name
+	Rows    arrow.RecordBatch
+	Deleted []bool
+	Times   []int64 // of each row's commit, in microseconds
+}
+
+// EventKind says what happened to a table as a whole.
+type EventKind int
+
+const (
+	// Altered means that the table has a new definition.
+	Altered EventKind = iota
+	// Truncated means that the table has lost all rows.
+	Truncated
+	// Replaced means that another table, or none, may now bear the name, or
+	// that the table changed in a way that the log does not spell out. It is
+	// also how a selected table that is not followed makes itself known.
+	Replaced
+	// Unreadable means that rows changed, and the log does not say how. A new
+	// copy mends the table, but not the cause.
+	Unreadable
+)
+
+// Event is a change to a table that is not a change of single rows.
+type Event struct {
+	Kind  EventKind
+	Table schema.Name
+	// Cause says for people what happened.
+	Cause string
+
+	// Next is the table after an Altered event.
+	Next Table
+	// Effect is what an Altered event did to the rows.
+	Effect
+}
+
+// Effect is what a change of definition does to a table's existing rows.
+type Effect struct {
+	// Origins maps each renamed column to its old name, each new one to "".
+	Origins map[string]string
+	// Filled is set when a new column is not NULL in them.
+	Filled bool
+	// Converted is set when their values may have changed.
+	Converted bool
+	// Thinned is set when some of them were removed.
+	Thinned bool
+}

@@ -1,0 +1,223 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"lakesync/cdc"
+	"lakesync/schema"
+)
+
+const (
+	// logBatchBytes ends a batch at the next transaction boundary; twice as
+	// much ends it at once.
+	logBatchBytes = 2 << 20
+	// linger is how long a batch waits to grow. Tiny batches cost more than their rows.
+	linger = 10 * time.Millisecond
+)
+
+// binlog is the cdc.Log of one server.
+type binlog struct {
+	ctx       context.Context // the log is one long request
+	source    *Source
+	reader    *transactionReader
+	followers map[schema.Name]*follower // by folded name
+	cutEvery  int64
+
+	// The transaction being decoded, if any.
+	txn     *transaction
+	mapped  map[uint64]*follower
+	changed bool
+	events  []cdc.Event
+
+	// The batch being gathered.
+	gathering []*follower
+	bytes     int
+	due       time.Time // zero while there is nothing to tell
+	count     int64
+	time      time.Time
+}
+
+// OpenLog implements cdc.Source.
+func (s *Source) OpenLog(ctx context.Context, from cdc.Position, cutEvery int64) (cdc.Log, error) {
+	reader, err := s.readTransactions(ctx, from.(position), true)
+	if err != nil {
+		return nil, fmt.Errorf("read the binlog of %s: %w", s.cfg.Address, err)
+	}
+	return &binlog{
+		ctx: ctx, source: s, reader: reader, cutEvery: cutEvery,
+		followers: map[schema.Name]*follower{}, mapped: map[uint64]*follower{},
+	}, nil
+}
+
+func (l *binlog) Close() { l.reader.close() }
+
+func (l *binlog) Follow(t cdc.Table, since cdc.Position, identity []bool) {
+	l.followers[l.source.fold(t.Schema().Name)] = &follower{table: t.(*table), since: since.(position), identity: identity}
+}
+
+func (l *binlog) Next() (*cdc.Batch, error) {
+	batch, err := l.next()
+	if err != nil {
+		return nil, fmt.Errorf("read the binlog of %s: %w", l.source.cfg.Address, err)
+	}
+	return batch, nil
+}
+
+func (l *binlog) next() (*cdc.Batch, error) {
+	for {
+		if l.txn == nil {
+			if !l.due.IsZero() && !l.reader.events.payload && !l.reader.events.dump.Ready(l.due) {
+				return l.cutAtBoundary(), nil
+			}
+			if err := l.read(); err != nil {
+				return nil, err
+			}
+			if l.txn == nil {
+				continue
+			}
+			// The engine gets the chance to commit what precedes an event.
+			if len(l.events) > 0 && !l.due.IsZero() {
+				return l.cutAtBoundary(), nil
+			}
+		}
+
+		for !l.txn.spool.Drained() {
+			if l.bytes >= 2*logBatchBytes {
+				return l.cut(), nil
+			}
+			if err := l.decode(); err != nil {
+				return nil, err
+			}
+		}
+		if l.finish() {
+			batch := l.cutAtBoundary()
+			batch.Events, l.events = l.events, nil
+			return batch, nil
+		}
+	}
+}
+
+// read takes one event from the server, which may complete a transaction.
+func (l *binlog) read() (err error) {
+	before, idleAt := l.reader.events.at, l.reader.idleAt
+	if l.txn, err = l.reader.step(); err != nil {
+		return err
+	}
+	if l.txn == nil {
+		if l.reader.idleAt != idleAt {
+			l.time = l.reader.idleAt
+		} else if l.reader.begun || l.reader.events.at == before {
+			return nil
+		}
+		l.moved()
+		return nil
+	}
+	if l.txn.unseenXA != "" && l.needs(l.txn) {
+		if l.txn.work, err = l.source.findPrepared(l.ctx, l.txn); err != nil {
+			return err
+		}
+	}
+	l.events, err = l.eventsOf(l.txn)
+	return err
+}
+
+// needs reports whether some table has yet to get the transaction.
+func (l *binlog) needs(txn *transaction) bool {
+	for _, f := range l.followers {
+		if !f.since.includes(txn) {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *binlog) moved() {
+	if l.due.IsZero() {
+		l.due = time.Now().Add(linger)
+	}
+}
+
+// decode takes the next table map or row event of the transaction.
+func (l *binlog) decode() error {
+	tag, body, err := l.txn.spool.Next()
+	if err != nil {
+		return err
+	}
+	kind, id := replication.EventType(tag), tableID(body)
+	f := l.mapped[id]
+	switch {
+	case kind == replication.TABLE_MAP_EVENT:
+		ref, columns, _ := l.reader.mappedTable(body) // it was read once before
+		if f = l.followers[l.source.fold(ref.name)]; f == nil || f.since.includes(l.txn) {
+			delete(l.mapped, id)
+			return nil
+		}
+		l.mapped[id], err = f, f.mapColumns(columns)
+	case f != nil:
+		count, bytes := f.count, f.bytes
+		err = f.decodeRows(rowEvents[kind], body, l.txn.micros)
+		if count == 0 && f.count > 0 {
+			l.gathering = append(l.gathering, f)
+		}
+		l.bytes, l.changed = l.bytes+f.bytes-bytes, true
+	}
+	if cause, ok := errors.AsType[unreadable](err); ok {
+		l.giveUp(f, cause)
+		return nil
+	}
+	return err
+}
+
+// giveUp stops following a table in the middle of a transaction.
+func (l *binlog) giveUp(f *follower, cause error) {
+	name := f.table.schema.Name
+	delete(l.followers, l.source.fold(name))
+	for id, other := range l.mapped {
+		if other == f {
+			delete(l.mapped, id)
+		}
+	}
+	l.gathering = slices.DeleteFunc(l.gathering, func(other *follower) bool { return other == f })
+	l.events = slices.DeleteFunc(l.events, func(e cdc.Event) bool { return e.Table == name })
+	l.events = append(l.events, cdc.Event{Kind: cdc.Unreadable, Table: name, Cause: cause.Error()})
+}
+
+// finish passes the decoded transaction, and reports whether the batch ends with it.
+func (l *binlog) finish() (cut bool) {
+	l.time = time.UnixMicro(l.txn.micros)
+	l.reader.pass()
+	l.moved()
+	for _, e := range l.events {
+		if e.Kind != cdc.Truncated {
+			delete(l.followers, l.source.fold(e.Table))
+		}
+	}
+	if l.changed {
+		l.count++
+		cut = l.cutEvery > 0 && l.count%l.cutEvery == 0
+	}
+	l.txn, l.changed = nil, false
+	clear(l.mapped)
+	return cut || len(l.events) > 0 || l.bytes >= logBatchBytes || time.Now().After(l.due)
+}
+
+func (l *binlog) cut() *cdc.Batch {
+	batch := &cdc.Batch{Transactions: l.count, Time: l.time}
+	for _, f := range l.gathering {
+		batch.Changes = append(batch.Changes, f.takeChanges())
+	}
+	l.gathering, l.bytes, l.due = l.gathering[:0], 0, time.Time{}
+	return batch
+}
+
+func (l *binlog) cutAtBoundary() *cdc.Batch {
+	batch := l.cut()
+	batch.End = l.reader.position.clone()
+	return batch
+}

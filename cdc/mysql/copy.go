@@ -1,0 +1,106 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lakesync/cdc"
+	"lakesync/cdc/mysql/ddl"
+	"lakesync/cdc/mysql/wire"
+)
+
+// copyBatchBytes keeps a batch in the processor's cache from the wire to Parquet.
+const copyBatchBytes = 1 << 20
+
+// Estimate implements cdc.Table.
+func (t *table) Estimate(ctx context.Context) (rows, bytes int64, err error) {
+	name := t.schema.Name
+	result, err := t.source.pool.Query(ctx, fmt.Sprintf(
+		"SELECT TABLE_ROWS, DATA_LENGTH FROM information_schema.TABLES WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s",
+		wire.Literal(name.Database), wire.Literal(name.Table)))
+	if len(result) > 0 { // NULL, for an engine that keeps no statistics, counts as zero
+		rows, _ = strconv.ParseInt(result[0][0], 10, 64)
+		bytes, _ = strconv.ParseInt(result[0][1], 10, 64)
+	}
+	return rows, bytes, err
+}
+
+// from returns the FROM and WHERE clauses for the rows of r.
+func (t *table) from(r cdc.Range) (string, error) {
+	var hint string
+	if len(t.order) > 0 && t.order[0].Name == t.def.Key[0].Column {
+		hint = " FORCE INDEX (" + ddl.Quote(t.def.KeyName) + ")"
+	}
+	where, err := t.order.where(r)
+	return " FROM " + quoteName(t.schema.Name) + hint + " WHERE " + where, err
+}
+
+// Split implements cdc.Table.
+func (t *table) Split(ctx context.Context, r cdc.Range, rows int64) (cdc.Bound, error) {
+	from, err := t.from(r)
+	if err != nil || len(t.order) == 0 {
+		return cdc.Unbounded, err
+	}
+	result, err := t.source.pool.Query(ctx,
+		fmt.Sprintf("SELECT %s%s ORDER BY %s LIMIT 1 OFFSET %d", t.order.values(), from, t.order.names(), rows-1))
+	if err != nil {
+		return cdc.Unbounded, fmt.Errorf("split %s: %w", t.schema.Name, err)
+	}
+	if len(result) == 0 {
+		return cdc.Unbounded, nil
+	}
+	// A bound that the range already has would split nothing off, for ever.
+	if bound := boundOf(result[0]); bound != r.Through && bound != r.After {
+		return bound, nil
+	}
+	return cdc.Unbounded, nil
+}
+
+// Read implements cdc.Table. One SELECT sees one instant, and locks no row.
+func (t *table) Read(ctx context.Context, r cdc.Range, emit func(arrow.RecordBatch) error) error {
+	from, err := t.from(r)
+	if err != nil {
+		return err
+	}
+	names := make([]string, len(t.schema.Columns)) // SELECT * would miss invisible columns
+	for i, column := range t.schema.Columns {
+		names[i] = ddl.Quote(column.Name)
+	}
+	sink := &resultSink{rows: newRows(t, nil), emit: emit}
+	err = t.source.pool.With(ctx, func(conn *wire.Conn) error {
+		return conn.Stream(ctx, "SELECT "+strings.Join(names, ", ")+from, sink)
+	})
+	if err == nil && sink.count > 0 {
+		err = emit(sink.take())
+	}
+	return err
+}
+
+type resultSink struct {
+	*rows
+	emit func(arrow.RecordBatch) error
+}
+
+func (s *resultSink) Columns(types []byte) error {
+	for i, codec := range s.table.codecs {
+		if !codec.FitsResult(types[i]) {
+			return fmt.Errorf("%s, column %s: the type changed without a statement in the binlog; copy the table again with --recopy",
+				s.table.schema.Name, codec.Definition.Name)
+		}
+	}
+	return nil
+}
+
+func (s *resultSink) Row(cells [][]byte) error {
+	if err := s.append(cells, nil); err != nil || s.bytes < copyBatchBytes {
+		return err
+	}
+	count := s.count
+	batch := s.take()
+	s.reserveLike(batch, count)
+	return s.emit(batch)
+}

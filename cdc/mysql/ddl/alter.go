@@ -1,0 +1,282 @@
+package ddl
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"lakesync/cdc"
+)
+
+// alteration is an ALTER TABLE being applied.
+type alteration struct {
+	*parser
+	old, next *Table
+	edits     []edit
+	effect    cdc.Effect
+}
+
+// edit is a clause about one column.
+type edit struct {
+	old      int          // the column's place before, or -1 if it is new
+	name     string       // its name after, or "" if it is dropped
+	declared *declaration // nil if it keeps its definition
+	first    bool
+	after    string
+}
+
+// Apply returns the definition after an Alter statement. An error says which
+// clause has an outcome that only the server knows.
+func (s Statement) Apply(t *Table) (*Table, cdc.Effect, error) {
+	a := &alteration{parser: &s.clauses, old: t, next: t.clone(), effect: cdc.Effect{Origins: map[string]string{}}}
+	if a.SQLMode&(modeOracle|modeMaxDB) != 0 {
+		return nil, a.effect, errors.New("its sql_mode renames types")
+	}
+	for !a.atEnd() {
+		a.clause()
+		a.accept(",") // optional between table options
+	}
+	a.applyEdits()
+	return a.next, a.effect, a.err
+}
+
+func (a *alteration) clause() {
+	switch {
+	case a.partitionClause():
+	case a.accept("ADD"):
+		a.add()
+	case a.accept("DROP"):
+		a.drop()
+	case a.accept("MODIFY COLUMN", "MODIFY"):
+		a.change(false)
+	case a.accept("CHANGE COLUMN", "CHANGE"):
+		a.change(true)
+	case a.accept("RENAME COLUMN"):
+		old, exists := a.oldColumn(a.accept("IF EXISTS"))
+		a.expect("TO")
+		if name := a.name(); exists {
+			a.edits = append(a.edits, edit{old: old, name: name})
+		}
+	case a.accept("RENAME INDEX", "RENAME KEY"):
+		a.accept("IF EXISTS")
+		from := a.name()
+		a.expect("TO")
+		if to := a.name(); strings.EqualFold(from, a.old.KeyName) {
+			a.next.KeyName = to
+		}
+	case a.accept("ALTER", "ENABLE KEYS", "DISABLE KEYS", "WITH VALIDATION", "WITHOUT VALIDATION"):
+		a.skipItem() // defaults, visibility and checks concern later rows only
+	case a.accept("FORCE"):
+	default:
+		a.tableOption()
+	}
+}
+
+// partitionClause reads a clause about partitions, which is always the last.
+func (a *alteration) partitionClause() bool {
+	if a.accept("DROP PARTITION", "TRUNCATE PARTITION") {
+		a.effect.Thinned = true
+	} else if !a.accept("ADD PARTITION", "PARTITION BY", "REMOVE PARTITIONING", "COALESCE PARTITION", "REORGANIZE PARTITION",
+		"REBUILD PARTITION", "ANALYZE PARTITION", "CHECK PARTITION", "OPTIMIZE PARTITION") {
+		return false
+	}
+	for !a.atEnd() {
+		a.skip()
+	}
+	return true
+}
+
+func (a *alteration) tableOption() {
+	a.accept("DEFAULT")
+	var encoding Encoding
+	switch {
+	case a.encoding(&encoding):
+		for a.accept("DEFAULT"); a.encoding(&encoding); {
+		}
+		if encoding.Charset == "" {
+			encoding.Charset = a.next.Charset
+		}
+		a.next.Encoding = encoding
+	case a.accept("COMMENT =", "COMMENT"):
+		a.next.Comment = a.name()
+	case a.accept("ENGINE =", "ENGINE"):
+		if engine := a.name(); !strings.EqualFold(engine, "InnoDB") {
+			a.failf("it moves the table to %s", engine)
+		}
+	case a.accept("ALGORITHM", "LOCK", "AUTO_INCREMENT", "AUTOEXTEND_SIZE", "AVG_ROW_LENGTH", "CHECKSUM", "COMPRESSION",
+		"DELAY_KEY_WRITE", "ENCRYPTION", "KEY_BLOCK_SIZE", "MAX_ROWS", "MIN_ROWS", "PACK_KEYS", "PAGE_COMPRESSED", "ROW_FORMAT",
+		"STATS_AUTO_RECALC", "STATS_PERSISTENT", "STATS_SAMPLE_PAGES", "TABLESPACE"):
+		a.accept("=")
+		a.name()
+	default:
+		a.unknown()
+	}
+}
+
+func (a *alteration) add() {
+	if a.atConstraint() {
+		if a.constraint(a.next).name == PrimaryKeyName {
+			a.failf("it adds a primary key")
+		}
+		return
+	}
+	a.accept("COLUMN")
+	optional := a.accept("IF NOT EXISTS")
+	addColumn := func() {
+		if e := a.declare(-1); !optional || a.old.Index(e.name) < 0 {
+			a.edits = append(a.edits, e)
+		}
+	}
+	if a.at("(") {
+		a.list(addColumn)
+	} else {
+		addColumn()
+	}
+}
+
+func (a *alteration) drop() {
+	switch {
+	case a.accept("PRIMARY KEY"):
+		a.failf("it drops the primary key")
+	case a.accept("INDEX", "KEY", "CONSTRAINT", "FOREIGN KEY", "CHECK"):
+		a.accept("IF EXISTS")
+		name := a.name()
+		if strings.EqualFold(name, a.old.KeyName) {
+			a.failf("it drops the key")
+		}
+		a.next.Cascades = slices.DeleteFunc(a.next.Cascades, func(c Cascade) bool { return strings.EqualFold(c.Name, name) })
+	default:
+		a.accept("COLUMN")
+		if old, exists := a.oldColumn(a.accept("IF EXISTS")); exists {
+			a.edits = append(a.edits, edit{old: old})
+		}
+		a.accept("RESTRICT", "CASCADE")
+	}
+}
+
+func (a *alteration) change(renames bool) {
+	optional := a.accept("IF EXISTS")
+	atName := *a.parser
+	old, exists := a.oldColumn(optional)
+	if !renames && a.err == nil {
+		*a.parser = atName
+	}
+	if e := a.declare(old); exists {
+		a.edits = append(a.edits, e)
+	}
+}
+
+// oldColumn reads the name of a column that the table had before the statement.
+func (a *alteration) oldColumn(optional bool) (place int, exists bool) {
+	name := a.name()
+	place = a.old.Index(name)
+	if place < 0 && !optional || place >= 0 && a.editOf(place) != nil {
+		a.failf("it names the column %s, which is not as expected", name)
+		return place, false
+	}
+	return place, place >= 0
+}
+
+func (a *alteration) editOf(old int) *edit {
+	if i := slices.IndexFunc(a.edits, func(e edit) bool { return e.old == old }); i >= 0 {
+		return &a.edits[i]
+	}
+	return nil
+}
+
+func (a *alteration) declare(old int) edit {
+	d := a.column()
+	e := edit{old: old, name: d.Name, declared: &d, first: a.accept("FIRST")}
+	if a.accept("AFTER") {
+		e.after = a.name()
+	}
+	return e
+}
+
+// applyEdits works as the server does: the old columns are changed where they
+// stand, then new and moved ones are placed in the order of their clauses.
+func (a *alteration) applyEdits() {
+	a.next.Columns = nil
+	for i, column := range a.old.Columns {
+		e := a.editOf(i)
+		switch {
+		case e == nil:
+		case e.name == "" && a.old.inKey(column.Name):
+			a.failf("it drops the key column %s", column.Name)
+		case e.name == "":
+			continue
+		default:
+			column = a.edited(column, e)
+		}
+		a.next.Columns = append(a.next.Columns, column)
+	}
+	for _, e := range a.edits {
+		switch {
+		case e.old < 0:
+			column := a.settle(e.declared)
+			a.effect.Origins[e.name] = ""
+			a.effect.Filled = a.effect.Filled || column.NotNull || column.Generated || e.declared.hasDefault
+			a.place(column, e)
+		case e.first || e.after != "":
+			i := a.next.Index(e.name)
+			column := a.next.Columns[i]
+			a.next.Columns = slices.Delete(a.next.Columns, i, i+1)
+			a.place(column, e)
+		}
+	}
+	for i, column := range a.next.Columns {
+		if a.next.Index(column.Name) != i {
+			a.failf("it leaves two columns named %s", column.Name)
+		}
+	}
+}
+
+func (a *alteration) place(column Column, e edit) {
+	at := len(a.next.Columns)
+	if e.first {
+		at = 0
+	} else if e.after != "" {
+		if at = a.next.Index(e.after) + 1; at == 0 {
+			a.failf("it names the unknown column %s", e.after)
+		}
+	}
+	a.next.Columns = slices.Insert(a.next.Columns, at, column)
+}
+
+func (a *alteration) edited(old Column, e *edit) Column {
+	next := old
+	if e.declared != nil {
+		next = a.settle(e.declared)
+		if a.old.inKey(old.Name) && !next.NotNull {
+			if next.NotNull = true; a.old.KeyName != PrimaryKeyName {
+				a.failf("it lets the key column %s be NULL", old.Name)
+			}
+		}
+		feedsGenerated := !sameType(old, next) && slices.ContainsFunc(a.old.Columns, func(c Column) bool { return c.Generated })
+		a.effect.Converted = a.effect.Converted || !keepsValues(old, next) || feedsGenerated
+	}
+	if next.Name = e.name; next.Name != old.Name {
+		a.effect.Origins[next.Name] = old.Name
+		for i, part := range a.old.Key {
+			if part.Column == old.Name {
+				a.next.Key[i].Column = next.Name
+			}
+		}
+	}
+	return next
+}
+
+func (a *alteration) settle(d *declaration) Column {
+	d.resolve(a.next.Encoding)
+	if d.Type == "timestamp" && !d.nullStated {
+		d.unsure = "explicit_defaults_for_timestamp decides whether it may be NULL"
+	}
+	if maxVarchar := 65535 / widestChar(d.Charset); strings.HasPrefix(d.Type, "var") && d.Length > maxVarchar {
+		d.unsure = "the server may make it a TEXT or BLOB"
+	}
+	if d.unsure != "" {
+		a.failf("column %s: %s", d.Name, d.unsure)
+	}
+	a.next.MayHide = a.next.MayHide || a.MariaDB && d.unique
+	return d.Column
+}

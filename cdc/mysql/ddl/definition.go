@@ -1,0 +1,82 @@
+// Package ddl reads just enough SQL to follow table definitions along the
+// binlog. It is tolerant: what it does not know it reports as unknown, and the
+// caller then asks the server and copies the table again.
+package ddl
+
+import (
+	"slices"
+	"strings"
+)
+
+// Table is a table's definition, without its name. It is stored with the target.
+type Table struct {
+	Columns []Column `json:"columns"`
+	// Key is the primary key, or else a unique key of NOT NULL columns.
+	Key     []KeyPart `json:"key,omitempty"`
+	KeyName string    `json:"key_name,omitempty"`
+	// Encoding is the default for new columns.
+	Encoding
+	Comment string `json:"comment,omitempty"`
+	// MayHide is set if an index may have added hidden columns, which row
+	// events carry after the others.
+	MayHide bool `json:"may_hide,omitempty"`
+	// Cascades are the foreign keys that change this table's rows.
+	Cascades []Cascade `json:"cascades,omitempty"`
+}
+
+// PrimaryKeyName is the KeyName of a primary key.
+const PrimaryKeyName = "PRIMARY"
+
+// Encoding is a character set and collation. An empty collation is the
+// character set's default.
+type Encoding struct {
+	Charset   string `json:"charset,omitempty"`
+	Collation string `json:"collation,omitempty"`
+}
+
+// Column is a column's definition.
+type Column struct {
+	Name string `json:"name"`
+	// Type is the name that information_schema gives it, in lower case.
+	Type string `json:"type"`
+	// Length is the characters or bytes of a string, the digits of a number,
+	// the bits of a BIT or the fraction digits of a time. Of integers only
+	// TINYINT(1) has one.
+	Length   int  `json:"length,omitempty"`
+	Scale    int  `json:"scale,omitempty"`
+	Unsigned bool `json:"unsigned,omitempty"`
+	Encoding
+	Labels        []string `json:"labels,omitempty"`
+	NotNull       bool     `json:"not_null,omitempty"`
+	AutoIncrement bool     `json:"auto_increment,omitempty"`
+	Generated     bool     `json:"generated,omitempty"`
+	Comment       string   `json:"comment,omitempty"`
+}
+
+// KeyPart is one column of a key.
+type KeyPart struct {
+	Column     string `json:"column"`
+	Prefix     bool   `json:"prefix,omitempty"`
+	Descending bool   `json:"descending,omitempty"`
+}
+
+// Cascade is a foreign key with an action on this table.
+type Cascade struct {
+	Name   string `json:"name"`
+	Action string `json:"action"`
+}
+
+// Index returns the place of the column, whose name has no case, or -1.
+func (t *Table) Index(name string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+func (t *Table) inKey(name string) bool {
+	return slices.ContainsFunc(t.Key, func(part KeyPart) bool { return strings.EqualFold(part.Column, name) })
+}
+
+func (t *Table) clone() *Table {
+	next := *t
+	next.Columns, next.Key, next.Cascades = slices.Clone(t.Columns), slices.Clone(t.Key), slices.Clone(t.Cascades)
+	return &next
+}

@@ -1,0 +1,219 @@
+package ddl
+
+import (
+	"strings"
+
+	"lakesync/schema"
+)
+
+// Kind is what a logged statement means to a reader of the log.
+type Kind int
+
+// The kinds of statement.
+const (
+	Harmless Kind = iota // changes no table's rows or columns
+	Begin
+	Commit
+	Rollback
+	Savepoint
+	RollbackTo
+	XAEnd
+	XACommit
+	XARollback
+
+	Alter        // changes the definition of Tables[0], as Apply tells
+	Truncate     // empties Tables[0]
+	Create       // makes Tables[0], unless it exists
+	Replace      // makes, drops, renames or rewrites Tables
+	DropDatabase // drops the database Name
+	Write        // changes rows of Tables without row events; of any table, if there are none
+)
+
+// Statement is a statement from the log.
+type Statement struct {
+	Kind   Kind
+	Tables []schema.Name
+	// Name is the savepoint, XA transaction or database concerned.
+	Name string
+
+	clauses parser // of an Alter
+}
+
+// Parse classifies a statement that ran with database as its default.
+func Parse(sql, database string, dialect Dialect) Statement {
+	p := newParser(sql, dialect)
+	if p.accept("SET STATEMENT") {
+		for !p.atEnd() && !p.accept("FOR") {
+			p.skip()
+		}
+	}
+	s := p.statement(database)
+	if p.err != nil {
+		return Statement{Kind: Write}
+	}
+	return s
+}
+
+func (p *parser) statement(database string) Statement {
+	xa := func(kind Kind) Statement {
+		var id strings.Builder
+		for !p.atEnd() {
+			id.WriteString(p.advance().text + " ")
+		}
+		return Statement{Kind: kind, Name: id.String()}
+	}
+	switch {
+	case p.accept("BEGIN", "XA START"):
+		return Statement{Kind: Begin}
+	case p.accept("COMMIT"):
+		return Statement{Kind: Commit}
+	case p.accept("ROLLBACK TO SAVEPOINT", "ROLLBACK TO"):
+		return Statement{Kind: RollbackTo, Name: strings.ToLower(p.name())}
+	case p.accept("ROLLBACK"):
+		return Statement{Kind: Rollback}
+	case p.accept("SAVEPOINT"):
+		return Statement{Kind: Savepoint, Name: strings.ToLower(p.name())}
+	case p.accept("XA END"):
+		return xa(XAEnd)
+	case p.accept("XA COMMIT"):
+		return xa(XACommit)
+	case p.accept("XA ROLLBACK"):
+		return xa(XARollback)
+	case p.accept("ALTER"):
+		return p.alter(database)
+	case p.accept("CREATE"):
+		return p.create(database)
+	case p.accept("DROP"):
+		return p.drop(database)
+	case p.accept("TRUNCATE TABLE", "TRUNCATE"):
+		return Statement{Kind: Truncate, Tables: []schema.Name{p.tableName(database)}}
+	case p.accept("RENAME TABLE", "RENAME TABLES", "REPAIR TABLE", "REPAIR TABLES"):
+		return Statement{Kind: Replace, Tables: p.tableList(database)}
+	case p.at("INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "WITH"):
+		return Statement{Kind: Write, Tables: p.writtenTables(database)}
+	case p.at("SELECT", "DO", "CALL"): // logged only if a routine wrote something
+		return Statement{Kind: Write}
+	}
+	return Statement{}
+}
+
+func (p *parser) skipWait() {
+	if p.accept("WAIT") {
+		p.skip()
+	}
+	p.accept("NOWAIT")
+}
+
+func (p *parser) tableList(database string) []schema.Name {
+	p.accept("IF EXISTS")
+	var names []schema.Name
+	for more := true; more; more = p.accept(",", "TO") {
+		names = append(names, p.tableName(database))
+		p.skipWait()
+	}
+	return names
+}
+
+func (p *parser) alter(database string) Statement {
+	p.accept("ONLINE", "OFFLINE")
+	dropsDuplicates := p.accept("IGNORE")
+	if p.accept("ONLINE"); !p.accept("TABLE IF EXISTS", "TABLE") {
+		return Statement{}
+	}
+	s := Statement{Kind: Alter, Tables: []schema.Name{p.tableName(database)}}
+	p.skipWait()
+	s.clauses = *p
+	for !p.atEnd() {
+		switch {
+		case p.accept("RENAME COLUMN", "RENAME INDEX", "RENAME KEY"):
+		case p.accept("RENAME TO", "RENAME AS", "RENAME =", "RENAME", "TABLE"): // TABLE: an exchange with a partition
+			s.Tables = append(s.Tables, p.tableName(database))
+		case p.accept("."): // what follows is a name, whatever it looks like
+			fallthrough
+		default:
+			p.skip()
+		}
+	}
+	if dropsDuplicates || len(s.Tables) > 1 {
+		s.Kind = Replace
+	}
+	return s
+}
+
+func (p *parser) create(database string) Statement {
+	kind := Create
+	if p.accept("OR REPLACE") {
+		kind = Replace
+	}
+	switch {
+	case p.accept("TABLE IF NOT EXISTS", "TABLE"):
+		return Statement{Kind: kind, Tables: []schema.Name{p.tableName(database)}}
+	case kind == Replace && p.accept("DATABASE", "SCHEMA"):
+		return Statement{Kind: DropDatabase, Name: p.name()}
+	case p.accept("INDEX", "UNIQUE INDEX"):
+		for !p.atEnd() && !p.accept("ON") {
+			p.skip()
+		}
+		name := p.tableName(database)
+		return Statement{Kind: Alter, Tables: []schema.Name{name}, clauses: *newParser("ADD UNIQUE "+p.token.text+p.rest, p.Dialect)}
+	}
+	return Statement{}
+}
+
+func (p *parser) drop(database string) Statement {
+	switch {
+	case p.accept("TABLE", "TABLES"):
+		return Statement{Kind: Replace, Tables: p.tableList(database)}
+	case p.accept("DATABASE", "SCHEMA"):
+		p.accept("IF EXISTS")
+		return Statement{Kind: DropDatabase, Name: p.name()}
+	case p.accept("INDEX IF EXISTS", "INDEX"):
+		clause := "DROP INDEX " + Quote(p.name())
+		p.expect("ON")
+		return Statement{Kind: Alter, Tables: []schema.Name{p.tableName(database)}, clauses: *newParser(clause, p.Dialect)}
+	}
+	return Statement{}
+}
+
+// writtenTables returns the tables that a data change may write. Where it joins
+// several, it errs on the side of naming too many.
+func (p *parser) writtenTables(database string) []schema.Name {
+	for !p.atEnd() && !p.at("INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD") {
+		p.skip() // common table expressions
+	}
+	if p.accept("LOAD") {
+		for !p.atEnd() && !p.accept("INTO TABLE") {
+			p.skip()
+		}
+		return []schema.Name{p.tableName(database)}
+	}
+	joins := p.at("UPDATE", "DELETE")
+	for p.advance(); p.accept("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "INTO"); {
+	}
+	if !joins {
+		return []schema.Name{p.tableName(database)}
+	}
+	var names []schema.Name
+	for depth, nameNext := 0, true; !p.atEnd() && (depth > 0 || !p.at("SET", "WHERE")); {
+		switch {
+		case p.accept("("):
+			depth++
+		case p.accept(")"):
+			depth--
+		case p.accept(",", "FROM", "JOIN", "STRAIGHT_JOIN", "USING"):
+			nameNext = true
+		case nameNext && p.token.kind != symbol:
+			name := schema.Name{Database: database, Table: p.name()}
+			if p.accept(".") && !p.at("*") {
+				name = schema.Name{Database: name.Table, Table: p.name()}
+			}
+			names, nameNext = append(names, name), false
+		default:
+			p.advance()
+		}
+	}
+	return names
+}
+
+// Quote makes name an identifier in SQL.
+func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -1,0 +1,66 @@
+package ddl
+
+import (
+	"slices"
+	"strings"
+)
+
+func sameType(a, b Column) bool {
+	return a.Type == b.Type && a.Length == b.Length && a.Scale == b.Scale && a.Unsigned == b.Unsigned &&
+		a.Charset == b.Charset && slices.Equal(a.Labels, b.Labels)
+}
+
+// keepsValues reports whether redefining a column is known to leave every value
+// as it reads. Widening does not always: BINARY is padded, TIME prints more digits.
+func keepsValues(old, next Column) bool {
+	switch {
+	case old.Generated || next.Generated,
+		next.NotNull && !old.NotNull,
+		next.AutoIncrement && !old.AutoIncrement:
+		return false
+	case sameType(old, next):
+		return true
+	case old.Charset != next.Charset && (old.Charset != "utf8mb3" || next.Charset != "utf8mb4"),
+		next.Unsigned && !old.Unsigned:
+		return false
+	}
+
+	if from, to := slices.Index(integerTypes, old.Type), slices.Index(integerTypes, next.Type); from >= 0 {
+		return to > from || to == from && old.Unsigned == next.Unsigned
+	}
+	switch old.Type {
+	case "decimal":
+		return next.Type == old.Type && next.Scale == old.Scale && next.Length >= old.Length
+	case "float", "double":
+		return next.Type == "double" && next.Length == 0
+	case "datetime", "timestamp":
+		return next.Type == old.Type && next.Length >= old.Length
+	case "enum", "set":
+		return next.Type == old.Type && len(next.Labels) >= len(old.Labels) && slices.Equal(next.Labels[:len(old.Labels)], old.Labels)
+	case "char":
+		return (next.Type == "char" || next.Type == "varchar") && next.Length >= old.Length
+	case "varchar", "varbinary":
+		if next.Type == old.Type {
+			return next.Length >= old.Length
+		}
+		return capacity(next) >= int64(old.Length*widestChar(old.Charset))
+	}
+	return capacity(old) > 0 && capacity(next) >= capacity(old)
+}
+
+// capacity returns the bytes that a TEXT or BLOB column holds, else zero.
+func capacity(c Column) int64 {
+	rank := max(slices.Index(textTypes, c.Type), slices.Index(blobTypes, c.Type))
+	return 1<<(8*(rank+1)) - 1
+}
+
+// widestChar bounds the bytes of one character.
+func widestChar(charset string) int {
+	switch {
+	case charset == "", charset == "ascii", strings.HasPrefix(charset, "latin"):
+		return 1
+	case charset == "utf8mb3":
+		return 3
+	}
+	return 4
+}

@@ -1,0 +1,210 @@
+package mysql
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"lakesync/cdc"
+	"lakesync/cdc/mysql/values"
+	"lakesync/cdc/mysql/wire"
+)
+
+// rowEvent describes one type of row event.
+type rowEvent struct {
+	before, after bool // the images that each row has
+	extraHeader   bool
+	compressed    bool
+	partialJSON   bool
+}
+
+var rowEvents = map[replication.EventType]rowEvent{
+	replication.WRITE_ROWS_EVENTv1:                      {after: true},
+	replication.UPDATE_ROWS_EVENTv1:                     {before: true, after: true},
+	replication.DELETE_ROWS_EVENTv1:                     {before: true},
+	replication.WRITE_ROWS_EVENTv2:                      {after: true, extraHeader: true},
+	replication.UPDATE_ROWS_EVENTv2:                     {before: true, after: true, extraHeader: true},
+	replication.DELETE_ROWS_EVENTv2:                     {before: true, extraHeader: true},
+	replication.PARTIAL_UPDATE_ROWS_EVENT:               {partialJSON: true},
+	replication.MARIADB_WRITE_ROWS_COMPRESSED_EVENT_V1:  {after: true, compressed: true},
+	replication.MARIADB_UPDATE_ROWS_COMPRESSED_EVENT_V1: {before: true, after: true, compressed: true},
+	replication.MARIADB_DELETE_ROWS_COMPRESSED_EVENT_V1: {before: true, compressed: true},
+}
+
+// unreadable is an event that does not tell what became of its rows.
+type unreadable struct{ error }
+
+var (
+	errOtherColumns = unreadable{errors.New("its row events do not fit its definition; it may have been altered with sql_log_bin=0")}
+	errPartialImage = unreadable{errors.New("a session logged only some columns; keep binlog_row_image=FULL in every session")}
+	errPartialJSON  = unreadable{errors.New("a session logged a partial JSON update; keep binlog_row_value_options empty in every session")}
+)
+
+// follower decodes the row events of one table.
+type follower struct {
+	table    *table
+	since    position
+	identity []bool
+
+	tableMap []byte // the columns of the latest, which rows expects
+	slots    []int  // for each logged column, its place among the kept ones, or -1
+	before   [][]byte
+	after    [][]byte
+
+	*rows   // nil until the first table map
+	deleted []bool
+	times   []int64
+}
+
+// mapColumns checks the columns of a table map against the definition.
+func (f *follower) mapColumns(columns []byte) error {
+	if f.rows != nil && bytes.Equal(columns, f.tableMap) {
+		return nil
+	}
+	in := wire.Cursor{Rest: columns}
+	types := in.Bytes(in.Length())
+	metadata := wire.Cursor{Rest: in.Bytes(in.Length())}
+	if defined := len(f.table.def.Columns); len(types) < defined || len(types) > defined && !f.table.def.MayHide {
+		return errOtherColumns
+	}
+	formats := make([]values.Format, len(types))
+	f.slots = make([]int, len(types))
+	for i, t := range types {
+		var err error
+		if formats[i], err = values.ReadFormat(t, &metadata); err != nil {
+			return fmt.Errorf("table map of %s: %w", f.table.schema.Name, err)
+		}
+		f.slots[i] = -1
+	}
+	for slot, place := range f.table.kept {
+		if f.slots[place] = slot; !f.table.codecs[slot].Fits(formats[place]) {
+			return errOtherColumns
+		}
+	}
+
+	if f.tableMap = bytes.Clone(columns); f.rows == nil {
+		f.rows = newRows(f.table, formats)
+		f.before, f.after = make([][]byte, len(f.table.kept)), make([][]byte, len(f.table.kept))
+	} else {
+		f.expect(formats)
+	}
+	return nil
+}
+
+// image says which columns the rows of an event have.
+type image struct {
+	present []byte
+	count   int
+}
+
+func hasBit(bitmap []byte, i int) bool { return bitmap[i/8]&(1<<(i%8)) != 0 }
+
+// readImage fails if one of the needed columns, or of all if that is nil, is absent.
+func (f *follower) readImage(in *wire.Cursor, needed []bool) (image, error) {
+	img := image{present: in.Bytes((len(f.slots) + 7) / 8)}
+	if in.Err() != nil {
+		return img, in.Err()
+	}
+	for i, slot := range f.slots {
+		if hasBit(img.present, i) {
+			img.count++
+		} else if slot >= 0 && (needed == nil || needed[slot]) {
+			return img, errPartialImage
+		}
+	}
+	if img.count == 0 {
+		return img, wire.ErrMalformed
+	}
+	return img, nil
+}
+
+// decodeRows adds the changes of a row event.
+func (f *follower) decodeRows(kind rowEvent, body []byte, micros int64) (err error) {
+	if kind.partialJSON {
+		return errPartialJSON
+	}
+	in := wire.Cursor{Rest: body}
+	if in.Bytes(8); kind.extraHeader {
+		in.Bytes(int(in.Uint(2)) - 2)
+	}
+	if in.Length() != len(f.slots) {
+		return errOtherColumns
+	}
+	var before, after image
+	if kind.before {
+		before, err = f.readImage(&in, f.identity)
+	}
+	if err == nil && kind.after {
+		after, err = f.readImage(&in, nil)
+	}
+	if err == nil && kind.compressed {
+		in.Rest, err = values.Inflate(nil, in.Rest)
+	}
+
+	for err == nil && len(in.Rest) > 0 {
+		if kind.before {
+			f.split(&in, before, f.before)
+		}
+		if kind.after {
+			f.split(&in, after, f.after)
+		}
+		if err = in.Err(); err == nil && kind.before && (!kind.after || f.identityChanged()) {
+			err = f.add(f.before, true, micros)
+		}
+		if err == nil && kind.after {
+			err = f.add(f.after, false, micros)
+		}
+	}
+	if errors.Is(err, errLabelUnknown) {
+		return unreadable{err}
+	}
+	return err
+}
+
+// split finds the cells of one row image.
+func (f *follower) split(in *wire.Cursor, img image, cells [][]byte) {
+	nulls := in.Bytes((img.count + 7) / 8)
+	if nulls == nil {
+		return
+	}
+	logged := 0
+	for i, slot := range f.slots {
+		var cell []byte
+		if hasBit(img.present, i) {
+			if format := &f.formats[i]; !hasBit(nulls, logged) {
+				cell = in.Bytes(format.Size + int(in.Uint(format.Prefix)))
+			}
+			logged++
+		}
+		if slot >= 0 {
+			cells[slot] = cell
+		}
+	}
+}
+
+// identityChanged reports whether an update's new row might not replace its old one.
+func (f *follower) identityChanged() bool {
+	for i, needed := range f.identity {
+		if needed && (!bytes.Equal(f.before[i], f.after[i]) || (f.before[i] == nil) != (f.after[i] == nil)) {
+			return true
+		}
+	}
+	return len(f.table.schema.Key) == 0
+}
+
+func (f *follower) add(cells [][]byte, deleted bool, micros int64) error {
+	var only []bool
+	if deleted {
+		only = f.identity
+	}
+	f.deleted, f.times = append(f.deleted, deleted), append(f.times, micros)
+	return f.append(cells, only)
+}
+
+func (f *follower) takeChanges() cdc.Changes {
+	changes := cdc.Changes{Table: f.table.schema.Name, Rows: f.take(), Deleted: f.deleted, Times: f.times}
+	f.deleted, f.times = nil, nil
+	return changes
+}

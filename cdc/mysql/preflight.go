@@ -1,0 +1,231 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"lakesync/cdc/mysql/ddl"
+	"lakesync/cdc/mysql/wire"
+	"lakesync/schema"
+)
+
+// checkup collects what is wrong with a server. Grants are tried, not looked
+// up, since roles and proxies make SHOW GRANTS a poor witness.
+type checkup struct {
+	*Source
+	account  string
+	managed  bool // RDS or Aurora, where settings live in a parameter group
+	problems []string
+}
+
+func (c *checkup) report(problem, fix string) {
+	if entry := "\n  - " + problem + "\n      " + fix; !slices.Contains(c.problems, entry) {
+		c.problems = append(c.problems, entry)
+	}
+}
+
+// preflight reports all that would keep the sync from working, each with its fix.
+func (s *Source) preflight(ctx context.Context) error {
+	rows, err := s.pool.Query(ctx, "SELECT CURRENT_USER()")
+	if err != nil {
+		return err
+	}
+	at := strings.LastIndex(rows[0][0], "@")
+	c := &checkup{Source: s, account: ddl.Quote(rows[0][0][:at]) + "@" + ddl.Quote(rows[0][0][at+1:])}
+	retention := c.checkManaged(ctx)
+	c.checkSettings()
+	for _, check := range []func(context.Context) error{c.checkReplicaGrant, c.checkStatus, c.checkSelectGrant, c.checkReplica} {
+		if err := check(ctx); err != nil {
+			return fmt.Errorf("check %s: %w", s.cfg.Address, err)
+		}
+	}
+
+	const retentionFix = "CALL mysql.rds_set_configuration('binlog retention hours', 168);"
+	if len(c.problems) > 0 {
+		if retention != "" {
+			c.report(retention, retentionFix)
+		}
+		return fmt.Errorf("%s is not ready to be synced:%s", s.cfg.Address, strings.Join(c.problems, ""))
+	}
+	if retention != "" {
+		s.cfg.Log.Warn(retention, "fix", retentionFix)
+	}
+	return s.checkZone(ctx)
+}
+
+// checkManaged finds out whether this is RDS, and returns what is wrong with its retention.
+func (c *checkup) checkManaged(ctx context.Context) string {
+	rows, err := c.pool.Query(ctx, "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'")
+	c.managed = err == nil || c.variables["aurora_version"] != "" || strings.HasPrefix(c.variables["basedir"], "/rdsdbbin")
+	switch {
+	case !c.managed, len(rows) > 0 && rows[0][0] != "":
+		return ""
+	case err != nil:
+		return "cannot read the binlog retention; unless it is set, RDS purges the binlog within minutes"
+	}
+	return "binlog retention hours is not set, so RDS purges the binlog within minutes"
+}
+
+func (c *checkup) checkSettings() {
+	if !c.on("log_bin") {
+		fix := "add log_bin (and no skip-log-bin) under [mysqld] in the server's configuration, and restart it"
+		switch {
+		case c.variables["aurora_version"] != "":
+			fix = "set binlog_format=ROW in the DB cluster parameter group, and reboot the writer"
+		case c.managed:
+			fix = "turn on automated backups: RDS keeps a binlog only with a backup retention period above 0"
+		}
+		c.report("log_bin is OFF", fix)
+	}
+	c.want("binlog_format", "ROW")
+	c.want("binlog_row_image", "FULL")
+	c.want("binlog_row_value_options", "")
+	c.want("show_gipk_in_create_table_and_information_schema", "ON")
+}
+
+func (c *checkup) want(variable, value string) {
+	actual, exists := c.variables[variable]
+	if !exists || actual == value {
+		return
+	}
+	fix := fmt.Sprintf("SET PERSIST %s = '%s';", variable, value)
+	switch {
+	case c.managed:
+		fix = fmt.Sprintf("set %s to '%s' in the DB parameter group (on Aurora, the cluster's)", variable, value)
+	case c.mariaDB || strings.HasPrefix(c.variables["version"], "5."):
+		fix = fmt.Sprintf("SET GLOBAL %s = '%s'; and the same in the server's configuration", variable, value)
+	}
+	c.report(fmt.Sprintf("%s is %s, and must be '%s'", variable, actual, value), fix)
+}
+
+func denied(err error) bool {
+	return slices.Contains([]uint16{
+		mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_DBACCESS_DENIED_ERROR,
+		mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR,
+	}, wire.Code(err))
+}
+
+// needs reports the grant if err is a denial, and returns any other error.
+func (c *checkup) needs(privilege, on string, err error) error {
+	if !denied(err) {
+		return err
+	}
+	c.report(fmt.Sprintf("the user lacks %s on %s", privilege, on), fmt.Sprintf("GRANT %s ON %s TO %s;", privilege, on, c.account))
+	return nil
+}
+
+func (c *checkup) checkReplicaGrant(ctx context.Context) error {
+	// The server checks the grant before it looks for the file.
+	dump, err := wire.OpenDump(ctx, c.cfg.Config, wire.DumpRequest{File: "lakesync-preflight", Offset: firstOffset})
+	if err != nil {
+		return err
+	}
+	defer dump.Close()
+	if _, err = dump.Event(); errors.Is(err, io.EOF) || wire.Code(err) == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
+		return nil
+	}
+	return c.needs("REPLICATION SLAVE", "*.*", err)
+}
+
+func (c *checkup) checkStatus(ctx context.Context) error {
+	status, err := c.pool.Query(ctx, c.status)
+	if err != nil || len(status) == 0 {
+		return c.needs("REPLICATION CLIENT", "*.*", err)
+	}
+	_, databases, err := c.databases(ctx)
+	only, ignored := schema.SplitList(status[0][statusOnlyDatabases]), schema.SplitList(status[0][statusIgnoredDatabases])
+	for _, database := range databases {
+		if len(only) > 0 && !slices.Contains(only, database) || slices.Contains(ignored, database) {
+			c.report("the binlog leaves out the database "+database,
+				"change binlog-do-db or binlog-ignore-db in the server's configuration, and restart it")
+		}
+	}
+	return err
+}
+
+func (c *checkup) checkSelectGrant(ctx context.Context) error {
+	_, databases, err := c.databases(ctx)
+	if err != nil {
+		return err
+	}
+	// A database is not even listed to a user with no rights on it.
+	if name := c.cfg.Selection.Databases.Include[0].Text(); len(databases) == 0 && !strings.ContainsAny(name, `.*+?|()[]{}\^$:,`) {
+		_, err := c.pool.Query(ctx, "SHOW TABLES FROM "+ddl.Quote(name))
+		if denied(err) {
+			return c.needs("SELECT", ddl.Quote(name)+".*", err)
+		}
+	}
+	for _, database := range databases {
+		if err := c.needs("SELECT", ddl.Quote(database)+".*", c.trySelect(ctx, database)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trySelect reads from the first selected table of a database.
+func (c *checkup) trySelect(ctx context.Context, database string) error {
+	_, tables, err := c.tablesIn(ctx, database)
+	if len(tables) > 0 {
+		if _, err = c.pool.Query(ctx, "SELECT * FROM "+quoteName(tables[0])+" LIMIT 0"); missing(err) {
+			return nil
+		}
+	}
+	return err
+}
+
+// checkReplica finds a replica that keeps what it applies out of its own binlog.
+func (c *checkup) checkReplica(ctx context.Context) error {
+	if !c.on("log_bin") || c.on("log_slave_updates") || c.on("log_replica_updates") {
+		return nil
+	}
+	statement, variable := "SHOW SLAVE STATUS", "log_slave_updates"
+	if c.variables["log_replica_updates"] != "" {
+		statement, variable = "SHOW REPLICA STATUS", "log_replica_updates"
+	}
+	channels, err := c.pool.Query(ctx, statement)
+	if len(channels) > 0 {
+		c.report("the server is a replica, and "+variable+" is OFF", "add "+variable+"=ON to the server's configuration, and restart it")
+	}
+	if denied(err) { // MariaDB asks for a grant beyond ours
+		return nil
+	}
+	return err
+}
+
+// checkZone catches a time zone that is not the one in which the server's users think.
+func (s *Source) checkZone(ctx context.Context) error {
+	if s.cfg.Zone == nil {
+		return nil
+	}
+	rows, err := s.pool.Query(ctx,
+		"SELECT TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', @@global.time_zone))")
+	if err != nil {
+		return err
+	}
+	server, err := strconv.Atoi(rows[0][0])
+	if err != nil {
+		return fmt.Errorf("read the time zone of %s: %w", s.cfg.Address, err)
+	}
+	now := time.Now().In(s.cfg.Zone)
+	readings := []time.Time{now}
+	if start, _ := now.ZoneBounds(); now.IsDST() {
+		readings = append(readings, start.Add(-time.Second))
+	}
+	for _, reading := range readings {
+		if _, offset := reading.Zone(); max(offset-server, server-offset) <= 30*60 {
+			return nil
+		}
+	}
+	actual := now.In(time.FixedZone("", server)).Format("-07:00")
+	return schema.Usagef("the time zone %s is at %s, and %s is at %s; set --mysql_conf server-time-zone to the server's zone",
+		s.cfg.Zone, now.Format("-07:00"), s.cfg.Address, actual)
+}

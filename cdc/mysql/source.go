@@ -1,0 +1,173 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"lakesync/cdc"
+	"lakesync/cdc/mysql/ddl"
+	"lakesync/cdc/mysql/wire"
+	"lakesync/schema"
+)
+
+// Source is one MySQL or MariaDB server.
+type Source struct {
+	cfg  Config
+	pool *wire.Pool
+	// life bounds the look-ups that decoding a value may need.
+	life context.Context
+	server
+
+	charsets sync.Map // name to *values.Charset
+	nulled   sync.Map // "database.table.column" to *atomic.Int64
+
+	visibleMu sync.Mutex
+	visible   *position // the latest that is known to be
+}
+
+var _ cdc.Source = (*Source)(nil)
+
+// server is what is fixed about a server while we are connected.
+type server struct {
+	variables map[string]string
+	mariaDB   bool
+	// status is the statement that gives the binlog's end.
+	status string
+}
+
+func (s server) on(variable string) bool { return s.variables[variable] == "ON" }
+
+// identity is for MariaDB, which has no UUID, the server id.
+func (s server) identity() string {
+	if s.mariaDB {
+		return "server_id " + s.variables["server_id"]
+	}
+	return s.variables["server_uuid"]
+}
+
+// fold returns the spelling under which the server knows a table.
+func (s server) fold(name schema.Name) schema.Name {
+	if s.variables["lower_case_table_names"] == "0" {
+		return name
+	}
+	return schema.Name{Database: strings.ToLower(name.Database), Table: strings.ToLower(name.Table)}
+}
+
+// Open connects to a server and checks that it can be synced. The source is
+// of use until ctx ends.
+func Open(ctx context.Context, cfg Config) (*Source, error) {
+	s := &Source{cfg: cfg, pool: wire.NewPool(cfg.Config), life: ctx}
+	err := s.identify(ctx)
+	if err == nil {
+		err = s.preflight(ctx)
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Source) identify(ctx context.Context) error {
+	rows, err := s.pool.Query(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_id',
+		'gtid_mode', 'lower_case_table_names', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_value_options',
+		'log_slave_updates', 'log_replica_updates', 'basedir', 'aurora_version', 'performance_schema',
+		'show_gipk_in_create_table_and_information_schema', 'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled')`)
+	switch code := wire.Code(err); {
+	case code == mysql.ER_ACCESS_DENIED_ERROR:
+		return fmt.Errorf("%s refused the login; check the username and password: %w", s.cfg.Address, err)
+	case errors.Is(err, cdc.ErrUnavailable):
+		return fmt.Errorf("cannot reach %s; check the hostname and port, and that the server runs: %w", s.cfg.Address, err)
+	case err != nil:
+		return fmt.Errorf("connect to %s: %w", s.cfg.Address, err)
+	}
+	s.variables = map[string]string{}
+	for _, row := range rows {
+		s.variables[row[0]] = row[1]
+	}
+	version := s.variables["version"]
+	s.mariaDB, s.status = strings.Contains(version, "MariaDB"), "SHOW MASTER STATUS"
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && !s.mariaDB && major*100+minor >= 802 {
+		s.status = "SHOW BINARY LOG STATUS"
+	}
+	return nil
+}
+
+func (s *Source) dialect(sqlMode uint64) ddl.Dialect {
+	return ddl.Dialect{MariaDB: s.mariaDB, SQLMode: sqlMode}
+}
+
+// Address implements cdc.Source.
+func (s *Source) Address() string { return s.cfg.Address }
+
+// Close implements cdc.Source.
+func (s *Source) Close() { s.pool.Close() }
+
+// Now implements cdc.Source.
+func (s *Source) Now(ctx context.Context) (cdc.Position, error) { return s.now(ctx) }
+
+// End implements cdc.Source. It leaves out the GTID set, which the server
+// updates only after a transaction has become visible.
+func (s *Source) End(ctx context.Context) (cdc.Position, error) {
+	now, err := s.now(ctx)
+	return position{place: now.place}, err
+}
+
+// The columns of the binlog's status.
+const (
+	statusFile = iota
+	statusOffset
+	statusOnlyDatabases
+	statusIgnoredDatabases
+	statusGTIDs
+)
+
+func (s *Source) now(ctx context.Context) (position, error) {
+	// One connection answers both, in case the address now leads to another server.
+	var status, id [][]string
+	err := s.pool.With(ctx, func(conn *wire.Conn) (err error) {
+		if status, err = conn.Query(ctx, s.status); err == nil {
+			id, err = conn.Query(ctx, "SELECT @@server_id")
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return position{}, fmt.Errorf("read the binlog position of %s: %w", s.cfg.Address, err)
+	case len(status) == 0 || id[0][0] != s.variables["server_id"]:
+		return position{}, fmt.Errorf("%w: %s is no longer the server that it was", cdc.ErrUnavailable, s.cfg.Address)
+	}
+	now := position{place: place{Server: s.identity(), File: status[0][statusFile]}}
+	if now.Offset, err = strconv.ParseUint(status[0][statusOffset], 10, 64); err == nil && s.on("gtid_mode") {
+		now.gtids, err = ParseGTIDs(status[0][statusGTIDs])
+	}
+	return now, err
+}
+
+// zeroDateCounter counts a column's zero dates, and warns of the first.
+func (s *Source) zeroDateCounter(table schema.Name, column string) func() {
+	name := table.String() + "." + column
+	return func() {
+		count, _ := s.nulled.LoadOrStore(name, new(atomic.Int64))
+		if count.(*atomic.Int64).Add(1) == 1 {
+			s.cfg.Log.Warn("zero and invalid dates become NULL", "column", name)
+		}
+	}
+}
+
+// NulledValues implements cdc.Source.
+func (s *Source) NulledValues() map[string]int64 {
+	counts := map[string]int64{}
+	for name, count := range s.nulled.Range {
+		counts[name.(string)] = count.(*atomic.Int64).Load()
+	}
+	return counts
+}

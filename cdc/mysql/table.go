@@ -1,0 +1,89 @@
+package mysql
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"lakesync/cdc"
+	"lakesync/cdc/mysql/ddl"
+	"lakesync/cdc/mysql/values"
+	"lakesync/schema"
+)
+
+// table is one definition of a table, as the flags present it.
+type table struct {
+	source *Source
+	def    *ddl.Table
+	stored json.RawMessage
+	schema *schema.Table
+	// kept holds, for each column of schema, its place in def.
+	kept   []int
+	codecs []*values.Codec
+	order  order
+}
+
+// RestoreTable implements cdc.Source.
+func (s *Source) RestoreTable(name schema.Name, definition json.RawMessage) (cdc.Table, error) {
+	var def ddl.Table
+	if err := json.Unmarshal(definition, &def); err != nil {
+		return nil, fmt.Errorf("read the saved definition of %s: %w", name, err)
+	}
+	return s.newTable(name, &def)
+}
+
+func (s *Source) newTable(name schema.Name, def *ddl.Table) (*table, error) {
+	stored, err := json.Marshal(def)
+	if err != nil {
+		return nil, err
+	}
+	t := &table{source: s, def: def, stored: stored, schema: &schema.Table{
+		Name: name, Comment: def.Comment, HasPrimaryKey: def.KeyName == ddl.PrimaryKeyName,
+	}}
+	for _, part := range def.Key {
+		t.schema.Key = append(t.schema.Key, part.Column)
+	}
+	for _, cascade := range def.Cascades {
+		t.schema.Cascades = append(t.schema.Cascades, cascade.Name+" "+cascade.Action)
+	}
+	for i := range def.Columns {
+		if err := t.addColumn(i); err != nil {
+			return nil, err
+		}
+	}
+	if len(t.kept) == 0 {
+		return nil, schema.Usagef("%s leaves %s no column; leave the table out with --excluding_tables", s.cfg.ExcludeColumns, name)
+	}
+	t.order, err = t.chooseOrder()
+	return t, err
+}
+
+func (t *table) addColumn(place int) error {
+	cfg, name, def := &t.source.cfg, t.schema.Name, t.def.Columns[place]
+	inKey := slices.Contains(t.schema.Key, def.Name)
+	switch excluded, err := cfg.ExcludeColumns.Match(name.Table + "." + def.Name); {
+	case excluded && inKey:
+		return schema.Usagef("%s matches %s, which is in the key of %s and has to be synced", cfg.ExcludeColumns, def.Name, name)
+	case err != nil:
+		return err
+	case excluded:
+		t.schema.Excluded = append(t.schema.Excluded, def.Name)
+		return nil
+	}
+	column, err := cfg.Mapping.Describe(def)
+	if err != nil {
+		return fmt.Errorf("cannot sync %s: %w", name, err)
+	}
+	codec := &values.Codec{Definition: def, InKey: inKey, ZeroDate: t.source.zeroDateCounter(name, def.Name)}
+	if def.Charset != "" {
+		codec.Charset = t.source.charset(def.Charset)
+	}
+	if def.Labels != nil {
+		codec.Label = t.labels(def, codec.Charset)
+	}
+	t.schema.Columns, t.kept, t.codecs = append(t.schema.Columns, column), append(t.kept, place), append(t.codecs, codec)
+	return nil
+}
+
+func (t *table) Schema() *schema.Table       { return t.schema }
+func (t *table) Definition() json.RawMessage { return t.stored }

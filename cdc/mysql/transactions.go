@@ -1,0 +1,285 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+	"github.com/google/uuid"
+
+	"lakesync/cdc"
+	"lakesync/cdc/mysql/ddl"
+	"lakesync/cdc/mysql/wire"
+	"lakesync/schema"
+)
+
+// transaction is a committed transaction, or a statement that stands alone.
+type transaction struct {
+	work
+	gtid   gtid
+	micros int64 // of its commit
+	end    place
+	// unseenXA names an XA transaction that was prepared before the reading began.
+	unseenXA string
+
+	open       bool // until a commit ends it, not its first statement
+	ignored    bool // the announcement or the undoing of a statement
+	xid        string
+	savepoints map[string]int64
+}
+
+// work is what a transaction did.
+type work struct {
+	// spool holds the table maps and row events of selected tables.
+	spool      *cdc.Spool
+	statements []statement
+}
+
+// transactionReader holds events back until they are known to be committed.
+// The binlog also has rows that a savepoint, a rollback or an XA ROLLBACK undoes.
+type transactionReader struct {
+	source *Source
+	events *eventStream
+	// position is the boundary after the last transaction that was passed.
+	position position
+	// idleAt is when the server last said that it had nothing more.
+	idleAt time.Time
+
+	current  transaction
+	begun    bool
+	prepared map[string]work // XA transactions that await their outcome
+	tables   map[string]tableRef
+	selected []uint64 // the ids of the selected tables that the current statement maps
+}
+
+type tableRef struct {
+	name     schema.Name
+	selected bool
+}
+
+func (s *Source) readTransactions(ctx context.Context, from position, live bool) (*transactionReader, error) {
+	events, err := s.openEvents(ctx, from, live)
+	if err != nil {
+		return nil, err
+	}
+	r := &transactionReader{source: s, events: events, position: from.clone(), prepared: map[string]work{}, tables: map[string]tableRef{}}
+	r.current.spool = cdc.NewSpool(s.cfg.SpillDir)
+	return r, nil
+}
+
+func (r *transactionReader) close() {
+	r.events.close()
+	r.current.spool.Reset()
+	for _, w := range r.prepared {
+		w.spool.Reset()
+	}
+}
+
+// pass moves the position past the transaction that step returned.
+func (r *transactionReader) pass() {
+	txn := &r.current
+	if r.position.place = txn.end; txn.gtid.number == 0 {
+		r.position.gtids = nil
+	} else if r.position.gtids != nil {
+		r.position.gtids.AddGTIDWithTag(txn.gtid.source, txn.gtid.tag, txn.gtid.number)
+	}
+	r.discard()
+}
+
+func (r *transactionReader) discard() {
+	r.current.spool.Reset()
+	r.current, r.begun, r.selected = transaction{work: work{spool: r.current.spool}}, false, r.selected[:0]
+}
+
+// step reads one event, and returns the transaction if that completes one.
+func (r *transactionReader) step() (*transaction, error) {
+	e, err := r.events.next()
+	if err != nil {
+		return nil, err
+	}
+	complete, err := r.take(e)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("binlog event before %s: %w", position{place: r.events.at}, err)
+	case complete:
+		r.current.end = r.events.at
+		if r.current.micros == 0 {
+			r.current.micros = int64(e.seconds) * 1e6
+		}
+		return &r.current, nil
+	case !r.begun && r.events.at.File != "":
+		r.position.place = r.events.at
+	}
+	return nil, nil
+}
+
+func (r *transactionReader) take(e event) (complete bool, err error) {
+	txn := &r.current
+	switch e.kind {
+	case replication.TABLE_MAP_EVENT:
+		return false, r.takeTableMap(e)
+	case replication.XID_EVENT:
+		return true, nil
+	case replication.GTID_EVENT, replication.ANONYMOUS_GTID_EVENT, replication.GTID_TAGGED_LOG_EVENT, replication.MARIADB_GTID_EVENT:
+		r.discard() // of a transaction that a crash left unfinished
+		r.begun = true
+		return false, txn.readHeader(e)
+	case replication.QUERY_EVENT, replication.EXECUTE_LOAD_QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT:
+		s, err := r.source.readStatement(e)
+		return err == nil && r.takeStatement(s), err
+	case replication.XA_PREPARE_LOG_EVENT:
+		if onePhase := len(e.body) > 0 && e.body[0] != 0; !onePhase {
+			r.prepared[txn.xid], txn.work = txn.work, work{spool: cdc.NewSpool(r.source.cfg.SpillDir)}
+		}
+		return true, nil
+	case replication.INCIDENT_EVENT:
+		txn.statements = append(txn.statements, lostChanges("the server logged an incident: changes are missing from the binlog"))
+		return !txn.open, nil
+	case replication.PREVIOUS_GTIDS_EVENT:
+		if r.position.gtids == nil && r.source.on("gtid_mode") {
+			r.position.gtids, err = mysql.DecodeMysqlGTIDSet(e.body)
+		}
+		return false, err
+	case replication.HEARTBEAT_EVENT:
+		r.idleAt = time.Now()
+		return false, nil
+	default:
+	}
+	if _, isRows := rowEvents[e.kind]; isRows {
+		if slices.Contains(r.selected, tableID(e.body)) {
+			err = txn.spool.Append(byte(e.kind), e.body)
+		}
+		return false, err
+	}
+	if !slices.Contains(rowlessEvents, e.kind) && e.flags&replication.LOG_EVENT_IGNORABLE_F == 0 {
+		return false, fmt.Errorf("its type %d is unknown, and it may change rows; a newer lakesync may know it", e.kind)
+	}
+	return false, nil
+}
+
+var rowlessEvents = []replication.EventType{
+	replication.ROTATE_EVENT, replication.FORMAT_DESCRIPTION_EVENT, replication.STOP_EVENT, replication.TRANSACTION_PAYLOAD_EVENT,
+	replication.ROWS_QUERY_EVENT, replication.IGNORABLE_EVENT, replication.VIEW_CHANGE_EVENT, replication.TRANSACTION_CONTEXT_EVENT,
+	// These only prepare for a statement, which follows.
+	replication.INTVAR_EVENT, replication.RAND_EVENT, replication.USER_VAR_EVENT,
+	replication.BEGIN_LOAD_QUERY_EVENT, replication.APPEND_BLOCK_EVENT, replication.DELETE_FILE_EVENT,
+	replication.MARIADB_ANNOTATE_ROWS_EVENT, replication.MARIADB_BINLOG_CHECKPOINT_EVENT,
+	replication.MARIADB_GTID_LIST_EVENT, replication.MARIADB_START_ENCRYPTION_EVENT,
+}
+
+// readHeader takes the event that begins a transaction.
+func (txn *transaction) readHeader(e event) error {
+	if e.kind == replication.MARIADB_GTID_EVENT {
+		txn.readMariaDBHeader(e.body)
+		return nil
+	}
+	var header replication.GtidTaggedLogEvent
+	decode := header.GTIDEvent.Decode
+	if e.kind == replication.GTID_TAGGED_LOG_EVENT {
+		decode = header.Decode
+	}
+	if err := decode(e.body); err != nil {
+		return err
+	}
+	txn.gtid = gtid{source: uuid.UUID(header.SID), tag: header.Tag, number: header.GNO}
+	txn.micros = int64(header.ImmediateCommitTimestamp)
+	return nil
+}
+
+func (txn *transaction) readMariaDBHeader(body []byte) {
+	const standalone, hasCommitID = 1, 2
+	const startsAlter, undoesAlter = 2, 8 // with binlog_alter_two_phase
+	const isXA = 64 | 128
+	in := wire.Cursor{Rest: body}
+	in.Bytes(12)
+	flags := in.Uint(1)
+	if flags&hasCommitID != 0 {
+		in.Bytes(8)
+	}
+	txn.open = flags&standalone == 0
+	txn.ignored = flags&isXA == 0 && in.Uint(1)&(startsAlter|undoesAlter) != 0
+}
+
+func (r *transactionReader) takeTableMap(e event) error {
+	ref, _, err := r.mappedTable(e.body)
+	id := tableID(e.body)
+	r.selected = slices.DeleteFunc(r.selected, func(other uint64) bool { return other == id })
+	if err != nil || !ref.selected {
+		return err
+	}
+	r.selected = append(r.selected, id)
+	return r.current.spool.Append(byte(e.kind), e.body)
+}
+
+func tableID(body []byte) uint64 { return (&wire.Cursor{Rest: body}).Uint(6) }
+
+// mappedTable returns the table that a table map names, and the rest of the map.
+func (r *transactionReader) mappedTable(body []byte) (ref tableRef, columns []byte, err error) {
+	in := wire.Cursor{Rest: body}
+	in.Bytes(8)
+	names := in.Rest
+	database := in.Bytes(int(in.Uint(1)) + 1) // each ends with a zero byte
+	table := in.Bytes(int(in.Uint(1)) + 1)
+	if in.Err() != nil {
+		return ref, nil, in.Err()
+	}
+	key := names[:len(names)-len(in.Rest)]
+	ref, known := r.tables[string(key)]
+	if !known {
+		ref.name = schema.Name{Database: string(database[:len(database)-1]), Table: string(table[:len(table)-1])}
+		if ref.selected, err = r.source.selects(ref.name); len(r.tables) >= maxRememberedTables {
+			clear(r.tables)
+		}
+		r.tables[string(key)] = ref
+	}
+	return ref, in.Rest, err
+}
+
+// maxRememberedTables bounds the memory on a server that makes tables without end.
+const maxRememberedTables = 100_000
+
+func (r *transactionReader) takeStatement(s statement) (complete bool) {
+	txn := &r.current
+	r.begun = true
+	switch s.Kind {
+	case ddl.Begin:
+		txn.open = true
+	case ddl.Commit:
+		return true
+	case ddl.Rollback:
+		// Rows of engines that cannot roll back are logged apart, as committed.
+		txn.spool.Truncate(0)
+		return true
+	case ddl.Savepoint:
+		if txn.savepoints == nil {
+			txn.savepoints = map[string]int64{}
+		}
+		txn.savepoints[s.Name] = txn.spool.Len()
+	case ddl.RollbackTo:
+		// A savepoint from before the first write is not logged, and is at zero.
+		txn.spool.Truncate(min(txn.savepoints[s.Name], txn.spool.Len()))
+	case ddl.XAEnd:
+		txn.xid = s.Name
+	case ddl.XACommit, ddl.XARollback:
+		w, seen := r.prepared[s.Name]
+		delete(r.prepared, s.Name)
+		switch {
+		case seen && s.Kind == ddl.XACommit:
+			txn.work = w
+		case seen:
+			w.spool.Reset()
+		case s.Kind == ddl.XACommit:
+			txn.unseenXA = s.Name
+		}
+		return true
+	case ddl.Harmless:
+	default:
+		if !txn.ignored && !slices.ContainsFunc(txn.statements, s.repeats) {
+			txn.statements = append(txn.statements, s)
+		}
+	}
+	return !txn.open
+}

@@ -1,0 +1,171 @@
+package values
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"lakesync/cdc/mysql/wire"
+)
+
+const (
+	microsPerSecond = 1_000_000
+	microsPerDay    = 86_400 * microsPerSecond
+)
+
+// moment is a DATE or DATETIME as MySQL holds it, which may be no real date.
+type moment struct {
+	year, month, day int
+	micros           int64 // into the day
+}
+
+func clockMicros(hour, minute, second, micros uint64) int64 {
+	return int64((hour*3600+minute*60+second)*microsPerSecond + micros)
+}
+
+// days returns the days since 1970, and whether the date exists.
+func (m moment) days() (int64, bool) {
+	if m.month < 1 || m.month > 12 || m.day < 1 {
+		return 0, false
+	}
+	t := time.Date(m.year, time.Month(m.month), m.day, 0, 0, 0, 0, time.UTC)
+	return t.Unix() / 86_400, m.day <= 28 || t.Day() == m.day
+}
+
+func readResultDate(cell []byte) moment {
+	in := wire.Cursor{Rest: cell} // the server leaves out trailing zero fields
+	m := moment{year: int(in.Uint(2)), month: int(in.Uint(1)), day: int(in.Uint(1))}
+	m.micros = clockMicros(in.Uint(1), in.Uint(1), in.Uint(1), in.Uint(4))
+	return m
+}
+
+var loggedDateReaders = map[byte]func(cell []byte) moment{
+	mysql.MYSQL_TYPE_DATE: func(cell []byte) moment {
+		v := int(littleEndian(cell))
+		return moment{year: v >> 9, month: v >> 5 & 15, day: v & 31}
+	},
+	mysql.MYSQL_TYPE_DATETIME: func(cell []byte) moment {
+		v := littleEndian(cell) // YYYYMMDDhhmmss
+		date := int(v / 1e6)
+		return moment{date / 1e4, date / 100 % 100, date % 100, clockMicros(v/1e4%100, v/100%100, v%100, 0)}
+	},
+	mysql.MYSQL_TYPE_DATETIME2: func(cell []byte) moment {
+		return unpackMoment(bigEndian(cell[:5])&(1<<39-1), fractionMicros(bigEndian(cell[5:]), len(cell)-5))
+	},
+}
+
+// fractionMicros scales a fraction of size bytes, each worth two digits.
+func fractionMicros(fraction uint64, size int) uint64 {
+	return fraction * [...]uint64{0, 10_000, 100, 1}[size]
+}
+
+func unpackMoment(packed, micros uint64) moment {
+	months := int(packed >> 22)
+	return moment{months / 13, months % 13, int(packed >> 17 & 31), unpackClock(packed&(1<<17-1), micros)}
+}
+
+func unpackClock(packed, micros uint64) int64 {
+	return clockMicros(packed>>12, packed>>6&63, packed&63, micros)
+}
+
+func (c *Codec) calendar(out array.Builder, read func(cell []byte) moment) Decoder {
+	dates, _ := out.(*array.Date32Builder)
+	times, _ := out.(*array.TimestampBuilder)
+	return func(cell []byte) error {
+		m := read(cell)
+		switch days, exists := m.days(); {
+		case !exists:
+			c.ZeroDate()
+			out.AppendNull()
+		case dates != nil:
+			dates.Append(arrow.Date32(days))
+		default:
+			times.Append(arrow.Timestamp(days*microsPerDay + m.micros))
+		}
+		return nil
+	}
+}
+
+func (c *Codec) loggedTimestamp(out array.Builder, f Format) Decoder {
+	times := out.(*array.TimestampBuilder)
+	return func(cell []byte) error {
+		seconds := bigEndian(cell[:4])
+		if f.Type == mysql.MYSQL_TYPE_TIMESTAMP {
+			seconds = littleEndian(cell)
+		}
+		if micros := seconds*microsPerSecond + fractionMicros(bigEndian(cell[4:]), len(cell)-4); micros == 0 {
+			c.ZeroDate()
+			times.AppendNull()
+		} else {
+			times.Append(arrow.Timestamp(micros))
+		}
+		return nil
+	}
+}
+
+func readResultTime(cell []byte) int64 {
+	in := wire.Cursor{Rest: cell}
+	negative, days := in.Uint(1) != 0, in.Uint(4)
+	micros := clockMicros(days*24+in.Uint(1), in.Uint(1), in.Uint(1), in.Uint(4))
+	if negative {
+		return -micros
+	}
+	return micros
+}
+
+var loggedTimeReaders = map[byte]func(cell []byte) int64{
+	mysql.MYSQL_TYPE_TIME: func(cell []byte) int64 {
+		v := signed(littleEndian(cell), 3) // hhmmss
+		return (v/1e4*3600 + v/100%100*60 + v%100) * microsPerSecond
+	},
+	mysql.MYSQL_TYPE_TIME2: func(cell []byte) int64 {
+		// With its fraction, the cell is one number in offset binary.
+		return unpackTime(int64(bigEndian(cell))-1<<(8*len(cell)-1), len(cell)-3)
+	},
+}
+
+func unpackTime(packed int64, fractionSize int) int64 {
+	sign, shift := int64(cmp.Compare(packed, 0)), 8*fractionSize
+	magnitude := uint64(sign * packed)
+	return sign * unpackClock(magnitude>>shift, fractionMicros(magnitude&(1<<shift-1), fractionSize))
+}
+
+func (c *Codec) duration(out array.Builder, read func(cell []byte) int64) Decoder {
+	digits := c.Definition.Length
+	times, ok := out.(*array.Time64Builder)
+	if !ok {
+		return via(store(out), func(text, cell []byte) ([]byte, error) { return appendTime(text, read(cell), digits), nil })
+	}
+	return func(cell []byte) error {
+		micros := read(cell)
+		if micros < 0 || micros >= microsPerDay {
+			return fmt.Errorf("%s is no time of day; run again without --type_mapping time-of-day", appendTime(nil, micros, digits))
+		}
+		times.Append(arrow.Time64(micros))
+		return nil
+	}
+}
+
+// appendTime prints a TIME as MySQL does.
+func appendTime(text []byte, micros int64, digits int) []byte {
+	if micros < 0 {
+		text, micros = append(text, '-'), -micros
+	}
+	seconds := uint64(micros) / microsPerSecond
+	if seconds < 10*3600 {
+		text = append(text, '0')
+	}
+	text = strconv.AppendUint(text, seconds/3600, 10)
+	text = appendDigits(append(text, ':'), seconds/60%60, 2)
+	text = appendDigits(append(text, ':'), seconds%60, 2)
+	if digits == 0 {
+		return text
+	}
+	text = appendDigits(append(text, '.'), uint64(micros), 6)
+	return text[:len(text)-6+digits]
+}

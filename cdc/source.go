@@ -1,0 +1,109 @@
+// Package cdc is what the engine needs of any source: table definitions, key
+// ranges to copy, and a log of whole transactions. It knows nothing of Iceberg.
+package cdc
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lakesync/schema"
+)
+
+var (
+	// ErrUnavailable marks a failure that may pass, such as a lost connection.
+	ErrUnavailable = errors.New("source unavailable")
+	// ErrPositionLost means that the log no longer leads on from a position.
+	ErrPositionLost = errors.New("cannot resume from the saved position")
+)
+
+// Position is a transaction boundary in one server's log. It marshals to JSON.
+type Position interface {
+	// Covers reports whether every transaction up to other is also up to here.
+	Covers(other Position) bool
+	String() string
+}
+
+// Source is one server. It is safe for concurrent use.
+type Source interface {
+	// Address names the server for people, and among the servers of one job.
+	Address() string
+	// Tables lists what the server has.
+	Tables(ctx context.Context) (Listing, error)
+	// Describe returns those of the tables that exist, as they are now.
+	Describe(ctx context.Context, names []schema.Name) ([]Found, error)
+	// Start is Describe for tables with no saved position: it applies the
+	// startup mode.
+	Start(ctx context.Context, names []schema.Name) ([]Found, error)
+	// RestoreTable revives a table from its stored definition.
+	RestoreTable(name schema.Name, definition json.RawMessage) (Table, error)
+	// RestorePosition revives a stored position.
+	RestorePosition(stored json.RawMessage) (Position, error)
+
+	// Now returns a current position from which the log can be read.
+	Now(ctx context.Context) (Position, error)
+	// End returns a watermark that covers whatever a finished read has seen.
+	// It serves only as the argument of Covers.
+	End(ctx context.Context) (Position, error)
+	// AwaitVisible returns once reads see every transaction up to position. A
+	// transaction reaches the log, and us, before it is visible.
+	AwaitVisible(ctx context.Context, position Position) error
+	// AwaitCalm returns once the server can take more reads.
+	AwaitCalm(ctx context.Context) error
+	// OpenLog reads the log after from. A batch ends at each multiple of
+	// cutEvery transactions that changed followed tables, unless that is zero.
+	OpenLog(ctx context.Context, from Position, cutEvery int64) (Log, error)
+
+	// NulledValues counts, by column, the values delivered as NULL because
+	// they stand for no real value, such as zero dates.
+	NulledValues() map[string]int64
+	Close()
+}
+
+// Listing is the selected tables, and the names that they were selected from.
+type Listing struct {
+	Selected  []schema.Name
+	Databases []string
+	Tables    []string // in the selected databases
+}
+
+// Found is a table with the position from which its definition holds.
+type Found struct {
+	Table Table
+	Since Position
+	// WithoutCopy asks for the changes after Since alone.
+	WithoutCopy bool
+}
+
+// Table is one definition of a source table. It is immutable.
+type Table interface {
+	Schema() *schema.Table
+	// Definition is what RestoreTable needs. Like-shaped shards have equal ones.
+	Definition() json.RawMessage
+	// Order names the ordering of the table's ranges. Bounds found under one
+	// ordering mean nothing under another.
+	Order() string
+	// Estimate guesses the table's size.
+	Estimate(ctx context.Context) (rows, bytes int64, err error)
+	// Split returns a bound about that many rows into r, or Unbounded if r
+	// ends before it or cannot be split.
+	Split(ctx context.Context, r Range, rows int64) (Bound, error)
+	// Read delivers the rows of r as of one instant, which is past by the
+	// first call of emit.
+	Read(ctx context.Context, r Range, emit func(arrow.RecordBatch) error) error
+}
+
+// Bound is a place in a table's order. Only its source can compare two.
+type Bound string
+
+// Unbounded is the open end of a range.
+const Unbounded Bound = ""
+
+// Range is the rows after one bound, up to and including another. The zero
+// Range is the whole table.
+type Range struct {
+	After   Bound `json:"after,omitempty"`
+	Through Bound `json:"through,omitempty"`
+}

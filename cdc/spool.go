@@ -1,0 +1,110 @@
+package cdc
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+)
+
+// spoolMemory is far above the usual transaction, and small enough to hold
+// several prepared ones at once.
+const spoolMemory = 4 << 20
+
+// Spool holds the records of a transaction until its outcome is known: in
+// memory while they are few, then in a file. It is written, read once, and reset.
+type Spool struct {
+	dir     string
+	file    *os.File // unlinked, so that a crash leaves nothing behind
+	spilled int64    // bytes in file, which precede tail
+	tail    []byte
+
+	reader *bufio.Reader // of file
+	read   int64
+	record []byte
+}
+
+// NewSpool returns an empty spool that spills into dir.
+func NewSpool(dir string) *Spool { return &Spool{dir: dir} }
+
+// Len returns the size so far, which Truncate can return to.
+func (s *Spool) Len() int64 { return s.spilled + int64(len(s.tail)) }
+
+// Append adds a copy of a record.
+func (s *Spool) Append(tag byte, record []byte) error {
+	s.tail = binary.LittleEndian.AppendUint32(append(s.tail, tag), uint32(len(record)))
+	if len(s.tail)+len(record) <= spoolMemory {
+		s.tail = append(s.tail, record...)
+		return nil
+	}
+	if err := s.spill(s.tail, record); err != nil {
+		return fmt.Errorf("spill a large transaction; --cache_dir needs room for it: %w", err)
+	}
+	s.tail = s.tail[:0]
+	return nil
+}
+
+func (s *Spool) spill(parts ...[]byte) (err error) {
+	if s.file == nil {
+		if err := os.MkdirAll(s.dir, 0o700); err != nil {
+			return err
+		}
+		if s.file, err = os.CreateTemp(s.dir, "spool-"); err != nil {
+			return err
+		}
+		if err := os.Remove(s.file.Name()); err != nil {
+			return err
+		}
+	}
+	for _, part := range parts {
+		if _, err := s.file.WriteAt(part, s.spilled); err != nil {
+			return err
+		}
+		s.spilled += int64(len(part))
+	}
+	return nil
+}
+
+// Truncate drops what was appended since Len returned size.
+func (s *Spool) Truncate(size int64) {
+	s.spilled = min(s.spilled, size)
+	s.tail = s.tail[:size-s.spilled]
+}
+
+// Drained reports whether Next has returned every record.
+func (s *Spool) Drained() bool { return s.read == s.Len() }
+
+// Next returns the next record, which is valid until the next call.
+func (s *Spool) Next() (tag byte, record []byte, err error) {
+	const headerSize = 5
+	var header [headerSize]byte
+	if s.read >= s.spilled {
+		rest := s.tail[s.read-s.spilled:]
+		tag, record = rest[0], rest[headerSize:][:binary.LittleEndian.Uint32(rest[1:])]
+	} else {
+		if s.reader == nil {
+			s.reader = bufio.NewReaderSize(io.NewSectionReader(s.file, 0, s.spilled), 1<<20)
+		}
+		if _, err = io.ReadFull(s.reader, header[:]); err == nil {
+			size := int(binary.LittleEndian.Uint32(header[1:]))
+			s.record = slices.Grow(s.record[:0], size)[:size]
+			_, err = io.ReadFull(s.reader, s.record)
+		}
+		if err != nil {
+			return 0, nil, fmt.Errorf("read a spilled transaction: %w", err)
+		}
+		tag, record = header[0], s.record
+	}
+	s.read += headerSize + int64(len(record))
+	return tag, record, nil
+}
+
+// Reset empties the spool and gives up its file.
+func (s *Spool) Reset() {
+	if s.file != nil {
+		_ = s.file.Close() // nothing in it is needed any more
+	}
+	*s = Spool{dir: s.dir, tail: s.tail[:0]}
+}
