@@ -1,0 +1,229 @@
+package lakehouse
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"lakesync/schema"
+)
+
+// Branch is a set of rows under one layout: a table's main branch, or the one
+// in which a new copy grows unseen. What is done to it shows at the next commit.
+type Branch struct {
+	table  *Table
+	ref    string
+	format *format
+	head   *table.Snapshot // nil before the first
+
+	// An idle table's manifests are never read.
+	loaded    bool
+	manifests []*manifest
+	files     []*dataFile
+	// sharedDeletes are other engines' delete files that cover several data files.
+	sharedDeletes []*entry
+
+	added []*entry
+	dirty bool
+
+	pending      []changes
+	pendingBytes int64
+	copies       []*Copy
+}
+
+// Layout returns the shape of the rows.
+func (b *Branch) Layout() *schema.Layout { return b.format.layout }
+
+func (b *Branch) load() error {
+	if b.loaded {
+		return nil
+	}
+	if b.head != nil {
+		if err := b.readManifests(); err != nil {
+			return fmt.Errorf("read the manifests of snapshot %d: %w", b.head.SnapshotID, err)
+		}
+	}
+	if b.loaded = true; b.ref == table.MainBranch && b.table.staging == nil {
+		live := map[string]bool{}
+		for _, f := range b.files {
+			live[indexName(f.file, b.format.layout)] = true
+		}
+		b.table.cache().Keep(func(name string) bool { return live[name] })
+	}
+	return nil
+}
+
+func (b *Branch) readManifests() error {
+	files := b.table.lake.catalog.Files()
+	listed, err := b.head.Manifests(files)
+	if err != nil {
+		return err
+	}
+	byPath := map[string]*dataFile{}
+	var deletes []*entry
+	for _, file := range listed {
+		m := &manifest{file: file}
+		for committed, err := range file.Entries(files, true) {
+			if err != nil {
+				return err
+			}
+			e := &entry{file: committed.DataFile(), committed: committed, manifest: m}
+			if m.entries = append(m.entries, e); e.file.ContentType() != iceberg.EntryContentData {
+				deletes = append(deletes, e)
+				continue
+			}
+			f := b.newDataFile(e)
+			b.files, byPath[e.file.FilePath()] = append(b.files, f), f
+		}
+		b.manifests = append(b.manifests, m)
+	}
+	for _, e := range deletes {
+		if path := coveredFile(e.file); path == "" {
+			b.sharedDeletes = append(b.sharedDeletes, e)
+		} else if f := byPath[path]; f != nil {
+			f.deletes = append(f.deletes, e)
+		} else {
+			e.removed, e.manifest.stale = true, true // its data file was compacted away
+		}
+	}
+	return nil
+}
+
+func (b *Branch) addFile(file iceberg.DataFile) *dataFile {
+	f := b.newDataFile(b.addEntry(file))
+	b.files = append(b.files, f)
+	return f
+}
+
+// removeFile leaves it to the caller to take f out of files.
+func (b *Branch) removeFile(f *dataFile) {
+	for _, e := range append(f.deletes, f.entry) {
+		b.removeEntry(e)
+	}
+	f.dropIndex()
+}
+
+// Remove deletes the rows that have all the given values in the named text
+// columns. With none, that is every row.
+func (b *Branch) Remove(ctx context.Context, values map[string]string) error {
+	if len(values) == 0 {
+		b.pending, b.pendingBytes = nil, 0
+	}
+	if err := b.Flush(ctx); err != nil {
+		return err
+	}
+	if err := b.load(); err != nil {
+		return err
+	}
+	if len(values) == 0 {
+		for _, f := range b.files {
+			b.removeFile(f)
+		}
+		for _, e := range b.sharedDeletes {
+			b.removeEntry(e)
+		}
+		b.files, b.sharedDeletes = nil, nil
+	}
+	for _, f := range b.files {
+		if err := b.removeMatching(ctx, f, values); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *Branch) removeMatching(ctx context.Context, f *dataFile, values map[string]string) error {
+	if err := b.loadDead(ctx, f); err != nil {
+		return err
+	}
+	var fields []schema.Field
+	for name := range maps.Keys(values) {
+		fields = append(fields, b.format.layout.Field(name))
+	}
+	var row uint32
+	return b.table.storage().readColumns(ctx, f.file, fields, func(columns []arrow.Array) error {
+		for i := range columns[0].Len() {
+			matches := true
+			for j, column := range columns {
+				matches = matches && column.ValueStr(i) == values[fields[j].Name]
+			}
+			if matches {
+				f.kill(row)
+			}
+			row++
+		}
+		return nil
+	})
+}
+
+// Evolve changes the layout to one under which the existing files can be read.
+func (b *Branch) Evolve(ctx context.Context, layout *schema.Layout) error {
+	if err := b.Flush(ctx); err != nil {
+		return err
+	}
+	if err := b.load(); err != nil {
+		return err
+	}
+	old := b.format.layout
+	if err := b.setLayout(layout); err != nil {
+		return err
+	}
+	widened := map[int]schema.Kind{}
+	for _, field := range layout.Fields {
+		if slices.ContainsFunc(old.Fields, func(f schema.Field) bool { return f.ID == field.ID && f.Type.Kind != field.Type.Kind }) {
+			widened[int(field.ID)] = field.Type.Kind
+		}
+	}
+	for _, f := range b.files {
+		if indexName(f.file, old) != indexName(f.file, layout) {
+			f.dropIndex()
+			f.span = spanOf(f.file, layout)
+		}
+		if len(widened) > 0 {
+			if err := b.widenBounds(f, widened); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Branch) setLayout(layout *schema.Layout) error {
+	var pendingSpecs []iceberg.PartitionSpec
+	for _, branch := range b.table.branches() {
+		if branch.format != nil {
+			pendingSpecs = append(pendingSpecs, branch.format.spec)
+		}
+	}
+	format, err := newFormat(layout, b.table.metadata, pendingSpecs...)
+	if err == nil {
+		b.format, b.dirty = format, true
+	}
+	return err
+}
+
+// widenBounds rewrites a file's 4-byte bounds on columns that now have 8 bytes.
+// The specification lets them stay, but readers then fail on any filter there.
+func (b *Branch) widenBounds(f *dataFile, widened map[int]schema.Kind) (err error) {
+	f.file, err = b.describeAgain(f.file, f.file, func(id int, bound []byte) []byte {
+		if len(bound) != 4 || widened[id] == "" {
+			return bound
+		}
+		narrow := binary.LittleEndian.Uint32(bound)
+		if widened[id] == schema.Double {
+			return binary.LittleEndian.AppendUint64(nil, math.Float64bits(float64(math.Float32frombits(narrow))))
+		}
+		return binary.LittleEndian.AppendUint64(nil, uint64(int32(narrow)))
+	})
+	if f.manifest != nil {
+		f.manifest.stale = true
+	}
+	return err
+}

@@ -1,0 +1,46 @@
+// Package lakehouse writes Iceberg tables: Parquet files, position deletes, and
+// commits that carry the caller's state together with its rows. It knows
+// nothing of sources; positions and definitions are opaque to it.
+//
+// After an error from any method that writes, a Table is of no more use: open
+// it again, and carry on from what it has stored.
+package lakehouse
+
+import (
+	"github.com/apache/iceberg-go"
+
+	"lakesync/lakehouse/catalog"
+	"lakesync/lakehouse/keyindex"
+)
+
+// Config describes the target database.
+type Config struct {
+	Warehouse, Database string
+	// Properties are set on every target, Defaults on new ones only.
+	Properties, Defaults iceberg.Properties
+	// IgnoreDeletes keeps deleted rows in the targets.
+	IgnoreDeletes bool
+	ReadOnly      bool
+
+	CacheDir string
+	// IndexMemory is for the key indexes of all tables together.
+	IndexMemory int64
+	// RowGroupBytes is the data that each open writer holds at most.
+	RowGroupBytes int64
+}
+
+// Lake is the target database. It is safe for concurrent use; its tables are not.
+type Lake struct {
+	cfg     Config
+	catalog catalog.Catalog
+	indexes *keyindex.Budget
+}
+
+// Open returns the lake. It writes nothing until a table or job is created.
+func Open(cfg Config) (*Lake, error) {
+	directory, err := catalog.NewDirectory(cfg.Warehouse, cfg.Database, cfg.ReadOnly)
+	if err != nil {
+		return nil, err
+	}
+	return &Lake{cfg: cfg, catalog: directory, indexes: keyindex.NewBudget(cfg.IndexMemory)}, nil
+}

@@ -1,0 +1,181 @@
+package lakehouse
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/google/uuid"
+)
+
+// entry is a data or delete file of a branch.
+type entry struct {
+	file iceberg.DataFile
+	// committed and manifest are nil until a commit has added the file.
+	committed iceberg.ManifestEntry
+	manifest  *manifest
+	removed   bool
+}
+
+// manifest is a manifest of a branch's head, with its live entries.
+type manifest struct {
+	file    iceberg.ManifestFile
+	entries []*entry
+	// stale means that an entry has changed or gone.
+	stale bool
+}
+
+// Small manifests are merged once there are this many, which keeps both the
+// cost of a commit and the planning of a query flat.
+const (
+	mergeAtCount = 8
+	smallEntries = 256
+)
+
+func (b *Branch) addEntry(file iceberg.DataFile) *entry {
+	e := &entry{file: file}
+	b.added, b.dirty = append(b.added, e), true
+	return e
+}
+
+func (b *Branch) removeEntry(e *entry) {
+	if e.removed, b.dirty = true, true; e.manifest != nil {
+		e.manifest.stale = true
+	}
+}
+
+// writeManifests records the added and removed files in new manifests, and
+// returns the removed ones.
+func (b *Branch) writeManifests(snapshotID, sequence int64) (added, removed []*entry, err error) {
+	isSmall := func(m *manifest) bool { return len(m.entries) < smallEntries }
+	merge := len(slices.DeleteFunc(slices.Clone(b.manifests), func(m *manifest) bool { return !isSmall(m) })) >= mergeAtCount
+
+	added = slices.DeleteFunc(b.added, func(e *entry) bool { return e.removed })
+	pending := slices.Clone(added)
+	b.added, b.manifests = nil, slices.DeleteFunc(b.manifests, func(m *manifest) bool {
+		rewrite := m.stale || len(m.entries) == 0 || merge && isSmall(m)
+		if rewrite {
+			pending = append(pending, m.entries...)
+		}
+		return rewrite
+	})
+
+	type group struct {
+		deletes bool
+		spec    int32
+	}
+	groups := map[group][]*entry{}
+	for _, e := range pending {
+		g := group{e.file.ContentType() != iceberg.EntryContentData, e.file.SpecID()}
+		if groups[g] = append(groups[g], e); e.removed {
+			removed = append(removed, e)
+		}
+	}
+	for _, entries := range groups {
+		m, err := b.writeManifest(entries, snapshotID, sequence)
+		if err != nil {
+			return nil, nil, fmt.Errorf("write a manifest: %w", err)
+		}
+		b.manifests = append(b.manifests, m)
+	}
+	return added, removed, nil
+}
+
+// writeManifest takes entries of one kind of content and one partition spec.
+func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*manifest, error) {
+	content := iceberg.ManifestContentData
+	if entries[0].file.ContentType() != iceberg.EntryContentData {
+		content = iceberg.ManifestContentDeletes
+	}
+	spec, schema := b.specOf(entries[0].file)
+	var out bytes.Buffer
+	w, err := iceberg.NewManifestWriter(formatVersion, &out, spec, schema, snapshotID, iceberg.WithManifestWriterContent(content))
+	if err != nil {
+		return nil, err
+	}
+	m := &manifest{}
+	for _, e := range entries {
+		write := w.Existing
+		if e.committed == nil {
+			write, e.committed = w.Add, iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &snapshotID, &sequence, &sequence, e.file)
+		} else if e.removed {
+			write = w.Delete
+		}
+		was := e.committed
+		if err := write(iceberg.NewManifestEntry(was.Status(), new(was.SnapshotID()), new(was.SequenceNum()), was.FileSequenceNum(), e.file)); err != nil {
+			return nil, err
+		}
+		if e.manifest = m; !e.removed {
+			m.entries = append(m.entries, e)
+		}
+	}
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	path := b.table.metadataPath(uuid.NewString() + "-m0.avro")
+	written, err := w.ToManifestFile(path, int64(out.Len()), iceberg.WithManifestFileContent(content))
+	if err != nil {
+		return nil, err
+	}
+	m.file = withSequence(written, sequence)
+	return m, b.table.lake.catalog.Files().WriteFile(path, out.Bytes())
+}
+
+// withSequence fills in what a manifest otherwise learns only by being read
+// back from its manifest list.
+func withSequence(m iceberg.ManifestFile, sequence int64) iceberg.ManifestFile {
+	least := m.MinSequenceNum()
+	if least < 0 {
+		least = sequence
+	}
+	return iceberg.NewManifestFile(m.Version(), m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
+		Content(m.ManifestContent()).SequenceNum(sequence, least).Partitions(m.Partitions()).
+		AddedFiles(m.AddedDataFiles()).ExistingFiles(m.ExistingDataFiles()).DeletedFiles(m.DeletedDataFiles()).
+		AddedRows(m.AddedRows()).ExistingRows(m.ExistingRows()).DeletedRows(m.DeletedRows()).Build()
+}
+
+// specOf returns a file's partition spec, and a schema that has its source columns.
+func (b *Branch) specOf(file iceberg.DataFile) (iceberg.PartitionSpec, *iceberg.Schema) {
+	if int(file.SpecID()) == b.format.spec.ID() {
+		return b.format.spec, b.format.schema
+	}
+	metadata := b.table.metadata
+	spec := metadata.PartitionSpecByID(int(file.SpecID()))
+	for _, candidate := range slices.Backward(metadata.Schemas()) {
+		if !slices.ContainsFunc(partitionFields(*spec), func(f iceberg.PartitionField) bool {
+			_, found := candidate.FindFieldByID(f.SourceID())
+			return !found
+		}) {
+			return *spec, candidate
+		}
+	}
+	return *spec, b.format.schema
+}
+
+// describeAgain returns file's description with the partition of home, and with
+// each bound passed through convert, unless that is nil.
+func (b *Branch) describeAgain(file, home iceberg.DataFile, convert func(id int, bound []byte) []byte) (iceberg.DataFile, error) {
+	spec, _ := b.specOf(home)
+	builder, err := iceberg.NewDataFileBuilder(spec, file.ContentType(), file.FilePath(), file.FileFormat(),
+		home.Partition(), nil, nil, file.Count(), file.FileSizeBytes())
+	if err != nil {
+		return nil, err
+	}
+	bounds := func(old map[int][]byte) map[int][]byte {
+		converted := make(map[int][]byte, len(old))
+		for id, bound := range old {
+			if converted[id] = bound; convert != nil {
+				converted[id] = convert(id, bound)
+			}
+		}
+		return converted
+	}
+	builder.ColumnSizes(file.ColumnSizes()).ValueCounts(file.ValueCounts()).NullValueCounts(file.NullValueCounts()).
+		NaNValueCounts(file.NaNValueCounts()).SplitOffsets(file.SplitOffsets()).
+		LowerBoundValues(bounds(file.LowerBoundValues())).UpperBoundValues(bounds(file.UpperBoundValues()))
+	if path := file.ReferencedDataFile(); path != nil {
+		builder.ReferencedDataFile(*path)
+	}
+	return builder.Build(), nil
+}

@@ -1,0 +1,82 @@
+package lakehouse
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/iceberg-go"
+)
+
+// partition is one partition's values, by field id, and its waiting rows.
+type partition struct {
+	values map[int]any
+	rows   []int32
+}
+
+func (w *rowWriter) assignPartitions(batch arrow.RecordBatch) {
+	fields := partitionFields(w.format.spec)
+	sources := make([]arrow.Array, len(fields))
+	for i, p := range w.format.layout.Partition {
+		sources[i] = batch.Column(w.format.layout.Index(p.Column))
+	}
+	results := make([]iceberg.Optional[iceberg.Literal], len(fields))
+	var id []byte
+	for row := range int(batch.NumRows()) {
+		id = id[:0]
+		for i, field := range fields {
+			if results[i] = field.Transform.Apply(literalAt(sources[i], row)); results[i].Valid {
+				value, _ := results[i].Val.MarshalBinary() // cannot fail for the types that we write
+				id = append(fmt.Append(id, len(value), ":"), value...)
+			}
+			id = append(id, ',')
+		}
+		p := w.partitions[string(id)]
+		if p == nil {
+			p = &partition{values: map[int]any{}}
+			for i, field := range fields {
+				if p.values[field.FieldID] = nil; results[i].Valid {
+					p.values[field.FieldID] = results[i].Val.Any()
+				}
+			}
+			w.partitions[string(id)] = p
+		}
+		p.rows = append(p.rows, w.waitingRows)
+		w.waitingRows++
+	}
+	w.waiting = append(w.waiting, batch)
+}
+
+// literalAt copies a value out, so that a partition does not pin its batch.
+func literalAt(column arrow.Array, row int) iceberg.Optional[iceberg.Literal] {
+	if column.IsNull(row) {
+		return iceberg.Optional[iceberg.Literal]{}
+	}
+	var value iceberg.Literal
+	switch c := column.(type) {
+	case *array.Boolean:
+		value = iceberg.BoolLiteral(c.Value(row))
+	case *array.Int32:
+		value = iceberg.Int32Literal(c.Value(row))
+	case *array.Int64:
+		value = iceberg.Int64Literal(c.Value(row))
+	case *array.Float32:
+		value = iceberg.Float32Literal(c.Value(row))
+	case *array.Float64:
+		value = iceberg.Float64Literal(c.Value(row))
+	case *array.Decimal128:
+		value = iceberg.DecimalLiteral{Val: c.Value(row), Scale: int(c.DataType().(*arrow.Decimal128Type).Scale)}
+	case *array.Date32:
+		value = iceberg.DateLiteral(c.Value(row))
+	case *array.Time64:
+		value = iceberg.TimeLiteral(c.Value(row))
+	case *array.Timestamp:
+		value = iceberg.TimestampLiteral(c.Value(row))
+	case *array.String:
+		value = iceberg.StringLiteral(strings.Clone(c.Value(row)))
+	case *array.Binary:
+		value = iceberg.BinaryLiteral(c.ValueString(row))
+	}
+	return iceberg.Optional[iceberg.Literal]{Val: value, Valid: true}
+}

@@ -1,0 +1,50 @@
+package lakehouse
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/apache/iceberg-go/table"
+)
+
+const (
+	stateProperty = "lakesync.state"
+	// stateVersion covers all that is stored, the caller's state included.
+	stateVersion = 1
+)
+
+type versioned struct {
+	Version int `json:"version"`
+}
+
+// readState decodes a table's state property into v, which embeds versioned.
+func readState(metadata table.Metadata, v any) (found bool, err error) {
+	text, found := metadata.Properties()[stateProperty]
+	if !found {
+		return false, nil
+	}
+	var header versioned
+	if err = json.Unmarshal([]byte(text), &header); err == nil {
+		if header.Version > stateVersion {
+			return true, fmt.Errorf("a newer lakesync wrote it (state version %d; this one reads up to %d); upgrade lakesync", header.Version, stateVersion)
+		}
+		err = json.Unmarshal([]byte(text), v)
+	}
+	if err != nil {
+		return true, fmt.Errorf("its property %s is damaged: %w", stateProperty, err)
+	}
+	return true, nil
+}
+
+// localPath drops the scheme with which other engines spell a local location.
+func localPath(location string) string {
+	if path, isURL := strings.CutPrefix(location, "file:"); isURL {
+		return "/" + strings.TrimLeft(path, "/")
+	}
+	return location
+}
+
+func metadataPath(metadata table.Metadata, file string) string {
+	return localPath(metadata.Location()) + "/metadata/" + file
+}

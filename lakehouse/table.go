@@ -1,0 +1,224 @@
+package lakehouse
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"lakesync/lakehouse/catalog"
+	"lakesync/lakehouse/keyindex"
+	"lakesync/schema"
+)
+
+const (
+	formatVersion = 2
+	// stagingRef is the branch of a new copy. Being a branch keeps its files
+	// safe from other engines' clean-ups.
+	stagingRef = "lakesync_copy"
+)
+
+// Table is one target. One goroutine uses it at a time.
+type Table struct {
+	lake     *Lake
+	name     string
+	metadata table.Metadata // nil until the table is created
+	stored   storedTable
+
+	main    *Branch // nil until the table has a layout
+	staging *Branch
+	// keepHead asks the next commit to tag the snapshot that it supersedes.
+	keepHead bool
+}
+
+// storedTable is the table property that every commit rewrites. A property,
+// unlike a snapshot's summary, outlives expiry and other engines' compactions.
+type storedTable struct {
+	versioned
+	// Head is the last snapshot that lakesync made on the main branch.
+	Head    int64           `json:"head,omitempty"`
+	Layout  *schema.Layout  `json:"layout"`
+	Staging *schema.Layout  `json:"staging,omitempty"`
+	State   json.RawMessage `json:"state"`
+}
+
+// OpenTable opens a target, whether it exists yet or not.
+func (l *Lake) OpenTable(ctx context.Context, name string) (*Table, error) {
+	t := &Table{lake: l, name: name}
+	var err error
+	switch t.metadata, err = l.catalog.Load(ctx, name); {
+	case errors.Is(err, catalog.ErrNoTable):
+		return t, nil
+	case err == nil:
+		err = t.restore()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the target %s: %w", t, err)
+	}
+	return t, nil
+}
+
+func (t *Table) String() string { return t.lake.cfg.Database + "." + t.name }
+
+func (t *Table) restore() (err error) {
+	if found, err := readState(t.metadata, &t.stored); !found || err != nil {
+		return err
+	}
+	if v := t.metadata.Version(); v != formatVersion {
+		return fmt.Errorf("it has Iceberg format version %d, and lakesync writes version %d", v, formatVersion)
+	}
+	if t.main, err = t.newBranch(table.MainBranch, t.stored.Layout); err == nil && t.stored.Staging != nil &&
+		t.metadata.SnapshotByName(stagingRef) != nil {
+		t.staging, err = t.newBranch(stagingRef, t.stored.Staging)
+	}
+	for _, b := range t.branches() {
+		b.head, b.dirty = t.metadata.SnapshotByName(b.ref), false
+	}
+	return err
+}
+
+func (t *Table) newBranch(ref string, layout *schema.Layout) (*Branch, error) {
+	b := &Branch{table: t, ref: ref}
+	if err := b.setLayout(layout); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+func (t *Table) branches() []*Branch {
+	return slices.DeleteFunc([]*Branch{t.main, t.staging}, func(b *Branch) bool { return b == nil })
+}
+
+// Exists reports whether the catalog has the table.
+func (t *Table) Exists() bool { return t.metadata != nil }
+
+// State returns what the last commit stored, or nil if lakesync never wrote here.
+func (t *Table) State() json.RawMessage { return t.stored.State }
+
+// Version identifies what lakesync last committed, among all tables ever.
+func (t *Table) Version() Version {
+	return Version{Table: t.metadata.TableUUID().String(), Snapshot: t.stored.Head}
+}
+
+// Version is a table and one of its snapshots.
+type Version struct {
+	Table    string `json:"uuid"`
+	Snapshot int64  `json:"snapshot"`
+}
+
+// Main returns what readers see, or nil if the table has no layout yet.
+func (t *Table) Main() *Branch { return t.main }
+
+// Staging returns the branch of a new copy, or nil.
+func (t *Table) Staging() *Branch { return t.staging }
+
+// LastFieldID returns the highest field id that was ever given out.
+func (t *Table) LastFieldID() (last schema.FieldID) {
+	if t.metadata != nil {
+		last = schema.FieldID(t.metadata.LastColumnID())
+	}
+	for _, b := range t.branches() {
+		last = max(last, schema.FieldID(b.format.schema.HighestFieldID()))
+	}
+	return last
+}
+
+// Define gives a table without a layout its first.
+func (t *Table) Define(layout *schema.Layout) (err error) {
+	if t.main, err = t.newBranch(table.MainBranch, layout); err == nil && t.metadata != nil {
+		t.main.head = t.metadata.CurrentSnapshot()
+	}
+	return err
+}
+
+// Buffered returns the memory that changes take until the next Flush.
+func (t *Table) Buffered() (bytes int64) {
+	for _, b := range t.branches() {
+		bytes += b.pendingBytes
+	}
+	return bytes
+}
+
+// Flush moves the buffered changes of all branches into files.
+func (t *Table) Flush(ctx context.Context) error {
+	for _, b := range t.branches() {
+		if err := b.Flush(ctx); err != nil {
+			return fmt.Errorf("write changes to %s: %w", t, err)
+		}
+	}
+	return nil
+}
+
+// KeepHead has the next commit tag the snapshot before it, for a week.
+func (t *Table) KeepHead() { t.keepHead = true }
+
+// Stage starts an empty staging branch, in place of any other.
+func (t *Table) Stage(layout *schema.Layout) error {
+	staging, err := t.newBranch(stagingRef, layout)
+	if err == nil {
+		t.staging = staging
+	}
+	return err
+}
+
+// DropStaging gives up the staging branch.
+func (t *Table) DropStaging() { t.staging, t.main.dirty = nil, true }
+
+// Promote moves the staged rows to the main branch, which takes on their layout.
+// The caller has removed the rows that they replace; with supersede, those are
+// the rows that share their keys.
+func (t *Table) Promote(ctx context.Context, supersede bool) error {
+	main, staged := t.main, t.staging
+	if err := errors.Join(t.Flush(ctx), staged.load(), main.Evolve(ctx, staged.format.layout)); err != nil {
+		return err
+	}
+	older := slices.Clone(main.files)
+	for _, f := range staged.files {
+		if err := staged.loadDead(ctx, f); err != nil {
+			return err
+		}
+		if supersede {
+			if err := main.killRowsOf(ctx, staged, f, keyindex.Everything, older); err != nil {
+				return err
+			}
+		}
+		f.dropIndex()
+		moved := main.addFile(f.file)
+		moved.dead, moved.deadChanged = f.dead, !f.dead.IsEmpty()
+	}
+	t.DropStaging()
+	return nil
+}
+
+func (t *Table) properties() iceberg.Properties {
+	properties := iceberg.Properties{}
+	if t.metadata != nil {
+		properties = maps.Clone(t.metadata.Properties())
+	}
+	maps.Copy(properties, t.lake.cfg.Properties)
+	return properties
+}
+
+func (t *Table) storage() storage {
+	properties := t.properties()
+	delete(properties, stateProperty)
+	return storage{
+		files: t.lake.catalog.Files(), location: localPath(t.metadata.Location()), properties: properties,
+		rowGroupBytes: min(t.lake.cfg.RowGroupBytes, properties.GetInt64(table.ParquetRowGroupSizeBytesKey, t.lake.cfg.RowGroupBytes)),
+	}
+}
+
+func (t *Table) metadataPath(file string) string { return metadataPath(t.metadata, file) }
+
+func (t *Table) cache() keyindex.Cache {
+	cfg := t.lake.cfg
+	name := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", cfg.Warehouse, cfg.Database, t.name)))
+	return keyindex.Cache{Dir: filepath.Join(cfg.CacheDir, "keys", name), Budget: t.lake.indexes}
+}

@@ -1,0 +1,191 @@
+package lakehouse
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/compute"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+)
+
+// maxOpenFiles bounds the descriptors of one writer, however many partitions it meets.
+const maxOpenFiles = 64
+
+// rowWriter writes rows into data files, each of one partition.
+type rowWriter struct {
+	storage
+	format *format
+	kind   string
+
+	open     map[string]*parquetFile // by partition
+	done     []iceberg.DataFile
+	buffered int64 // bytes of the row group in the making
+
+	// A partitioned table's rows wait here, until there are enough to sort out.
+	waiting     []arrow.RecordBatch
+	waitingRows int32
+	partitions  map[string]*partition
+}
+
+func (s storage) newRowWriter(f *format, kind string) *rowWriter {
+	return &rowWriter{storage: s, format: f, kind: kind, open: map[string]*parquetFile{}, partitions: map[string]*partition{}}
+}
+
+func (f *format) batch(columns []arrow.Array) arrow.RecordBatch {
+	return array.NewRecordBatch(f.arrow, columns, int64(columns[0].Len()))
+}
+
+// take returns the given rows of a batch.
+func take(ctx context.Context, batch arrow.RecordBatch, rows []int32) (arrow.RecordBatch, error) {
+	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(rows))}
+	indices := array.NewInt32Data(array.NewData(arrow.PrimitiveTypes.Int32, len(rows), buffers, nil, 0, 0))
+	columns := make([]arrow.Array, batch.NumCols())
+	for i, column := range batch.Columns() {
+		var err error
+		if columns[i], err = compute.TakeArray(ctx, column, indices); err != nil {
+			return nil, err
+		}
+	}
+	return array.NewRecordBatch(batch.Schema(), columns, int64(len(rows))), nil
+}
+
+// writeSome writes the rows of a batch that keep accepts.
+func (w *rowWriter) writeSome(ctx context.Context, batch arrow.RecordBatch, keep func(row int) bool) (err error) {
+	var rows []int32
+	for row := range int(batch.NumRows()) {
+		if keep(row) {
+			rows = append(rows, int32(row))
+		}
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	if len(rows) < int(batch.NumRows()) {
+		if batch, err = take(ctx, batch, rows); err != nil {
+			return err
+		}
+	}
+	return w.write(ctx, batch)
+}
+
+func (w *rowWriter) write(ctx context.Context, batch arrow.RecordBatch) error {
+	if w.format.spec.IsUnpartitioned() {
+		return w.stream(batch)
+	}
+	w.assignPartitions(batch)
+	// Sorting out copies the rows once, hence half.
+	if w.buffered += batchSize(batch); w.buffered >= w.rowGroupBytes/2 {
+		return w.sortOut(ctx)
+	}
+	return nil
+}
+
+func (w *rowWriter) stream(batch arrow.RecordBatch) error {
+	file, err := w.fileFor("", nil, batch)
+	if err != nil {
+		return err
+	}
+	if w.buffered >= w.rowGroupBytes {
+		if w.buffered = 0; w.isFull(file) {
+			if err := w.finishFile(""); err != nil {
+				return err
+			}
+			return w.stream(batch)
+		}
+		if err := file.writer.NewBufferedRowGroupChecked(); err != nil {
+			return err
+		}
+	}
+	w.buffered += batchSize(batch)
+	return file.writer.WriteBuffered(batch)
+}
+
+// sortOut writes the waiting rows, a row group for each partition.
+func (w *rowWriter) sortOut(ctx context.Context) error {
+	if len(w.waiting) == 0 {
+		return nil
+	}
+	columns := make([]arrow.Array, w.format.arrow.NumFields())
+	for i := range columns {
+		parts := make([]arrow.Array, len(w.waiting))
+		for j, batch := range w.waiting {
+			parts[j] = batch.Column(i)
+		}
+		var err error
+		if columns[i], err = array.Concatenate(parts, memory.DefaultAllocator); err != nil {
+			return err
+		}
+	}
+	w.waiting, w.waitingRows, w.buffered = nil, 0, 0
+	for id, p := range w.partitions {
+		rows, err := take(ctx, w.format.batch(columns), p.rows)
+		if err != nil {
+			return err
+		}
+		file, err := w.fileFor(id, p.values, rows)
+		if err == nil {
+			err = file.writer.Write(rows)
+		}
+		if err == nil && (len(w.open) > maxOpenFiles || w.isFull(file)) {
+			err = w.finishFile(id)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	clear(w.partitions)
+	return nil
+}
+
+func (w *rowWriter) isFull(file *parquetFile) bool {
+	return file.args.FileSize+file.writer.RowGroupTotalCompressedBytes() >= w.properties.GetInt64(table.WriteTargetFileSizeBytesKey, defaultFileBytes)
+}
+
+func (w *rowWriter) fileFor(id string, values map[int]any, sample arrow.RecordBatch) (file *parquetFile, err error) {
+	if file = w.open[id]; file == nil {
+		args := table.DataFileArgs{Schema: w.format.schema, Spec: w.format.spec, PartitionValues: values, Content: iceberg.EntryContentData}
+		if file, err = w.createParquet(w.kind, args, sample); err != nil {
+			return nil, fmt.Errorf("create a data file: %w", err)
+		}
+		w.open[id] = file
+	}
+	return file, nil
+}
+
+func (w *rowWriter) finishFile(id string) error {
+	described, err := w.open[id].finish()
+	if err == nil {
+		delete(w.open, id)
+		w.done = append(w.done, described)
+	}
+	return err
+}
+
+// finish makes all files durable, and leaves them in done.
+func (w *rowWriter) finish(ctx context.Context) error {
+	if err := w.sortOut(ctx); err != nil {
+		return err
+	}
+	for id := range w.open {
+		if err := w.finishFile(id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// abort removes all that was written.
+func (w *rowWriter) abort() {
+	for _, file := range w.open {
+		file.abort()
+	}
+	for _, file := range w.done {
+		_ = w.files.Remove(file.FilePath()) // left over, it only takes up room
+	}
+	clear(w.open)
+	w.done = nil
+}
