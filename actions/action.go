@@ -1,0 +1,31 @@
+// Package actions holds what the command line can be asked to do.
+package actions
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+)
+
+// Action is one command, fully configured.
+type Action interface {
+	// Run does the work. When ctx ends it winds up in good order.
+	Run(ctx context.Context) error
+}
+
+// Output is where results go, and in what form.
+type Output struct {
+	io.Writer
+	JSON bool
+}
+
+// print writes result as JSON, or else through asText.
+func (o Output) print(result any, asText func(io.Writer) error) error {
+	if !o.JSON {
+		return asText(o.Writer)
+	}
+	encoder := json.NewEncoder(o.Writer)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}

@@ -1,0 +1,83 @@
+// Package engine keeps targets equal to their sources: it copies tables while it
+// follows the log, and commits both at transaction boundaries.
+//
+// One goroutine, the loop, owns all state. A pump per server feeds it the log,
+// and a worker per chunk calls into it. There is one way to recover from a
+// fault: drop everything, and start again from what the lake has stored.
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"lakesync/cdc"
+	"lakesync/lakehouse"
+	"lakesync/schema"
+)
+
+// Config is one job.
+type Config struct {
+	Job     string
+	Sources []OpenSource
+	Lake    lakehouse.Config
+
+	Selection schema.Selection
+	Naming    schema.Naming
+	Shape     *schema.Shape
+
+	Keyless KeylessPolicy
+	// NewTablesAtOnce syncs tables as they are created, not from the next start.
+	NewTablesAtOnce bool
+	// FixedTables never adds a table to a job that has run.
+	FixedTables        bool
+	IgnoreIncompatible bool
+
+	SchemaChange SchemaPolicy
+	KeepDecimals bool
+	// AllowToString lets a lenient job follow a change of any type to text.
+	AllowToString bool
+
+	// Recopy selects tables to copy afresh.
+	Recopy *schema.Pattern
+	// Bounded ends the run once it has caught up.
+	Bounded            bool
+	CommitInterval     time.Duration
+	CommitTransactions int64
+
+	Parallelism int
+	// BufferBytes is the memory for changes that are not yet in files.
+	BufferBytes int64
+	// SelectRows, if set, is the most rows that one read of the source takes.
+	SelectRows    int64
+	RowsPerSecond int
+	// ConnectRetries is how often a source that has never answered is tried again.
+	ConnectRetries int
+
+	Log *slog.Logger
+}
+
+// OpenSource connects to one server, for as long as ctx lasts.
+type OpenSource func(ctx context.Context) (cdc.Source, error)
+
+// KeylessPolicy says what becomes of a table without a primary key.
+type KeylessPolicy int
+
+// The policies for tables without a primary key.
+const (
+	SkipKeyless KeylessPolicy = iota
+	SyncKeyless
+	RefuseKeyless
+)
+
+// SchemaPolicy says how a target follows changes to its source's definition.
+type SchemaPolicy string
+
+const (
+	// Mirror makes the target equal the source after the change.
+	Mirror SchemaPolicy = "mirror"
+	// Lenient only ever adds to the target.
+	Lenient SchemaPolicy = "lenient"
+	// Fail stops before any change to columns or keys.
+	Fail SchemaPolicy = "fail"
+)

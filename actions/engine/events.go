@@ -1,0 +1,226 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"lakesync/cdc"
+	"lakesync/schema"
+)
+
+// maxUnreadable is how often one copy may be set back by unreadable changes
+// before their cause counts as lasting.
+const maxUnreadable = 3
+
+// isMomentous reports whether what precedes an event should be committed first:
+// the event may stop the job, or remove data that a tag is to keep.
+func (r *run) isMomentous(s *server, e cdc.Event) bool {
+	sh := s.shards[e.Table]
+	if sh == nil || sh.Detached {
+		return false
+	}
+	return e.Kind != cdc.Altered || e.Converted || e.Thinned || !sameColumns(sh.table.Schema(), e.Next.Schema())
+}
+
+func (r *run) applyEvents(ctx context.Context, s *server, events []cdc.Event) error {
+	p := &planner{run: r, records: map[string]jobState{}, work: map[*target]*reshaping{}}
+	if record, err := decodeJob(r.job); err == nil {
+		p.records[r.Job] = record
+	}
+	skipped := len(r.skipped)
+	for _, e := range events {
+		sh := s.shards[e.Table]
+		if sh != nil && !sh.Detached {
+			sh.position = s.at
+		}
+		var err error
+		switch e.Kind {
+		case cdc.Altered:
+			err = p.alter(sh, e)
+		case cdc.Truncated:
+			p.workOn(sh.target)
+			err = r.truncate(ctx, sh)
+		case cdc.Replaced, cdc.Unreadable:
+			err = p.lookAgain(ctx, s, e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := p.reshapeAll(ctx); err != nil {
+		return err
+	}
+	r.warnOfSkipped(r.skipped[skipped:])
+
+	for _, e := range events {
+		sh := s.shards[e.Table]
+		if sh == nil {
+			continue
+		}
+		if e.Kind != cdc.Truncated {
+			sh.follow()
+		}
+		// A table is created before any file is written into it.
+		if !sh.target.table.Exists() {
+			if err := r.commitTarget(ctx, sh.target); err != nil {
+				return err
+			}
+		}
+	}
+	// A new key may need columns that the other shards' logs leave out of deleted rows.
+	for t := range p.work {
+		if slices.ContainsFunc(t.live(), func(sh *shard) bool { return !slices.Equal(sh.identity, sh.projection.Identity()) }) {
+			return cmp.Or(r.commitRound(ctx, true), errNewKey)
+		}
+	}
+	return nil
+}
+
+var errNewKey = errors.New("a merged target has a new key")
+
+func (r *run) ignoresRemovals(t *target) bool { return r.keepsHistory(t) || r.SchemaChange == Lenient }
+
+func (r *run) truncate(ctx context.Context, sh *shard) error {
+	t := sh.target
+	if r.ignoresRemovals(t) {
+		r.Log.Info("the table was truncated, and its target keeps the rows", "table", sh.label)
+		return nil
+	}
+	r.Log.Info("the table was truncated", "table", sh.label)
+	// Whatever it holds from now on comes through the log.
+	r.endCopy(sh)
+	if sh.Partial, t.changed = false, true; !sh.Staged {
+		t.table.KeepHead()
+	}
+	return sh.branch().Remove(ctx, sh.projection.Marks())
+}
+
+// alter follows a change of definition whose outcome the log tells.
+func (p *planner) alter(sh *shard, e cdc.Event) error {
+	t, old := sh.target, sh.table
+	if err := p.checkPolicy(sh, e.Next, e.Converted, e.Cause); err != nil {
+		return err
+	}
+	sh.table = e.Next
+	work := p.workOn(t)
+	if p.needsCopy(sh, old.Schema(), e.Effect) || sh.copy != nil && old.Order() != e.Next.Order() {
+		p.Log.Info("copying the table again", "table", sh.label, "cause", e.Cause)
+		work.recopy = append(work.recopy, sh)
+	} else if string(old.Definition()) != string(e.Next.Definition()) || len(e.Origins) > 0 {
+		p.Log.Info("following a schema change", "table", sh.label, "statement", e.Cause)
+		if t.changed = true; sh.copy != nil {
+			sh.copy.reread()
+		}
+	} else if sh.copy != nil {
+		sh.copy.retryFailed()
+	}
+	if len(t.shards) == 1 && !p.evolution(t, nil).Additive {
+		work.origins = map[string]string{}
+		for name, origin := range e.Origins {
+			work.origins[p.Shape.Name(name)] = p.Shape.Name(origin)
+		}
+	}
+	return nil
+}
+
+// needsCopy reports whether the target's rows of a shard, read under its new
+// definition, would differ from what the source now has.
+func (r *run) needsCopy(sh *shard, old *schema.Table, effect cdc.Effect) bool {
+	t, next, layout := sh.target, sh.table.Schema(), sh.branch().Layout()
+	if effect.Converted || effect.Thinned && !r.ignoresRemovals(t) {
+		return true
+	}
+	// An additive target leaves old rows as they were, unless rows are their own key.
+	additive := r.evolution(t, nil).Additive
+	if additive && layout.Mode != schema.Multiset {
+		return false
+	}
+	// Field ids can follow one table's columns, but not one shard's among several.
+	followsIDs := len(t.shards) == 1 && !additive
+	derives := len(r.Shape.Computed) > 0
+	for _, column := range next.Columns {
+		origin, moved := effect.Origins[column.Name]
+		if !moved {
+			origin = column.Name
+		}
+		i := old.Column(origin)
+		renamed, reused := moved && i >= 0, moved && old.Column(column.Name) >= 0
+		retyped := i >= 0 && (old.Columns[i].Type != column.Type || old.Columns[i].Millis != column.Millis)
+		asText := retyped && layout.Field(r.Shape.Name(origin)).Type.Kind == schema.String
+		if i < 0 && effect.Filled || (renamed || reused) && (!followsIDs || derives) || retyped && derives || asText {
+			return true
+		}
+	}
+	return len(t.shards) > 1 && slices.ContainsFunc(old.Columns, func(dropped schema.Column) bool {
+		return next.Column(dropped.Name) < 0 &&
+			slices.ContainsFunc(t.shards, func(other *shard) bool { return other.table.Schema().Column(dropped.Name) >= 0 })
+	})
+}
+
+// lookAgain asks the source what now bears a name.
+func (p *planner) lookAgain(ctx context.Context, s *server, e cdc.Event) error {
+	sh := s.shards[e.Table]
+	found, err := s.Describe(ctx, []schema.Name{e.Table})
+	switch {
+	case err != nil:
+		return err
+	case len(found) == 0:
+		return p.place(ctx, s, e.Table, cdc.Found{}, false)
+	case sh == nil && !p.NewTablesAtOnce:
+		p.skip(s, e.Table, "it is new, and will be copied at the next start; --mode combined would copy it now")
+		return nil
+	case sh == nil:
+		p.Log.Info("found a new table", "table", p.label(s, e.Table))
+		return p.place(ctx, s, e.Table, found[0], true)
+	}
+
+	if err := p.checkPolicy(sh, found[0].Table, false, e.Cause); err != nil {
+		return err
+	}
+	if sh.copy == nil {
+		sh.setbacks = 0
+	}
+	if e.Kind == cdc.Unreadable {
+		if sh.setbacks++; sh.setbacks > maxUnreadable {
+			return fmt.Errorf("cannot follow %s, and its copy has had to start over %d times: %s", sh.label, maxUnreadable, e.Cause)
+		}
+	}
+	p.Log.Warn("copying the table again", "table", sh.label, "cause", e.Cause)
+	requested := sh.Requested
+	err = p.place(ctx, s, e.Table, found[0], true)
+	sh.Requested = requested
+	return err
+}
+
+// checkPolicy stops the job before a change that --schema_change does not allow.
+func (r *run) checkPolicy(sh *shard, next cdc.Table, converted bool, cause string) error {
+	old := sh.table.Schema()
+	if r.SchemaChange == Fail && (converted || !sameColumns(old, next.Schema())) {
+		return fmt.Errorf("the columns or the key of %s change, and --schema_change is fail: %s\n"+
+			"the target has every change before that statement; run once with --schema_change mirror or lenient to go past it", sh.label, cause)
+	}
+	if r.SchemaChange != Lenient || r.Shape.ToString {
+		return nil
+	}
+	layout := sh.branch().Layout()
+	for _, column := range next.Schema().Columns {
+		i, j := layout.Index(r.Shape.Name(column.Name)), old.Column(column.Name)
+		if i < 0 || j >= 0 && old.Columns[j].Type == column.Type || r.AllowToString && column.Type.Kind == schema.String {
+			continue
+		}
+		if _, related := schema.Widest(layout.Fields[i].Type, column.Type); !related {
+			return fmt.Errorf("column %s of %s changes from %s to %s, which --schema_change lenient does not follow: %s\n"+
+				"run once with --schema_change mirror, or for a change to text with --type_mapping allow-non-string-to-string",
+				column.Name, sh.label, layout.Fields[i].Type, column.Type, cause)
+		}
+	}
+	return nil
+}
+
+func sameColumns(a, b *schema.Table) bool {
+	return slices.Equal(a.Key, b.Key) &&
+		slices.EqualFunc(a.Columns, b.Columns, func(x, y schema.Column) bool { return x.Name == y.Name && x.Type == y.Type })
+}

@@ -1,0 +1,167 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"lakesync/cdc"
+)
+
+// delivery is a batch of one server's log, or the end of that log.
+type delivery struct {
+	server *server
+	batch  *cdc.Batch
+	err    error
+}
+
+// openLog starts a server's log at the earliest position that a shard needs.
+func (r *run) openLog(ctx context.Context, s *server) error {
+	now, err := s.Now(ctx)
+	if err != nil {
+		return err
+	}
+	for _, sh := range s.shards {
+		switch {
+		case sh.Detached:
+		case !now.Covers(sh.position):
+			return fmt.Errorf("%w: %s stands at %s, and %s at %s; it is another server, a replica that lags, or its log was reset",
+				cdc.ErrPositionLost, sh.label, sh.position, s.Address(), now)
+		case s.at.Covers(sh.position): // on a tie too: a saved position knows more of the log that it was in
+			s.at = sh.position
+		case !sh.position.Covers(s.at):
+			return fmt.Errorf("%w: %s stands at %s and another table at %s, and neither leads to the other",
+				cdc.ErrPositionLost, sh.label, sh.position, s.at)
+		}
+	}
+	if s.log, err = s.OpenLog(ctx, s.at, r.CommitTransactions); err != nil {
+		return err
+	}
+	for _, sh := range s.shards {
+		sh.follow()
+	}
+	return nil
+}
+
+// follow may be called only while the pump is not running, or is waiting to resume.
+func (sh *shard) follow() {
+	if !sh.Detached {
+		sh.identity = sh.projection.Identity()
+		sh.server.log.Follow(sh.table, sh.position, sh.identity)
+	}
+}
+
+// pump feeds one server's log to the loop.
+func (r *run) pump(ctx context.Context, s *server) {
+	hasTurn := false
+	defer func() {
+		if hasTurn {
+			r.turn.Unlock()
+		}
+	}()
+	for {
+		batch, err := s.log.Next()
+		if !hasTurn {
+			r.turn.Lock()
+		}
+		hasTurn = true
+		select {
+		case r.batches <- delivery{s, batch, err}:
+		case <-ctx.Done():
+			return
+		}
+		if err != nil {
+			return
+		}
+		if hasTurn = batch.End == nil; !hasTurn {
+			r.turn.Unlock()
+		}
+		// What the events mean for the tables to follow is the loop's to decide.
+		if len(batch.Events) > 0 {
+			select {
+			case <-s.resume:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
+
+// takeTransactions applies batches up to a boundary, so that between two turns
+// of the loop no transaction is half applied.
+func (r *run) takeTransactions(ctx context.Context, d delivery) error {
+	s, untouched := d.server, true
+	for {
+		if d.err != nil {
+			return d.err
+		}
+		if err := r.applyChanges(ctx, s, d.batch.Changes); err != nil {
+			return err
+		}
+		if untouched = untouched && len(d.batch.Changes) == 0; d.batch.End != nil {
+			break
+		}
+		d = <-r.batches
+	}
+	batch := d.batch
+	if untouched && slices.ContainsFunc(batch.Events, func(e cdc.Event) bool { return r.isMomentous(s, e) }) {
+		if err := r.commitRound(ctx, false); err != nil {
+			return err
+		}
+	}
+
+	s.at, s.heard = batch.End, true
+	if len(batch.Events) > 0 {
+		if err := r.applyEvents(ctx, s, batch.Events); err != nil {
+			return err
+		}
+		s.resume <- struct{}{}
+	}
+	if n := r.CommitTransactions; n > 0 && batch.Transactions/n > s.transactions/n {
+		r.commitDue = true
+	}
+	r.progress.sawLog(s.Address(), batch.Transactions-s.transactions, batch.Time)
+	s.transactions = batch.Transactions
+	return nil
+}
+
+func (r *run) applyChanges(ctx context.Context, s *server, batch []cdc.Changes) error {
+	for _, changes := range batch {
+		sh := s.shards[changes.Table]
+		columns, err := sh.projection.Apply(changes.Rows, changes.Times)
+		if err != nil {
+			return err
+		}
+		if sh.received = true; sh.copy != nil {
+			sh.branch().Apply(columns, changes.Deleted, sh.copy.Copy)
+		} else {
+			sh.branch().Apply(columns, changes.Deleted, nil)
+		}
+		sh.target.tally.changes.Add(changes.Rows.NumRows())
+	}
+	if len(batch) == 0 {
+		return nil
+	}
+	return r.relieveMemory(ctx)
+}
+
+// relieveMemory moves the largest buffers into files, which no reader sees before the commit.
+func (r *run) relieveMemory(ctx context.Context) error {
+	var total int64
+	for _, t := range r.targets {
+		if len(t.shards) > 0 {
+			total += t.table.Buffered()
+		}
+	}
+	if total <= r.BufferBytes {
+		return nil
+	}
+	largest := r.sortedTargets()
+	slices.SortFunc(largest, func(a, b *target) int { return cmp.Compare(b.table.Buffered(), a.table.Buffered()) })
+	n := 0
+	for ; total > r.BufferBytes/2; n++ {
+		total -= largest[n].table.Buffered()
+	}
+	return r.inParallel(ctx, largest[:n], func(ctx context.Context, t *target) error { return t.table.Flush(ctx) })
+}

@@ -1,0 +1,274 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"lakesync/cdc"
+	"lakesync/lakehouse"
+	"lakesync/schema"
+)
+
+// planner works out where each selected table stands. It writes nothing.
+type planner struct {
+	*run
+	records map[string]jobState // by job
+	// work holds, for each target, the shards whose copy has to begin.
+	work map[*target]*reshaping
+}
+
+func (r *run) plan(ctx context.Context) error {
+	selected, err := r.connect(ctx)
+	if err != nil {
+		return err
+	}
+	if r.lake, err = lakehouse.Open(r.Lake); err != nil {
+		return err
+	}
+	if r.job, err = r.lake.OpenJob(ctx, r.Job); err != nil {
+		return err
+	}
+	record, err := decodeJob(r.job)
+	if err != nil {
+		return fmt.Errorf("read the record of job %s: %w", r.Job, err)
+	}
+	r.recorded = encodeCut(record.cut)
+	p := &planner{run: r, records: map[string]jobState{r.Job: record}, work: map[*target]*reshaping{}}
+
+	// The record also knows the tables that were dropped while the job was down.
+	names := slices.Collect(maps.Keys(record.Tables))
+	for _, tables := range selected {
+		for _, name := range tables {
+			names = append(names, r.Naming.Target(name))
+		}
+	}
+	for _, name := range names {
+		if _, err := p.open(ctx, name); err != nil {
+			return err
+		}
+	}
+	if err := p.checkRecopy(selected); err != nil {
+		return err
+	}
+	for i, s := range r.servers {
+		if err := p.findTables(ctx, s, selected[i]); err != nil {
+			return err
+		}
+	}
+	if err := p.reshapeAll(ctx); err != nil {
+		return err
+	}
+	if len(r.sortedTargets()) == 0 {
+		return r.nothingToSync()
+	}
+	return nil
+}
+
+// connect opens the servers, and returns the selected tables of each.
+func (r *run) connect(ctx context.Context) (selected [][]schema.Name, err error) {
+	var problems []error
+	for _, open := range r.Sources {
+		source, err := open(ctx)
+		if problems = append(problems, err); err == nil {
+			r.servers = append(r.servers, &server{Source: source, shards: map[schema.Name]*shard{}, resume: make(chan struct{}, 1)})
+		}
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, err
+	}
+	r.connected = true
+
+	var databases, tables []string
+	for _, s := range r.servers {
+		// Taken before the listing, so that the log shows any table that it misses.
+		if s.at, err = s.Now(ctx); err != nil {
+			return nil, err
+		}
+		listing, err := s.Tables(ctx)
+		if err != nil {
+			return nil, err
+		}
+		selected, databases, tables = append(selected, listing.Selected), append(databases, listing.Databases...), append(tables, listing.Tables...)
+	}
+	return selected, r.Selection.Check(databases, tables)
+}
+
+func (r *run) nothingToSync() error {
+	var reasons strings.Builder
+	for _, skipped := range r.skipped {
+		fmt.Fprintf(&reasons, "\n  - %s: %s", skipped.Table, skipped.Reason)
+	}
+	return schema.Usagef("there is nothing to sync: every selected table is skipped%s", reasons.String())
+}
+
+func (p *planner) workOn(t *target) *reshaping {
+	if p.work[t] == nil {
+		p.work[t] = &reshaping{}
+	}
+	return p.work[t]
+}
+
+func (r *run) spellings(name schema.Name) []string {
+	return []string{name.Table, name.String(), r.Naming.Target(name)}
+}
+
+// recopies reports whether --recopy names a table, by its own name or its target's.
+func (r *run) recopies(name schema.Name) bool {
+	matches, _ := r.Recopy.Filter(r.spellings(name)) // checkRecopy reports any error
+	return len(matches) > 0
+}
+
+func (p *planner) checkRecopy(selected [][]schema.Name) error {
+	if p.Recopy == nil {
+		return nil
+	}
+	var names []string
+	for _, name := range slices.Concat(selected...) {
+		names = append(names, p.spellings(name)...)
+	}
+	if err := p.Recopy.CheckSpelling(names); err != nil {
+		return err
+	}
+	matches, err := p.Recopy.Filter(names)
+	if err == nil && len(matches) == 0 {
+		return schema.Usagef("%s matches no selected table", p.Recopy)
+	}
+	return err
+}
+
+// findTables describes the selected tables that have no saved position, and
+// those that are to be copied afresh.
+func (p *planner) findTables(ctx context.Context, s *server, selected []schema.Name) error {
+	var fresh, again []schema.Name
+	for _, name := range selected {
+		switch sh := s.shards[name]; {
+		case sh == nil && p.FixedTables && len(p.records[p.Job].Tables) > 0:
+			p.skip(s, name, "it is new to the job, and scan.newly-added-table.enabled is false")
+		case sh == nil && !p.recopies(name):
+			fresh = append(fresh, name)
+		case sh == nil || sh.Detached:
+			again = append(again, name)
+		}
+	}
+	for name, sh := range s.shards {
+		if !sh.Detached && p.recopies(name) {
+			if sh.Requested && !p.afresh && !p.workOn(sh.target).replace {
+				p.resumedRecopy = true
+			} else {
+				again = append(again, name)
+			}
+		}
+	}
+
+	found, err := s.Start(ctx, fresh)
+	if err != nil {
+		return err
+	}
+	redescribed, err := s.Describe(ctx, again)
+	if err != nil {
+		return err
+	}
+	// In the server's order, which decides the order of a merged target's columns.
+	byName := map[schema.Name]cdc.Found{}
+	for _, f := range append(found, redescribed...) {
+		byName[f.Table.Schema().Name] = f
+	}
+	for _, name := range append(fresh, again...) {
+		f, exists := byName[name]
+		if err := p.place(ctx, s, name, f, exists); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// place takes on what now bears a selected name.
+func (p *planner) place(ctx context.Context, s *server, name schema.Name, f cdc.Found, exists bool) error {
+	sh := s.shards[name]
+	if exists && !f.Table.Schema().HasPrimaryKey && p.Keyless != SyncKeyless {
+		if p.Keyless == RefuseKeyless || sh != nil && !sh.Detached {
+			return schema.Usagef("%s has no primary key; add one, or pass --keyless_tables sync", name)
+		}
+		p.skip(s, name, "it has no primary key; --keyless_tables sync would sync it")
+		return nil
+	}
+	switch {
+	case !exists && sh != nil:
+		p.workOn(sh.target)
+		return p.detach(ctx, sh, "it was dropped or renamed at the source")
+	case !exists:
+		return nil
+	case sh == nil:
+		return p.admit(ctx, s, f)
+	}
+	sh.table, sh.position, sh.Detached, sh.Requested = f.Table, f.Since, false, p.recopies(name)
+	work := p.workOn(sh.target)
+	work.recopy = append(work.recopy, sh)
+	return nil
+}
+
+// admit gives a table that is new to the job its place in a target.
+func (p *planner) admit(ctx context.Context, s *server, f cdc.Found) error {
+	name := f.Table.Schema().Name
+	t, err := p.open(ctx, p.Naming.Target(name))
+	switch {
+	case err != nil:
+		return err
+	case strings.HasPrefix(t.name, schema.ReservedPrefix):
+		return schema.Usagef("the target of %s would be %s, and names that begin with %s are lakesync's own; rename it with --table_mapping",
+			name, t.name, schema.ReservedPrefix)
+	case t.refusal != nil:
+		return p.refuse(t, t.refusal, s, name)
+	}
+	for _, other := range t.live() {
+		if !p.Naming.Merges(other.name(), name) {
+			return schema.Usagef("%s and %s would both be written to %s; tell them apart with --table_mapping, or leave one out",
+				other.name(), name, t.table)
+		}
+	}
+	sh := &shard{target: t, server: s, label: p.label(s, name), table: f.Table, position: f.Since}
+	sh.Partial, s.shards[name], t.shards = f.WithoutCopy, sh, append(t.shards, sh)
+	work := p.workOn(t)
+	work.added = append(work.added, sh)
+	return nil
+}
+
+// label names a source table among all of the job's.
+func (r *run) label(s *server, name schema.Name) string {
+	if len(r.servers) > 1 {
+		return s.Address() + "/" + name.String()
+	}
+	return name.String()
+}
+
+func (r *run) skip(s *server, name schema.Name, reason string) {
+	r.skipped = append(r.skipped, Skipped{Table: r.label(s, name), Reason: reason})
+}
+
+// refuse skips a table whose target cannot take it, or fails.
+func (r *run) refuse(t *target, cause error, s *server, name schema.Name) error {
+	if !r.IgnoreIncompatible {
+		return fmt.Errorf("cannot sync %s into %s.%s: %w; choose another --database or table name, or remove what is there",
+			name, r.Lake.Database, t.name, cause)
+	}
+	r.skip(s, name, fmt.Sprintf("its target %s is incompatible: %v", t.name, cause))
+	return nil
+}
+
+func (p *planner) reshapeAll(ctx context.Context) error {
+	for _, t := range p.sortedTargets() {
+		if work := p.work[t]; work != nil {
+			if err := p.reshape(ctx, t, *work); err != nil {
+				return err
+			}
+			if err := p.promote(ctx, t); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"slices"
+
+	"lakesync/schema"
+)
+
+// The JSON names in this file are promised to scripts.
+
+// Summary is what a run did.
+type Summary struct {
+	outcome
+	CopiedRows   int64 `json:"copied_rows"`
+	Changes      int64 `json:"changes"`
+	Transactions int64 `json:"transactions"`
+	Commits      int64 `json:"commits"`
+	// NulledValues counts zero and invalid dates by column.
+	NulledValues map[string]int64 `json:"nulled_values"`
+}
+
+type outcome struct {
+	Job       string            `json:"job"`
+	Database  string            `json:"database"`
+	Positions map[string]string `json:"positions"` // by server
+	Tables    []TableSummary    `json:"tables"`
+	Skipped   []Skipped         `json:"skipped"`
+}
+
+// TableSummary is what a run did to one target.
+type TableSummary struct {
+	Target     string   `json:"target"`
+	Sources    []string `json:"sources"`
+	Consistent bool     `json:"consistent"`
+	CopiedRows int64    `json:"copied_rows"`
+	Changes    int64    `json:"changes"`
+}
+
+// Skipped is a selected table that is not synced.
+type Skipped struct {
+	Table  string `json:"table"`
+	Reason string `json:"reason"`
+}
+
+// Plan is what a run would do.
+type Plan struct {
+	Job      string       `json:"job"`
+	Database string       `json:"database"`
+	Tables   []TargetPlan `json:"tables"`
+	Skipped  []Skipped    `json:"skipped"`
+}
+
+// TargetPlan is what a run would do to one target.
+type TargetPlan struct {
+	Target  string   `json:"target"`
+	Sources []string `json:"sources"`
+	// Action is "create", "copy", "recopy" or "resume".
+	Action    string       `json:"action"`
+	Columns   []ColumnPlan `json:"columns"`
+	Key       []string     `json:"key"`
+	Partition []string     `json:"partition"`
+}
+
+// ColumnPlan is a column of a target.
+type ColumnPlan struct {
+	Name     string `json:"name"`
+	Type     string `json:"type"`
+	Required bool   `json:"required"`
+}
+
+func (t *target) sources() []string {
+	labels := make([]string, len(t.shards))
+	for i, sh := range t.shards {
+		labels[i] = sh.label
+	}
+	return labels
+}
+
+// skippedTables leaves out those that have been taken on since, and repeats.
+func (r *run) skippedTables() []Skipped {
+	skipped := []Skipped{}
+	for _, s := range r.skipped {
+		if !slices.Contains(skipped, s) && !slices.ContainsFunc(r.sortedTargets(), func(t *target) bool {
+			return slices.ContainsFunc(t.live(), func(sh *shard) bool { return sh.label == s.Table })
+		}) {
+			skipped = append(skipped, s)
+		}
+	}
+	return skipped
+}
+
+func (r *run) outcome() outcome {
+	o := outcome{Job: r.Job, Database: r.Lake.Database, Positions: map[string]string{}, Skipped: r.skippedTables()}
+	for _, s := range r.servers {
+		o.Positions[s.Address()] = s.at.String()
+	}
+	for _, t := range r.sortedTargets() {
+		o.Tables = append(o.Tables, TableSummary{Target: t.name, Sources: t.sources(), Consistent: t.consistent()})
+	}
+	return o
+}
+
+func (r *run) describe() *Plan {
+	r.warnOfHazards()
+	plan := &Plan{Job: r.Job, Database: r.Lake.Database, Skipped: r.skippedTables()}
+	for _, t := range r.sortedTargets() {
+		p, branch := TargetPlan{Target: t.name, Sources: t.sources(), Action: "resume", Key: []string{}, Partition: []string{}}, t.table.Main()
+		switch {
+		case !t.table.Exists():
+			p.Action = "create"
+		case t.table.Staging() != nil:
+			p.Action, branch = "recopy", t.table.Staging()
+		case slices.ContainsFunc(t.shards, func(sh *shard) bool { return sh.copy != nil }):
+			p.Action = "copy"
+		}
+		layout := branch.Layout()
+		for _, f := range layout.Fields {
+			p.Columns = append(p.Columns, ColumnPlan{Name: f.Name, Type: f.Type.String(), Required: f.Required})
+		}
+		if layout.Mode == schema.Upsert {
+			p.Key = layout.Key
+		}
+		for _, partition := range layout.Partition {
+			p.Partition = append(p.Partition, partition.String())
+		}
+		plan.Tables = append(plan.Tables, p)
+	}
+	return plan
+}
+
+// announce tells what the run is about to do, and what may go wrong with it.
+func (r *run) announce() {
+	r.Log.Info("syncing", "job", r.Job, "tables", len(r.sortedTargets()), "to_copy", len(r.copying))
+	r.warnOfSkipped(r.skipped)
+	r.warnOfHazards()
+	r.progress.setOutcome(r.outcome())
+}
+
+func (r *run) warnOfSkipped(skipped []Skipped) {
+	var reasons []string
+	tables := map[string][]string{}
+	for _, s := range skipped {
+		if tables[s.Reason] = append(tables[s.Reason], s.Table); len(tables[s.Reason]) == 1 {
+			reasons = append(reasons, s.Reason)
+		}
+	}
+	for _, reason := range reasons {
+		r.Log.Warn("skipping", "tables", schema.Enumerate(tables[reason]), "reason", reason)
+	}
+}
+
+func (r *run) warnOfHazards() {
+	for _, t := range r.sortedTargets() {
+		if t.keysRepeat {
+			r.Log.Warn("--primary_keys leaves out part of the source's key, so rows that share the new key become one", "target", t.table)
+		}
+		for _, sh := range t.live() {
+			for _, cascade := range sh.table.Schema().Cascades {
+				r.Log.Warn("a foreign key changes rows without logging them, so the target can drift", "table", sh.label, "constraint", cascade)
+			}
+		}
+	}
+}

@@ -1,0 +1,261 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"lakesync/schema"
+)
+
+// reshaping is what has changed among a target's shards.
+type reshaping struct {
+	added  []*shard
+	recopy []*shard
+	resume []resumption
+	// origins is as in schema.Evolution.
+	origins map[string]string
+	// replace writes the target anew even if it could be carried on.
+	replace bool
+}
+
+type resumption struct {
+	shard *shard
+	state *copyState
+}
+
+// reshape brings a target's layout in line with its shards, in place if its
+// files allow, and starts the copies that are due.
+func (r *run) reshape(ctx context.Context, t *target, change reshaping) error {
+	if len(t.live()) == 0 {
+		return nil
+	}
+	design, err := r.design(t)
+	if err != nil {
+		return err
+	}
+	if t.table.Main() == nil {
+		if err := r.define(t, design); err != nil || len(t.shards) == 0 {
+			return err
+		}
+	}
+	t.changed = t.changed || len(change.added)+len(change.recopy) > 0
+
+	current := t.table.Main()
+	if t.replacing {
+		current = t.table.Staging()
+	}
+	next, obstacle := r.evolution(t, change.origins).Evolve(current.Layout(), design.Layout, t.table.LastFieldID())
+	requested := slices.ContainsFunc(change.recopy, func(sh *shard) bool { return sh.Requested })
+	all := containsAll(slices.Concat(change.recopy, change.added), t.shards) || requested && containsAll(change.recopy, t.live())
+	switch {
+	case obstacle != "" && r.keepsHistory(t) && !requested:
+		return fmt.Errorf("%s keeps rows that the source has deleted, and would have to be written anew because %s; "+
+			"save what you need of it, then run once with --recopy %s", t.table, obstacle, shellPattern(t.name))
+	case obstacle != "":
+		r.Log.Info("copying the table again", "target", t.table, "cause", obstacle)
+		fallthrough
+	case change.replace, all && len(change.recopy) > 0 && !r.keepsHistory(t):
+		return r.replace(ctx, t, change.origins)
+	}
+
+	if !reflect.DeepEqual(next, current.Layout()) {
+		if change.recopy, err = r.evolve(ctx, t, next, change.recopy); err != nil {
+			return err
+		}
+	}
+	return r.startCopies(ctx, t, change)
+}
+
+func containsAll(set, shards []*shard) bool {
+	return !slices.ContainsFunc(shards, func(sh *shard) bool { return !slices.Contains(set, sh) })
+}
+
+// keepsHistory reports whether a target holds rows that no copy could bring back.
+func (r *run) keepsHistory(t *target) bool {
+	return r.Lake.IgnoreDeletes || t.table.Main().Layout().Mode == schema.Append
+}
+
+func (r *run) design(t *target) (*schema.Design, error) {
+	shards := make([]schema.Shard, len(t.shards))
+	for i, sh := range t.shards {
+		shards[i] = sh.described()
+	}
+	design, err := r.Shape.Design(shards)
+	if err != nil {
+		return nil, err
+	}
+	if t.keysRepeat, t.recipe = design.KeyRepeats, design.Recipe; r.Lake.IgnoreDeletes {
+		t.recipe[ignoreDeletesOption] = "true"
+	}
+	return design, nil
+}
+
+func (r *run) evolution(t *target, origins map[string]string) schema.Evolution {
+	additive := r.SchemaChange == Lenient || t.table.Main().Layout().Mode == schema.Append
+	return schema.Evolution{Origins: origins, Additive: additive, KeepDecimals: r.KeepDecimals}
+}
+
+// define gives a target that lakesync has never written its first layout.
+func (r *run) define(t *target, design *schema.Design) error {
+	// Later, shards may disagree for as long as a change takes to reach them all.
+	if len(design.Conflicts) > 0 {
+		return schema.Usagef("cannot merge the shards of %s: %s; make them agree, or keep the shards apart with --merge_shards false",
+			t.table, design.Conflicts[0])
+	}
+	current := &schema.Layout{}
+	if t.table.Exists() {
+		var incompatible error
+		if current, incompatible = t.table.Adapt(design.Layout); incompatible != nil {
+			for _, sh := range t.shards {
+				if err := r.refuse(t, incompatible, sh.server, sh.name()); err != nil {
+					return err
+				}
+			}
+			t.refusal = incompatible
+			t.forget(func(*shard) bool { return true })
+			return nil
+		}
+	}
+	layout, _ := schema.Evolution{}.Evolve(current, design.Layout, t.table.LastFieldID()) // it has no rows to be in the way
+	return t.table.Define(layout)
+}
+
+// evolve changes the layout in place, and returns the shards to copy again.
+func (r *run) evolve(ctx context.Context, t *target, next *schema.Layout, recopy []*shard) ([]*shard, error) {
+	if main := t.table.Main(); !t.replacing {
+		if slices.ContainsFunc(main.Layout().Fields, func(old schema.Field) bool {
+			return !slices.ContainsFunc(next.Fields, func(f schema.Field) bool { return f.ID == old.ID })
+		}) {
+			t.table.KeepHead()
+		}
+		if err := main.Evolve(ctx, next); err != nil {
+			return nil, err
+		}
+	}
+	for _, sh := range t.shards {
+		if sh.copy != nil && next.Mode == schema.Multiset {
+			recopy = append(recopy, sh) // what it has noted of rows is by their old columns
+		} else if sh.copy != nil {
+			sh.copy.reread()
+		}
+	}
+	if staging := t.table.Staging(); staging != nil {
+		return recopy, staging.Evolve(ctx, next)
+	}
+	return recopy, nil
+}
+
+// replace copies all shards into a staging branch, which will supersede the main one.
+func (r *run) replace(ctx context.Context, t *target, origins map[string]string) error {
+	t.forget(func(sh *shard) bool { return sh.Detached })
+	design, err := r.design(t)
+	if err != nil {
+		return err
+	}
+	evolution := r.evolution(t, origins)
+	if slices.ContainsFunc(t.shards, func(sh *shard) bool { return sh.Requested }) {
+		evolution.Additive = false
+	}
+	if evolution.Exact = !evolution.Additive; t.replacing {
+		evolution.Origins = nil // they are relative to the staging branch
+	}
+	layout, _ := evolution.Evolve(t.table.Main().Layout(), design.Layout, t.table.LastFieldID())
+	for _, sh := range t.shards {
+		r.endCopy(sh)
+		sh.Staged = false
+	}
+	t.replacing, t.changed = true, true
+	if err := t.table.Stage(layout); err != nil {
+		return err
+	}
+	return r.startCopies(ctx, t, reshaping{recopy: t.shards})
+}
+
+// startCopies projects each shard onto its branch, and begins or resumes its copy.
+func (r *run) startCopies(ctx context.Context, t *target, change reshaping) error {
+	if len(change.recopy) > 0 && t.table.Staging() == nil {
+		if err := t.table.Stage(t.table.Main().Layout()); err != nil {
+			return err
+		}
+	}
+	for _, sh := range t.live() {
+		added, again := slices.Contains(change.added, sh), slices.Contains(change.recopy, sh)
+		hasRows := sh.Staged
+		sh.Staged = sh.Staged || again || t.replacing
+		var err error
+		if sh.projection, err = r.Shape.Project(sh.described(), sh.branch().Layout()); err != nil {
+			return err
+		}
+
+		var state *copyState
+		if i := slices.IndexFunc(change.resume, func(res resumption) bool { return res.shard == sh }); i >= 0 && !again {
+			// An interrupted count of a multiset starts over, as does a copy whose bounds have lost their meaning.
+			if state = change.resume[i].state; state.Order != sh.table.Order() || sh.branch().Layout().Mode == schema.Multiset {
+				state, again, hasRows = nil, true, true
+			}
+		}
+		if again && hasRows {
+			err = sh.branch().Remove(ctx, sh.projection.Marks())
+		}
+		if err == nil && (again || state != nil || added && !sh.Partial) {
+			err = r.beginCopy(ctx, sh, state)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// promote shows the staged rows, once every staged copy is complete.
+func (r *run) promote(ctx context.Context, t *target) error {
+	staged := t.staged()
+	if slices.ContainsFunc(staged, func(sh *shard) bool { return sh.copy != nil }) || t.table.Staging() == nil {
+		return nil
+	}
+	t.changed = true
+	if len(staged) == 0 {
+		t.table.DropStaging()
+		t.replacing = false
+		return nil
+	}
+	main, keepsHistory := t.table.Main(), r.keepsHistory(t)
+	for _, sh := range staged {
+		marks := sh.projection.Marks()
+		if t.replacing {
+			marks = nil
+		}
+		if t.replacing || !keepsHistory {
+			if err := main.Remove(ctx, marks); err != nil {
+				return err
+			}
+		}
+		sh.Staged, sh.Requested = false, false
+	}
+	t.replacing = false
+	t.table.KeepHead()
+	return t.table.Promote(ctx, keepsHistory && main.Layout().Mode != schema.Append)
+}
+
+// detach keeps a shard's rows, and follows it no further.
+func (r *run) detach(ctx context.Context, sh *shard, cause string) error {
+	if sh.Detached {
+		return nil
+	}
+	t := sh.target
+	r.Log.Warn("the target keeps the rows of a table that is synced no more", "table", sh.label, "target", t.table, "cause", cause)
+	r.endCopy(sh)
+	if sh.Staged {
+		projection, err := r.Shape.Project(sh.described(), sh.branch().Layout())
+		if err == nil {
+			err = sh.branch().Remove(ctx, projection.Marks())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	sh.shardFlags, t.changed = shardFlags{Detached: true}, true
+	return nil
+}

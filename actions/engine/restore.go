@@ -1,0 +1,179 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"lakesync/cdc"
+	"lakesync/lakehouse/catalog"
+	"lakesync/schema"
+)
+
+// open returns the target of that name, with the shards that it has stored.
+func (p *planner) open(ctx context.Context, name string) (*target, error) {
+	if t := p.targets[name]; t != nil {
+		return t, nil
+	}
+	t := &target{name: name, tally: p.progress.tallyOf(name)}
+	p.targets[name] = t
+	if strings.HasPrefix(name, schema.ReservedPrefix) {
+		return t, nil
+	}
+	var err error
+	if t.table, err = p.lake.OpenTable(ctx, name); errors.Is(err, catalog.ErrNotIceberg) {
+		t.refusal = errors.Unwrap(err)
+		return t, nil
+	} else if err != nil || t.table.State() == nil {
+		return t, err
+	}
+
+	var state targetState
+	if err := json.Unmarshal(t.table.State(), &state); err != nil {
+		return nil, fmt.Errorf("read the state of %s: %w", t.table, err)
+	}
+	if !slices.ContainsFunc(state.Shards, func(stored shardState) bool { return p.feeds(stored.Name, t) }) {
+		t.refusal = fmt.Errorf("it holds another source, %s", state.Shards[0].Label)
+		return t, nil
+	}
+	return t, p.restore(ctx, t, state)
+}
+
+// feeds reports whether this job would write the source table to t.
+func (p *planner) feeds(name schema.Name, t *target) bool {
+	selected, _ := p.Selection.Match(name) // the listing has met any error
+	return selected && p.Naming.Target(name) == t.name
+}
+
+func (p *planner) restore(ctx context.Context, t *target, state targetState) error {
+	record, err := p.recordOf(ctx, t, state.Job)
+	if err != nil {
+		return err
+	}
+	work := p.workOn(t)
+	t.replacing, t.changed = state.Replacing && t.table.Staging() != nil, state.Job != p.Job
+	for _, stored := range state.Shards {
+		s := p.serverOf(stored.Server, state)
+		if s == nil {
+			continue // a contradiction, found below
+		}
+		sh := &shard{target: t, server: s, label: stored.Label, shardFlags: stored.shardFlags}
+		if sh.table, err = s.RestoreTable(stored.Name, state.Definitions[stored.Definition]); err != nil {
+			return err
+		}
+		if sh.position, err = restorePosition(t, s, state.Positions[stored.Position], record); err != nil {
+			return err
+		}
+		s.shards[stored.Name], t.shards = sh, append(t.shards, sh)
+		switch {
+		case sh.Detached:
+		case sh.Staged && t.table.Staging() == nil: // another engine removed the branch
+			sh.Staged, work.recopy = false, append(work.recopy, sh)
+		case stored.Copy != nil:
+			work.resume = append(work.resume, resumption{sh, stored.Copy})
+		}
+	}
+	if cause := p.contradiction(t, state); cause != nil {
+		if work.replace = true; p.Recopy == nil || slices.ContainsFunc(t.live(), func(sh *shard) bool {
+			return p.feeds(sh.name(), t) && !p.recopies(sh.name())
+		}) {
+			return cause
+		}
+	}
+	for _, sh := range t.live() {
+		if !p.feeds(sh.name(), t) {
+			if err := p.detach(ctx, sh, "it is no longer selected"); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// recordOf returns the record of the job that owns t. If that is another job,
+// this one is taking the target over, which it may only while the other is not running.
+func (p *planner) recordOf(ctx context.Context, t *target, owner string) (jobState, error) {
+	if record, read := p.records[owner]; read {
+		return record, nil
+	}
+	job, err := p.lake.OpenJob(ctx, owner)
+	if err != nil {
+		return jobState{}, fmt.Errorf("%s is being synced by another job: %w", t.table, err)
+	}
+	defer job.Close()
+	p.records[owner], err = decodeJob(job)
+	return p.records[owner], err
+}
+
+// restorePosition returns the later of a shard's own position and the job record's.
+func restorePosition(t *target, s *server, own json.RawMessage, record jobState) (cdc.Position, error) {
+	position, err := s.RestorePosition(own)
+	if err != nil || record.Tables[t.name].Version != t.table.Version() {
+		return position, err
+	}
+	for address, stored := range record.Positions {
+		if address == s.Address() || len(record.Positions) == 1 {
+			if recorded, err := s.RestorePosition(stored); err != nil || recorded.Covers(position) {
+				return recorded, err
+			}
+		}
+	}
+	return position, nil
+}
+
+// serverOf finds the server of a stored shard. A job of one server may reach it
+// under any address, since the position itself shows whether it is the same.
+func (p *planner) serverOf(address string, state targetState) *server {
+	onlyOne := !slices.ContainsFunc(state.Shards, func(stored shardState) bool { return stored.Server != address })
+	for _, s := range p.servers {
+		if s.Address() == address || onlyOne && len(p.servers) == 1 {
+			return s
+		}
+	}
+	return nil
+}
+
+// contradiction says why the stored rows cannot simply be carried on, if so.
+func (p *planner) contradiction(t *target, state targetState) error {
+	remedy := fmt.Sprintf("run once with --recopy %s to write it anew", shellPattern(t.name))
+	for _, stored := range state.Shards {
+		if p.serverOf(stored.Server, state) == nil {
+			return schema.Usagef("%s holds rows of the server %s, which the job no longer names; name it again, or %s", t.table, stored.Server, remedy)
+		}
+	}
+	if _, err := p.design(t); err != nil {
+		return err
+	}
+	if differences := recipeChanges(state.Recipe, t.recipe); differences != nil {
+		return schema.Usagef("%s was written under other options: %s; change them back, or %s", t.table, strings.Join(differences, ", "), remedy)
+	}
+	if err := t.table.CheckUntouched(); err != nil && !t.replacing {
+		return fmt.Errorf("%s no longer equals its source: %w; %s", t.table, err, remedy)
+	}
+	return nil
+}
+
+const ignoreDeletesOption = "ignore-delete"
+
+func recipeChanges(stored, wanted map[string]string) (differences []string) {
+	options := slices.Concat(slices.Collect(maps.Keys(stored)), slices.Collect(maps.Keys(wanted)))
+	for _, option := range slices.Compact(slices.Sorted(slices.Values(options))) {
+		was, is := stored[option], wanted[option]
+		// An archive may begin at any time. A zone comes and goes with a
+		// column's type, whose change is followed by a new copy anyway.
+		harmless := option == ignoreDeletesOption && was == "" || option == schema.ZoneOption && (was == "" || is == "")
+		if was != is && !harmless {
+			differences = append(differences, fmt.Sprintf("%s was '%s' and is now '%s'", option, was, is))
+		}
+	}
+	return differences
+}
+
+// shellPattern spells, for a shell, a pattern that matches just name.
+func shellPattern(name string) string {
+	return "'" + strings.ReplaceAll(schema.QuotePattern(name), "'", `'\''`) + "'"
+}

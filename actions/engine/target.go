@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"slices"
+
+	"lakesync/cdc"
+	"lakesync/lakehouse"
+	"lakesync/schema"
+)
+
+// target is an Iceberg table with the source tables that feed it.
+type target struct {
+	name   string
+	table  *lakehouse.Table
+	shards []*shard
+	// refusal says why the table is not ours to write, if it is not.
+	refusal error
+
+	keysRepeat bool
+	recipe     map[string]string
+	// replacing means that the staging branch is to replace all of the main
+	// one, which stays as it is meanwhile.
+	replacing bool
+	// changed means that the state has to be stored even if no row changed.
+	changed bool
+	tally   *tally
+}
+
+// shard is one source table of a target.
+type shard struct {
+	target *target
+	server *server
+	label  string
+	table  cdc.Table
+	// position is how far the target has the shard's changes, as of the last
+	// round. It is ahead of the log while table is newer than the log's position.
+	position cdc.Position
+	// received is set if the shard has had changes since the last round.
+	received bool
+
+	projection *schema.Projection
+	// identity is what the log was last told of the columns that identify a row.
+	identity []bool
+	copy     *copying // nil once the copy is complete
+	// setbacks counts the unreadable changes since a copy was last complete.
+	setbacks int
+	shardFlags
+}
+
+// shardFlags is the part of a shard's state that is stored as it is.
+type shardFlags struct {
+	// Staged sends the shard's rows to the staging branch.
+	Staged bool `json:"staged,omitempty"`
+	// Requested marks a staged copy that --recopy asked for.
+	Requested bool `json:"requested,omitempty"`
+	// Partial means that rows are missing for good, as after a start without a copy.
+	Partial bool `json:"partial,omitempty"`
+	// Detached means that the table was dropped or is no longer selected. Its rows stay.
+	Detached bool `json:"detached,omitempty"`
+}
+
+func (sh *shard) name() schema.Name { return sh.table.Schema().Name }
+
+func (sh *shard) described() schema.Shard {
+	return schema.Shard{Table: sh.table.Schema(), Label: sh.label}
+}
+
+func (sh *shard) branch() *lakehouse.Branch {
+	if sh.Staged {
+		return sh.target.table.Staging()
+	}
+	return sh.target.table.Main()
+}
+
+// where returns the shards that match.
+func (t *target) where(match func(*shard) bool) []*shard {
+	return slices.DeleteFunc(slices.Clone(t.shards), func(sh *shard) bool { return !match(sh) })
+}
+
+func (t *target) live() []*shard { return t.where(func(sh *shard) bool { return !sh.Detached }) }
+
+func (t *target) staged() []*shard { return t.where(func(sh *shard) bool { return sh.Staged }) }
+
+// forget drops the shards that match from the target's state.
+func (t *target) forget(match func(*shard) bool) {
+	for _, sh := range t.where(match) {
+		delete(sh.server.shards, sh.name())
+	}
+	t.shards = slices.DeleteFunc(t.shards, match)
+}
+
+// consistent reports whether the main branch equals the source at the logs' positions.
+func (t *target) consistent() bool {
+	live := t.live()
+	return len(live) > 0 && !slices.ContainsFunc(live, func(sh *shard) bool {
+		return sh.copy != nil || sh.Staged || sh.Partial || !sh.server.passed(sh.position)
+	})
+}

@@ -1,0 +1,53 @@
+package factory
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mitchellh/go-wordwrap"
+)
+
+// documented returns the options that users are told of. The others exist only
+// to be accepted from Paimon's command lines, or to be refused with advice.
+func documented(options []option) []option {
+	return slices.DeleteFunc(slices.Clone(options), func(o option) bool { return o.usage == "" })
+}
+
+// describe returns the option's usage, with all that its declaration adds.
+func (o option) describe() string {
+	text := o.usage
+	if o.required {
+		text += " Required."
+	}
+	if o.repeats {
+		text += " Repeatable."
+	}
+	if o.fallback != "" {
+		text += " Default `" + o.fallback + "`."
+	}
+	for _, alias := range o.aliases {
+		text += " Also `" + alias + "`."
+	}
+	return text
+}
+
+// helpTemplate returns an action's help, as a template for urfave/cli.
+func helpTemplate(c command, options []option) string {
+	var help strings.Builder
+	section := func(title, prefix, separator string, options []option) {
+		fmt.Fprintf(&help, "\n%s:\n", title)
+		for _, o := range documented(options) {
+			text := wordwrap.WrapString(strings.ReplaceAll(o.describe(), "`", ""), 90)
+			fmt.Fprintf(&help, "  %s%s%s%s\n      %s\n", prefix, o.name, separator, o.value, strings.ReplaceAll(text, "\n", "\n      "))
+		}
+	}
+	fmt.Fprintf(&help, "%s.\n\nExample:\n  %s\n", c.summary, strings.ReplaceAll(c.example, "\n", "\n  "))
+	section("Flags", "--", " ", options)
+	for _, o := range options {
+		if o.conf != nil {
+			section("Keys of --"+o.name, "", "=", o.conf.keys)
+		}
+	}
+	return help.String()
+}

@@ -1,0 +1,98 @@
+package factory
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"net/url"
+	"os"
+
+	"github.com/pavlo-v-chernykh/keystore-go/v4"
+	"software.sslmate.com/src/go-pkcs12"
+)
+
+// keyStore is a file of certificates, and perhaps a key, as Java users have them.
+type keyStore struct{ location, password string }
+
+func (k keyStore) authorities() (*x509.CertPool, error) {
+	blocks, err := k.asPEM()
+	pool := x509.NewCertPool()
+	if err == nil && !pool.AppendCertsFromPEM(blocks) {
+		err = errors.New("the file holds no certificate")
+	}
+	return pool, err
+}
+
+func (k keyStore) identity() (tls.Certificate, error) {
+	blocks, err := k.asPEM()
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(blocks, blocks)
+}
+
+// asPEM goes by the file's first bytes, as Java does: keytool writes PKCS#12
+// into files that everyone still names and declares as JKS.
+func (k keyStore) asPEM() ([]byte, error) {
+	const jksMagic, derSequence = "\xfe\xed\xfe\xed", "\x30"
+	path := k.location
+	if u, err := url.Parse(path); err == nil && u.Scheme == "file" {
+		path = u.Path + u.Opaque
+	}
+	content, err := os.ReadFile(path)
+	switch {
+	case bytes.HasPrefix(content, []byte(jksMagic)):
+		return k.fromJKS(content)
+	case bytes.HasPrefix(content, []byte(derSequence)):
+		return k.fromPKCS12(content)
+	}
+	return content, err
+}
+
+func appendPEM(blocks []byte, kind string, der []byte) []byte {
+	return append(blocks, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})...)
+}
+
+func (k keyStore) fromJKS(content []byte) (blocks []byte, err error) {
+	store := keystore.New()
+	if err := store.Load(bytes.NewReader(content), []byte(k.password)); err != nil {
+		return nil, err
+	}
+	var trusted []byte // after the key's own chain, which has to come first
+	for _, alias := range store.Aliases() {
+		if entry, err := store.GetTrustedCertificateEntry(alias); err == nil {
+			trusted = appendPEM(trusted, "CERTIFICATE", entry.Certificate.Content)
+			continue
+		}
+		entry, err := store.GetPrivateKeyEntry(alias, []byte(k.password))
+		if err != nil {
+			return nil, err
+		}
+		blocks = appendPEM(blocks, "PRIVATE KEY", entry.PrivateKey)
+		for _, certificate := range entry.CertificateChain {
+			blocks = appendPEM(blocks, "CERTIFICATE", certificate.Content)
+		}
+	}
+	return append(blocks, trusted...), nil
+}
+
+func (k keyStore) fromPKCS12(content []byte) (blocks []byte, err error) {
+	certificates, err := pkcs12.DecodeTrustStore(content, k.password)
+	if err != nil { // then it is one with a key
+		key, leaf, chain, err := pkcs12.DecodeChain(content, k.password)
+		if err != nil {
+			return nil, err
+		}
+		der, err := x509.MarshalPKCS8PrivateKey(key)
+		if err != nil {
+			return nil, err
+		}
+		blocks, certificates = appendPEM(nil, "PRIVATE KEY", der), append([]*x509.Certificate{leaf}, chain...)
+	}
+	for _, certificate := range certificates {
+		blocks = appendPEM(blocks, "CERTIFICATE", certificate.Raw)
+	}
+	return blocks, nil
+}

@@ -1,0 +1,312 @@
+package factory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"lakesync/cdc"
+	"lakesync/cdc/mysql"
+	"lakesync/cdc/mysql/values"
+)
+
+var mysqlSyncDatabase = command{
+	name:    "mysql_sync_database",
+	summary: "Sync the tables of MySQL or MariaDB databases, each into an Iceberg table",
+	example: `lakesync mysql_sync_database --warehouse ./lake --database ods \
+  --mysql_conf hostname=127.0.0.1 --mysql_conf username=cdc --mysql_conf password=secret \
+  --mysql_conf database-name=shop --excluding_tables 'glob:tmp_*' --until caught_up`,
+	factory: func() factory {
+		base := &syncLayer{}
+		return syncFactory{base, &databaseLayer{syncLayer: base}, &mysqlLayer{syncLayer: base}}
+	},
+}
+
+var mysqlSyncTable = command{
+	name:    "mysql_sync_table",
+	summary: "Sync one or many MySQL or MariaDB tables into one Iceberg table",
+	example: `lakesync mysql_sync_table --warehouse ./lake --database ods --table all_orders \
+  --mysql_conf hostname=127.0.0.1 --mysql_conf username=cdc --mysql_conf password=secret \
+  --mysql_conf 'database-name=shop.*' --mysql_conf table-name=orders --until caught_up`,
+	factory: func() factory {
+		base := &syncLayer{}
+		return syncFactory{base, tableLayer{base}, &mysqlLayer{syncLayer: base, oneTable: true}}
+	},
+}
+
+// mysqlLayer is what a sync from MySQL adds.
+type mysqlLayer struct {
+	*syncLayer
+	oneTable bool
+
+	source       mysql.Config
+	hosts        []string
+	port         int
+	password     *string
+	passwordFile string
+	serverIDs    [2]uint32
+	startup      startupMode
+	tinyIntIsBit *bool
+	tls          mysqlTLS
+}
+
+type startupMode struct {
+	mysql.StartupMode
+	bounded bool
+}
+
+var startupModes = map[string]startupMode{
+	"initial": {}, "snapshot": {bounded: true}, "latest-offset": {StartupMode: mysql.Latest}, "earliest-offset": {StartupMode: mysql.Earliest},
+	"specific-offset": {StartupMode: mysql.AtOffset}, "timestamp": {StartupMode: mysql.AtTime},
+}
+
+func (m *mysqlLayer) options() []option {
+	const jdbcTLS = "the TLS settings that lakesync knows are in its reference"
+	const debeziumRows = "--excluding_columns, --including_tables and ignore-delete may serve"
+	return []option{{
+		name: "mysql_conf", value: "KEY=VALUE", required: true, repeats: true, usage: "A setting of the source.",
+		conf: &conf{
+			keys: slices.Concat(m.connectionKeys(), m.startupKeys(), m.copyKeys(), m.tls.keys()),
+			meaningless: []string{
+				"scan.snapshot.fetch.size", "chunk-key.*", "split-key.*", "chunk-meta.group.size", "scan.incremental.snapshot.enabled",
+				"scan.incremental.snapshot.backfill.skip", "scan.incremental.snapshot.unbounded-chunk-first.enabled",
+				"scan.incremental.close-idle-reader.enabled", "scan.parse.online.schema.changes.enabled", "use.legacy.json.format",
+				"scan.read-changelog-as-append-only.enabled", "scan.startup.specific-offset.skip-events", "scan.startup.specific-offset.skip-rows",
+				"jdbc.properties.*", "debezium.*",
+			},
+			refused: map[string]string{
+				"jdbc.properties.*ssl*": jdbcTLS, "jdbc.properties.*tls*": jdbcTLS, "jdbc.properties.*keystore*": jdbcTLS,
+				"jdbc.properties.*truststore*": jdbcTLS, "jdbc.properties.serverrsapublickeyfile": "use TLS with sslMode=VERIFY_CA",
+				"debezium.database.ssl.*":      "use the jdbc.properties.* names",
+				"debezium.column.exclude.list": debeziumRows, "debezium.column.include.list": debeziumRows, "debezium.column.mask.*": debeziumRows,
+				"debezium.column.truncate.*": debeziumRows, "debezium.table.*clude.list": debeziumRows, "debezium.skipped.operations": debeziumRows,
+				"debezium.snapshot.select.statement.overrides*": debeziumRows, "debezium.gtid.source.*": "every transaction is read",
+			},
+		},
+	}}
+}
+
+func (m *mysqlLayer) connectionKeys() []option {
+	source, selection := &m.source, &m.job.Selection
+	tableName := option{name: "table-name", set: func(string) error {
+		return errors.New("a sync of databases selects tables with --including_tables")
+	}}
+	if m.oneTable {
+		tableName = option{name: "table-name", value: "PATTERN", required: true, set: appending(&selection.Tables.Include, pattern("--mysql_conf table-name")),
+			usage: "The source tables, by their bare names. Only for `mysql_sync_table`."}
+	}
+	return []option{
+		{name: "hostname", value: "HOSTS", required: true, set: into(&m.hosts, nameList),
+			usage: "The server, or a comma list of servers that hold shards, each with an optional `:port`."},
+		{name: "port", value: "N", fallback: "3306", set: into(&m.port, number(1, 65535)), usage: "The port of the servers that name none."},
+		{name: "username", value: "NAME", required: true, set: into(&source.User, someText), usage: "The user."},
+		{name: "password", value: "TEXT", set: into(&m.password, func(text string) (*string, error) { return &text, nil }),
+			usage: "The password, which may be empty. Without it, `password-file` or the variable `MYSQL_PWD` has to give one."},
+		{name: "password-file", value: "FILE", set: into(&m.passwordFile, someText), usage: "A file that holds the password."},
+		{name: "database-name", value: "PATTERN", required: true, set: appending(&selection.Databases.Include, pattern("--mysql_conf database-name")),
+			usage: "The source databases."},
+		tableName,
+		{name: "server-id", value: "N|N-M", set: into(&m.serverIDs, serverIDRange),
+			usage: "The replica id to use, or a range to pick it from. By default a random one above 2^30."},
+		{name: "server-time-zone", value: "ZONE", set: into(&m.shape.Zone, zone),
+			usage: "The zone in which computed columns and type mappings read a TIMESTAMP. By default the process's."},
+		{name: "binlog-format", value: "ROW", set: only("ROW", "no other format tells what became of each row"), usage: "The format that the binlog must have."},
+		{name: "connect.timeout", aliases: []string{"jdbc.properties.connectTimeout"}, value: "DURATION", fallback: "30s", set: into(&source.ConnectTimeout, duration),
+			usage: "How long to wait for a connection."},
+		{name: "connect.max-retries", value: "N", fallback: "3", set: into(&m.job.ConnectRetries, number(0, math.MaxInt32)),
+			usage: "How often to try again at the start. A server that is lost later is tried for ten minutes."},
+		{name: "jdbc.properties.socketTimeout", value: "DURATION", fallback: "5min", set: into(&source.ReadTimeout, socketTimeout),
+			usage: "How long a query may stay silent before its connection counts as lost."},
+		{name: "heartbeat.interval", value: "DURATION", fallback: "5s", set: into(&source.Heartbeat, duration),
+			usage: "How often an idle server is to show that it lives. Three missed heartbeats end the connection."},
+		{name: "connection.pool.size", value: "N", fallback: "20", set: into(&m.mostWorkers, number(1, math.MaxInt32)),
+			usage: "The most connections that copy at once."},
+		{name: "jdbc.properties.tinyInt1isBit", value: boolean, usage: "With false, the same as `--type_mapping tinyint1-not-bool`.",
+			set: into(&m.tinyIntIsBit, oneOf(map[string]*bool{"true": new(true), "false": new(false)}))},
+	}
+}
+
+func (m *mysqlLayer) startupKeys() []option {
+	startup := &m.source.Startup
+	return []option{
+		{name: "scan.startup.mode", value: "MODE", fallback: "initial", set: into(&m.startup, oneOf(startupModes)),
+			usage: "How a table with no saved position begins: with a copy (`initial`; `snapshot` also exits once caught up), or without one at " +
+				"`latest-offset`, `earliest-offset`, `specific-offset` or `timestamp`."},
+		{name: "scan.startup.specific-offset.file", value: "FILE", set: into(&startup.File, someText), usage: "The binlog file to begin in."},
+		{name: "scan.startup.specific-offset.pos", value: "N", set: into(&startup.Offset, number[uint32](4, math.MaxUint32)),
+			usage: "The offset in that file, at the start of a transaction."},
+		{name: "scan.startup.specific-offset.gtid-set", value: "GTIDS", usage: "The transactions to treat as read.",
+			set: into(&startup.GTIDs, func(text string) (string, error) {
+				_, err := mysql.ParseGTIDs(text)
+				return text, err
+			})},
+		{name: "scan.startup.timestamp-millis", value: "N", usage: "The time to begin at, in milliseconds from the epoch.",
+			set: into(&startup.Time, func(text string) (time.Time, error) {
+				millis, err := number[int64](0, 1<<50)(text)
+				return time.UnixMilli(millis), err
+			})},
+		{name: "scan.newly-added-table.enabled", value: boolean, fallback: "true", set: into(&m.job.FixedTables, untruth),
+			usage: "With false, a start adds no table to a job that has run before."},
+	}
+}
+
+func (m *mysqlLayer) copyKeys() []option {
+	return []option{
+		{name: "scan.incremental.snapshot.chunk.size", aliases: []string{"chunk.size"}, value: "N", set: into(&m.job.SelectRows, number[int64](1, math.MaxInt32)),
+			usage: "The most rows in one SELECT of the copy. By default as many as take about two seconds."},
+		{name: "scan.incremental.snapshot.chunk.key-column", aliases: []string{"chunk.key-column"}, value: "COLUMN", set: into(&m.source.ChunkColumns, chunkColumns),
+			usage: "Split the tables that have this column on it, not on their key. Per table: `table:column;database.table:column`."},
+		{name: "scan.snapshot.max-rows-per-second", value: "N", set: into(&m.job.RowsPerSecond, number(1, math.MaxInt32)),
+			usage: "The most rows that the job copies in a second."},
+		{name: "scan.snapshot.max-threads-running", value: "N", fallback: "64", set: into(&m.source.BusyThreads, number(0, math.MaxInt32)),
+			usage: "The copy waits while the server's `Threads_running` is above this; 0 for never."},
+	}
+}
+
+// socketTimeout takes JDBC's 0 for "never".
+func socketTimeout(text string) (time.Duration, error) {
+	if text == "0" {
+		return duration("3650d")
+	}
+	return duration(text)
+}
+
+func serverIDRange(text string) (ids [2]uint32, err error) {
+	first, last, isRange := strings.Cut(text, "-")
+	if !isRange {
+		last = first
+	}
+	if ids[0], err = number[uint32](1, math.MaxUint32)(strings.TrimSpace(first)); err == nil {
+		ids[1], err = number(ids[0], math.MaxUint32)(strings.TrimSpace(last))
+	}
+	return ids, err
+}
+
+func chunkColumns(text string) (map[string]string, error) {
+	columns := map[string]string{}
+	for item := range strings.SplitSeq(text, ";") {
+		table, column, perTable := strings.Cut(strings.TrimSpace(item), ":")
+		if !perTable {
+			table, column = "", table
+		}
+		if columns[table] = column; column == "" {
+			return nil, fmt.Errorf("%q names no column", item)
+		}
+	}
+	return columns, nil
+}
+
+func (m *mysqlLayer) finish() error {
+	source := &m.source
+	addresses, addressErr := m.addresses()
+	err := errors.Join(addressErr, m.finishPassword(), m.finishStartup(), m.finishMapping(), m.tls.configure(&source.Config))
+	if err != nil {
+		return err
+	}
+	source.Selection, source.ExcludeColumns = m.job.Selection, m.excludeColumns
+	source.SpillDir, source.Log = m.job.Lake.CacheDir, m.job.Log
+	if m.serverIDs[0] == 0 {
+		m.serverIDs = [2]uint32{1 << 30, math.MaxInt32}
+	}
+	source.ServerID = m.serverIDs[0] + rand.Uint32N(m.serverIDs[1]-m.serverIDs[0]+1)
+
+	for _, address := range addresses {
+		cfg := *source
+		if cfg.Address = address; cfg.TLS != nil {
+			cfg.TLS = cfg.TLS.Clone()
+			cfg.TLS.ServerName, _, _ = net.SplitHostPort(address)
+		}
+		m.job.Sources = append(m.job.Sources, func(ctx context.Context) (cdc.Source, error) { return mysql.Open(ctx, cfg) })
+	}
+	return nil
+}
+
+func (m *mysqlLayer) addresses() (addresses []string, err error) {
+	for _, host := range m.hosts {
+		address := net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(m.port))
+		if _, port, err := net.SplitHostPort(host); err == nil {
+			if _, err := number(1, 65535)(port); err != nil {
+				return nil, fmt.Errorf("--mysql_conf hostname: the port %w", err)
+			}
+			address = host
+		}
+		if slices.Contains(addresses, address) {
+			return nil, fmt.Errorf("--mysql_conf hostname names %s twice", address)
+		}
+		addresses = append(addresses, address)
+	}
+	if addresses == nil {
+		return nil, errors.New("--mysql_conf hostname names no server")
+	}
+	return addresses, nil
+}
+
+func (m *mysqlLayer) finishPassword() error {
+	fromEnvironment, inEnvironment := os.LookupEnv("MYSQL_PWD")
+	switch {
+	case m.password != nil && m.passwordFile != "":
+		return errors.New("--mysql_conf has both password and password-file; give one")
+	case m.password != nil:
+		m.source.Password = *m.password
+	case m.passwordFile != "":
+		content, err := os.ReadFile(m.passwordFile)
+		if err != nil {
+			return fmt.Errorf("--mysql_conf password-file: %w", err)
+		}
+		m.source.Password = strings.TrimRight(string(content), "\r\n")
+	case inEnvironment:
+		m.source.Password = fromEnvironment
+	default:
+		return errors.New("give the password as --mysql_conf password=..., as --mysql_conf password-file=FILE, or in the variable MYSQL_PWD")
+	}
+	return nil
+}
+
+func (m *mysqlLayer) finishStartup() error {
+	startup := &m.source.Startup
+	startup.Mode, m.job.Bounded = m.startup.StartupMode, m.job.Bounded || m.startup.bounded
+	switch {
+	case startup.Mode == mysql.AtTime && startup.Time.IsZero():
+		return errors.New("scan.startup.mode=timestamp needs --mysql_conf scan.startup.timestamp-millis")
+	case startup.Mode != mysql.AtTime:
+		startup.Time = time.Time{}
+	}
+	if startup.Offset == 0 || startup.File == "" {
+		startup.File, startup.Offset = "", 0
+	}
+	switch {
+	case startup.Mode != mysql.AtOffset:
+	case startup.File == "" && startup.GTIDs == "":
+		return errors.New("scan.startup.mode=specific-offset needs --mysql_conf scan.startup.specific-offset.file and .pos, or .gtid-set")
+	case len(m.hosts) > 1:
+		return errors.New("scan.startup.mode=specific-offset is a place on one server, and hostname names several; use timestamp")
+	}
+	return nil
+}
+
+func (m *mysqlLayer) finishMapping() error {
+	notBool, toString := m.maps("tinyint1-not-bool"), m.maps("to-string")
+	if notBool && m.tinyIntIsBit != nil && *m.tinyIntIsBit {
+		return errors.New("--type_mapping tinyint1-not-bool contradicts jdbc.properties.tinyInt1isBit=true; leave one out")
+	}
+	m.source.Mapping = values.Mapping{
+		TinyIntAsNumber:      notBool || toString || m.tinyIntIsBit != nil && !*m.tinyIntIsBit,
+		BitsAsDigits:         toString,
+		LongTextAsBytes:      m.maps("longtext-to-bytes") && !toString,
+		UnsignedBigIntAsLong: m.maps("bigint-unsigned-to-bigint") && !toString,
+		TimeOfDay:            m.maps("time-of-day") && !toString,
+	}
+	// Instants are stored as they are, so the zone matters only to these.
+	if toString || m.shape.TimestampToLocal || len(m.shape.Computed) > 0 {
+		m.source.Zone = m.shape.Zone
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+package factory
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// option declares a flag, or a key of a *_conf flag.
+type option struct {
+	name    string
+	aliases []string
+	// value stands for the value in help.
+	value    string
+	usage    string
+	fallback string // is set when the option is not given
+	required bool
+	repeats  bool
+	// set takes one value. Without it and conf, the option has no meaning here.
+	set  func(value string) error
+	conf *conf
+}
+
+// boolean is the value of an option that may stand alone.
+const boolean = "BOOL"
+
+// conf declares the keys of a *_conf flag. Its patterns are path.Match's.
+type conf struct {
+	keys []option
+	// meaningless are the keys that Paimon knows and that make no difference here.
+	meaningless []string
+	// refused maps the keys that would change contents or security to advice.
+	// They are matched in lower case.
+	refused map[string]string
+	// passed are handed to pass as they are.
+	passed []string
+	pass   func(key, value string) error
+}
+
+// notes is what the user should know about options that were accepted.
+type notes struct {
+	meaningless []string
+	unknown     []string
+}
+
+func (n *notes) log(log *slog.Logger) {
+	if n.meaningless != nil {
+		log.Info("these options have no meaning here", "options", strings.Join(n.meaningless, ", "))
+	}
+	for _, key := range n.unknown {
+		log.Warn("ignoring the unknown key " + key)
+	}
+}
+
+func (o option) isCalled(name string) bool { return name == o.name || slices.Contains(o.aliases, name) }
+
+func names(options []option) []string {
+	list := make([]string, len(options))
+	for i, o := range options {
+		list[i] = o.name
+	}
+	return list
+}
+
+// apply sets the option, which messages call label, and returns the problems.
+func (o option) apply(label string, values []string, notes *notes) (problems []string) {
+	switch {
+	case len(values) == 0 && o.required:
+		return []string{label + " is required"}
+	case o.conf != nil:
+		return o.conf.apply(label, values, notes)
+	case len(values) > 1 && !o.repeats:
+		return []string{label + " is given more than once"}
+	case o.set == nil:
+		if len(values) > 0 {
+			notes.meaningless = append(notes.meaningless, o.name)
+		}
+		return nil
+	case len(values) == 0 && o.fallback != "":
+		values = []string{o.fallback}
+	}
+	for _, value := range values {
+		if err := o.set(value); err != nil {
+			problems = append(problems, strings.Replace(fmt.Sprintf("%s: %v", label, err), label+": "+label, label, 1))
+		}
+	}
+	return problems
+}
+
+func splitPair(pair string) (key, value string, ok bool) {
+	key, value, ok = strings.Cut(pair, "=")
+	key = strings.TrimSpace(key)
+	return key, strings.TrimSpace(value), ok && key != ""
+}
+
+func matchesAny(patterns []string, key string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, _ := path.Match(pattern, strings.ReplaceAll(key, "/", "."))
+		return matched
+	})
+}
+
+func (c *conf) apply(flag string, pairs []string, notes *notes) (problems []string) {
+	given := map[string]string{} // the last value of a key wins
+	for _, pair := range pairs {
+		key, value, ok := splitPair(pair)
+		if !ok {
+			problems = append(problems, flag+" takes key=value")
+			continue
+		}
+		if i := slices.IndexFunc(c.keys, func(o option) bool { return o.isCalled(key) }); i >= 0 {
+			key = c.keys[i].name
+		}
+		given[key] = value
+	}
+	for _, o := range c.keys {
+		var values []string
+		if value, ok := given[o.name]; ok {
+			values = []string{value}
+		}
+		delete(given, o.name)
+		problems = append(problems, o.apply(flag+" "+o.name, values, notes)...)
+	}
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		if err := c.applyUndeclared(flag, key, given[key], notes); err != nil {
+			problems = append(problems, fmt.Sprintf("%s %s: %v", flag, key, err))
+		}
+	}
+	return problems
+}
+
+func (c *conf) applyUndeclared(flag, key, value string, notes *notes) error {
+	for _, pattern := range slices.Sorted(maps.Keys(c.refused)) {
+		if matchesAny([]string{pattern}, strings.ToLower(key)) {
+			return fmt.Errorf("lakesync does not implement it, and it would matter; %s", c.refused[pattern])
+		}
+	}
+	switch {
+	case matchesAny(c.passed, key):
+		return c.pass(key, value)
+	case matchesAny(c.meaningless, key):
+		notes.meaningless = append(notes.meaningless, key)
+	default:
+		known := append(names(c.keys), slices.DeleteFunc(slices.Clone(c.meaningless), func(k string) bool { return strings.Contains(k, "*") })...)
+		notes.unknown = append(notes.unknown, key+" of "+flag+suggest("", key, known))
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+// Package factory turns a command line into an Action. Each flag and conf key
+// is declared once; parsing, help and the reference page all come from that.
+package factory
+
+import (
+	"slices"
+	"strings"
+
+	"lakesync/actions"
+	"lakesync/schema"
+)
+
+// registry lists the actions.
+var registry = []command{
+	mysqlSyncDatabase,
+	mysqlSyncTable,
+}
+
+// command is an action as the command line knows it.
+type command struct {
+	name    string
+	summary string
+	example string
+	factory func() factory
+}
+
+// factory gathers the options of one action, and makes it.
+type factory interface {
+	options() []option
+	build(out *actions.Output, console *actions.Console) (actions.Action, error)
+}
+
+// shortNames gives the ending of the actions that each short name may stand for.
+var shortNames = map[string]string{"sync_database": "_sync_database", "sync_table": "_sync_table", "table_sync": "_sync_table"}
+
+// findCommand resolves an action's name. A short name leaves the source to its *_conf flag.
+func findCommand(name string, args []string) (command, error) {
+	spelled := strings.ReplaceAll(strings.ToLower(name), "-", "_")
+	var names, confFlags []string
+	for _, c := range registry {
+		if c.name == spelled {
+			return c, nil
+		}
+		names = append(names, c.name)
+		if source, matches := strings.CutSuffix(c.name, shortNames[spelled]); matches && source != c.name {
+			if slices.ContainsFunc(args, func(arg string) bool { return flagName(arg) == source+"_conf" }) {
+				return c, nil
+			}
+			confFlags = append(confFlags, "--"+source+"_conf")
+		}
+	}
+	if confFlags != nil {
+		return command{}, schema.Usagef("%s needs %s to tell its source", name, strings.Join(confFlags, " or "))
+	}
+	return command{}, schema.Usagef("unknown action %q%s; there are %s", name, suggest("", spelled, names), strings.Join(names, ", "))
+}

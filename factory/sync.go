@@ -1,0 +1,209 @@
+package factory
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"lakesync/actions"
+	"lakesync/actions/engine"
+	"lakesync/schema"
+)
+
+// syncLayer is what every sync takes. A scope adds to it what a sync of a
+// database or of one table takes, and a source its own conf.
+type syncLayer struct {
+	job      engine.Config
+	shape    schema.Shape
+	mappings []string
+
+	warehouse       string // by the flag; the catalog's key wins
+	sinkParallelism int
+	mostWorkers     int
+	excludeColumns  *schema.Pattern
+	memoryLimit     int64
+	dryRun, asJSON  bool
+}
+
+// layer is a part of a sync's factory.
+type layer interface {
+	options() []option
+	// finish runs once all options are set.
+	finish() error
+}
+
+// syncFactory composes the layers of one sync action.
+type syncFactory struct {
+	*syncLayer
+	scope, source layer
+}
+
+func (f syncFactory) options() []option {
+	return slices.Concat(f.targetOptions(), f.source.options(), f.scope.options(), f.shapeOptions(), f.runOptions())
+}
+
+func (f syncFactory) build(out *actions.Output, console *actions.Console) (actions.Action, error) {
+	f.job.Log, out.JSON = console.Log, f.asJSON
+	if err := errors.Join(f.syncLayer.finish(), f.scope.finish(), f.source.finish()); err != nil {
+		return nil, err
+	}
+	workers := cmp.Or(f.job.Parallelism, f.sinkParallelism, min(max(runtime.GOMAXPROCS(0), 2), 8))
+	workers = min(workers, int(f.memoryLimit/actions.MemoryPerWorker))
+	f.job.Parallelism = min(workers, cmp.Or(f.mostWorkers, workers))
+	shares := actions.ShareMemory(f.memoryLimit, f.job.Parallelism)
+	f.job.BufferBytes, f.job.Lake.IndexMemory, f.job.Lake.RowGroupBytes = shares.Changes, shares.Indexes, shares.RowGroup
+	f.job.Job = cmp.Or(f.job.Job, defaultJobName(f.job))
+	return &actions.Sync{Job: f.job, MemoryLimit: f.memoryLimit, DryRun: f.dryRun, Output: *out, Console: console}, nil
+}
+
+func (s *syncLayer) targetOptions() []option {
+	return []option{
+		{name: "warehouse", value: "DIR", set: into(&s.warehouse, someText),
+			usage: "The directory that holds the lake. Short for `--catalog_conf warehouse=DIR`."},
+		{name: "database", value: "NAME", required: true, set: into(&s.job.Lake.Database, someText),
+			usage: "The target database."},
+		{name: "catalog_conf", value: "KEY=VALUE", repeats: true, conf: s.catalogConf(), usage: "A setting of the catalog."},
+		{name: "table_conf", value: "KEY=VALUE", repeats: true, conf: s.tableConf(), usage: "A setting of every target."},
+	}
+}
+
+var typeMappings = []string{
+	"tinyint1-not-bool", "to-string", "longtext-to-bytes", "bigint-unsigned-to-bigint", "timestamp-to-local", "time-of-day",
+	"decimal-no-change", "allow-non-string-to-string", "to-nullable", "char-to-string",
+}
+
+func (s *syncLayer) maps(option string) bool { return slices.Contains(s.mappings, option) }
+
+func parseTypeMappings(list string) ([]string, error) {
+	mappings := schema.SplitList(strings.ReplaceAll(strings.ToLower(list), "_", "-"))
+	for _, mapping := range mappings {
+		if !slices.Contains(typeMappings, mapping) {
+			return nil, fmt.Errorf("%q is unknown%s; there are %s", mapping, suggest("", mapping, typeMappings), strings.Join(typeMappings, ", "))
+		}
+	}
+	return mappings, nil
+}
+
+func (s *syncLayer) addMetadata(list string) error {
+	parse := oneOf(map[string]schema.Metadata{"database_name": schema.DatabaseName, "table_name": schema.TableName, "op_ts": schema.OperationTime})
+	for _, name := range schema.SplitList(list) {
+		if err := appending(&s.shape.Metadata, parse)(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *syncLayer) shapeOptions() []option {
+	return []option{
+		{name: "primary_keys", value: "COLUMNS", set: into(&s.shape.PrimaryKey, nameList),
+			usage: "The key of the targets, in place of the source's. It may name computed and metadata columns."},
+		{name: "sync_primary_keys_from_source_schema", aliases: []string{"sync_pkeys_from_source_schema"}, value: boolean, fallback: "true",
+			set:   into(&s.shape.NoSourceKey, untruth),
+			usage: "With false, a target that `--primary_keys` gives no key is append-only: an update adds a row, a delete does nothing."},
+		{name: "partition_keys", value: "COLUMNS", set: into(&s.shape.Partition, schema.ParsePartitions),
+			usage: "Partition by these columns, or by `year(c)`, `month(c)`, `day(c)`, `hour(c)`, `bucket(N,c)`, `truncate(N,c)`."},
+		{name: "type_mapping", value: "OPTIONS", set: into(&s.mappings, parseTypeMappings),
+			usage: "A comma list of `" + strings.Join(typeMappings, "`, `") + "`."},
+		{name: "computed_column", value: "NAME=FUNCTION(ARGS)", repeats: true, set: appending(&s.shape.Computed, schema.ParseComputed),
+			usage: "Add a column computed from another."},
+		{name: "metadata_column", value: "NAMES", repeats: true, set: s.addMetadata,
+			usage: "Add any of the columns `database_name`, `table_name`, `op_ts`."},
+		{name: "metadata_column_prefix", value: "TEXT", set: into(&s.shape.MetadataPrefix, anyText),
+			usage: "Put this before the name of each metadata column."},
+		{name: "excluding_columns", value: "PATTERN", set: into(&s.excludeColumns, pattern("--excluding_columns")),
+			usage: "Leave out the columns whose `table.column` matches. Their values never reach the lake."},
+		{name: "schema_change", value: "mirror|lenient|fail", fallback: "mirror",
+			set:   into(&s.job.SchemaChange, oneOf(map[string]engine.SchemaPolicy{"mirror": engine.Mirror, "lenient": engine.Lenient, "fail": engine.Fail})),
+			usage: "Follow a schema change exactly, only add to the target, or stop before it."},
+		{name: "keyless_tables", value: "skip|sync", fallback: "skip",
+			set:   into(&s.job.Keyless, oneOf(map[string]engine.KeylessPolicy{"skip": engine.SkipKeyless, "sync": engine.SyncKeyless})),
+			usage: "What to do with a table that has no primary key."},
+	}
+}
+
+func (s *syncLayer) runOptions() []option {
+	return []option{
+		{name: "until", value: "caught_up", set: into(&s.job.Bounded, oneOf(map[string]bool{"caught_up": true, "caught-up": true})),
+			usage: "Finish the copy, apply the log up to that moment, commit and exit. Otherwise run until stopped."},
+		{name: "commit_interval", value: "DURATION", fallback: "10s", set: into(&s.job.CommitInterval, duration),
+			usage: "How often changes are committed."},
+		{name: "commit_transactions", value: "N", set: into(&s.job.CommitTransactions, number[int64](1, math.MaxInt32)),
+			usage: "Also commit after every N source transactions that change synced tables."},
+		{name: "recopy", value: "PATTERN", set: into(&s.job.Recopy, pattern("--recopy")),
+			usage: "Copy these tables afresh, catch up and exit. It matches `table`, `database.table` or the target's name."},
+		{name: "dry_run", value: boolean, set: into(&s.dryRun, truth),
+			usage: "Check the source, print the plan, and write nothing."},
+		{name: "job_name", value: "NAME", set: into(&s.job.Job, jobName),
+			usage: "The name of the job. By default it is made from what the job selects and how it names the targets."},
+		{name: "parallelism", value: "N", set: into(&s.job.Parallelism, number(1, 256)),
+			usage: "Chunks copied, and tables committed, at once. By default the number of processors, from 2 to 8; at most one for each 16 MiB of `--memory_limit`."},
+		{name: "memory_limit", value: "SIZE", fallback: "512MiB", set: into(&s.memoryLimit, size(128<<20)),
+			usage: "The memory that the process keeps within."},
+		{name: "cache_dir", value: "DIR", set: into(&s.job.Lake.CacheDir, someText),
+			usage: "Where key indexes and large transactions are kept. Deleting it loses nothing. By default `lakesync` in the user's cache directory."},
+		{name: "output", value: "text|json", fallback: "text", set: into(&s.asJSON, oneOf(map[string]bool{"text": false, "json": true})),
+			usage: "The form of the summary or plan on standard output."},
+		{name: "force_start_flink_job", value: boolean},
+		{name: "path", value: "DIR", set: func(string) error { return errors.New("use --warehouse and --database") }},
+	}
+}
+
+func (s *syncLayer) finish() (err error) {
+	job, lake := &s.job, &s.job.Lake
+	if lake.Warehouse, err = localWarehouse(cmp.Or(lake.Warehouse, s.warehouse)); err != nil {
+		return err
+	}
+	if lake.CacheDir == "" {
+		base, err := os.UserCacheDir()
+		if lake.CacheDir = filepath.Join(base, "lakesync"); err != nil { // a service may have no home
+			lake.CacheDir = filepath.Join(os.TempDir(), fmt.Sprint("lakesync-", os.Getuid()))
+		}
+	}
+	if s.shape.Computed, err = schema.OrderComputed(s.shape.Computed); err != nil {
+		return fmt.Errorf("--computed_column %w", err)
+	}
+	s.shape.ToString, s.shape.TimestampToLocal = s.maps("to-string"), s.maps("timestamp-to-local")
+	s.shape.Zone = cmp.Or(s.shape.Zone, time.Local)
+	job.Shape, job.Naming.LowerCase = &s.shape, s.shape.LowerCase
+	job.KeepDecimals, job.AllowToString = s.maps("decimal-no-change"), s.maps("allow-non-string-to-string")
+	job.Bounded = job.Bounded || job.Recopy != nil
+	return nil
+}
+
+var validJobName = regexp.MustCompile(`^\w[\w.-]{0,63}$`)
+
+func jobName(text string) (string, error) {
+	if !validJobName.MatchString(text) {
+		return "", fmt.Errorf("%q is not up to 64 letters, digits, '_', '.' and '-'", text)
+	}
+	return text, nil
+}
+
+var notInJobName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// defaultJobName depends on what the job selects and where it writes, and not
+// on the host, so a job keeps its name over a failover. Stored jobs are found
+// by it: what goes into it must not change.
+func defaultJobName(job engine.Config) string {
+	var patterns []string
+	for _, filter := range []schema.Filter{job.Selection.Databases, job.Selection.Tables} {
+		for _, p := range filter.Include {
+			patterns = append(patterns, "+"+p.Text())
+		}
+		patterns = append(patterns, "-"+filter.Exclude.Text())
+	}
+	identity, _ := json.Marshal([]any{patterns, job.Naming}) // strings and maps of strings cannot fail
+	stem := strings.Trim(notInJobName.ReplaceAllString(strings.ToLower(patterns[0]), "_"), "_")
+	return fmt.Sprintf("%.24s_%.4x", cmp.Or(stem, "db"), sha256.Sum256(identity))
+}

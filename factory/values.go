@@ -1,0 +1,163 @@
+package factory
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"lakesync/schema"
+)
+
+// into returns the setter that parses a value and stores it.
+func into[T any](field *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*field, err = parse(text)
+		return err
+	}
+}
+
+// appending is into for an option that repeats.
+func appending[T any](list *[]T, parse func(string) (T, error)) func(string) error {
+	return func(text string) error {
+		item, err := parse(text)
+		*list = append(*list, item)
+		return err
+	}
+}
+
+// byKey is into for an option that repeats as key=value.
+func byKey[T any](m *map[string]T, foldKey func(string) string, parse func(string) (T, error)) func(string) error {
+	return func(pair string) (err error) {
+		key, value, ok := splitPair(pair)
+		if !ok {
+			return fmt.Errorf("%q is not of the form name=value", pair)
+		}
+		if *m == nil {
+			*m = map[string]T{}
+		}
+		(*m)[foldKey(key)], err = parse(value)
+		return err
+	}
+}
+
+func anyText(text string) (string, error) { return text, nil }
+
+func someText(text string) (string, error) {
+	if text == "" {
+		return "", errors.New("it cannot be empty")
+	}
+	return text, nil
+}
+
+func nameList(text string) ([]string, error) {
+	list := schema.SplitList(text)
+	if len(slices.Compact(slices.Sorted(slices.Values(list)))) < len(list) {
+		return nil, fmt.Errorf("%q has a name twice", text)
+	}
+	return list, nil
+}
+
+// oneOf parses a word, in any case.
+func oneOf[T any](choices map[string]T) func(string) (T, error) {
+	return func(text string) (T, error) {
+		choice, ok := choices[strings.ToLower(text)]
+		if !ok {
+			return choice, fmt.Errorf("%q is not one of %s", text, strings.Join(slices.Sorted(maps.Keys(choices)), ", "))
+		}
+		return choice, nil
+	}
+}
+
+var (
+	truth   = oneOf(map[string]bool{"true": true, "false": false})
+	untruth = oneOf(map[string]bool{"true": false, "false": true})
+)
+
+// only accepts the one value that lakesync implements.
+func only(value, advice string) func(string) error {
+	return func(text string) error {
+		if !strings.EqualFold(text, value) {
+			return fmt.Errorf("it can only be %s; %s", value, advice)
+		}
+		return nil
+	}
+}
+
+func number[T ~int | ~int64 | ~uint32](least, most T) func(string) (T, error) {
+	return func(text string) (T, error) {
+		n, err := strconv.ParseInt(text, 10, 64)
+		if err != nil || n < int64(least) || n > int64(most) {
+			return 0, fmt.Errorf("%q is not a whole number from %d to %d", text, least, most)
+		}
+		return T(n), nil
+	}
+}
+
+// size parses bytes as Paimon does: every unit is a power of 1024.
+func size(least int64) func(string) (int64, error) {
+	return func(text string) (int64, error) {
+		bytes, err := units.RAMInBytes(text)
+		if err != nil || bytes < least {
+			return 0, fmt.Errorf("%q is not a size of at least %s", text, units.BytesSize(float64(least)))
+		}
+		return bytes, nil
+	}
+}
+
+var (
+	paimonDuration = regexp.MustCompile(`^(\d{1,15}) *([a-zµ]*)$`)
+	durationUnits  = map[time.Duration]string{
+		24 * time.Hour: "d day days", time.Hour: "h hour hours", time.Minute: "m min minute minutes",
+		time.Second: "s sec secs second seconds", time.Millisecond: " ms milli millis millisecond milliseconds",
+		time.Microsecond: "µs micro micros microsecond microseconds", time.Nanosecond: "ns nano nanos nanosecond nanoseconds",
+	}
+)
+
+// duration parses Paimon's spelling ("3 min"; milliseconds without a unit) and Go's ("1m30s").
+func duration(text string) (time.Duration, error) {
+	const century = 100 * 365 * 24 * time.Hour
+	d, _ := time.ParseDuration(text) // zero if it is not Go's
+	if match := paimonDuration.FindStringSubmatch(strings.ToLower(text)); match != nil {
+		count, _ := strconv.ParseInt(match[1], 10, 64)
+		for unit, spellings := range durationUnits {
+			if slices.Contains(strings.Split(spellings, " "), match[2]) && count <= int64(century/unit) {
+				d = time.Duration(count) * unit
+			}
+		}
+	}
+	if d <= 0 {
+		return 0, fmt.Errorf("%q is not a positive duration, such as 500ms, 10s or 3min", text)
+	}
+	return d, nil
+}
+
+var zoneOffset = regexp.MustCompile(`^(?:GMT|UTC|UT)?([+-])(\d{1,2})(?::?([0-5]\d))?$`)
+
+// zone parses a Java zone id.
+func zone(text string) (*time.Location, error) {
+	if match := zoneOffset.FindStringSubmatch(text); match != nil {
+		offset, err := time.ParseDuration(match[1] + match[2] + "h0" + match[3] + "m")
+		if err == nil && offset.Abs() <= 18*time.Hour {
+			return time.FixedZone(text, int(offset.Seconds())), nil
+		}
+	}
+	if text == "Z" {
+		return time.UTC, nil
+	}
+	location, err := time.LoadLocation(text)
+	if err != nil || text == "" {
+		return nil, fmt.Errorf("%q is not a time zone, such as Europe/Oslo, UTC or +08:00", text)
+	}
+	return location, nil
+}
+
+func pattern(option string) func(string) (*schema.Pattern, error) {
+	return func(text string) (*schema.Pattern, error) { return schema.ParsePattern(option, text) }
+}
