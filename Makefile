@@ -1,0 +1,42 @@
+export LAKESYNC_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lakesync-tools
+export AWS_EC2_METADATA_DISABLED = true
+
+provision = integration/provision.sh
+python = $(LAKESYNC_TOOLS)/python/bin
+units = $(shell go list ./... | grep -v /integration)
+
+.PHONY: build demo test check lint bench docs fuzz
+
+build: # bin/lakesync, a static binary
+	CGO_ENABLED=0 go build -trimpath -o bin/lakesync .
+
+demo: build # sync a small shop from a throw-away server
+	@server=$$($(provision) any-server) && CGO_ENABLED=0 go run -trimpath ./integration/demo "$$server"
+
+test: # every test, against real servers and with the race detector
+	$(provision) mysql-8.4 mysql-8.0 mysql-9 mariadb percona-toolkit python
+	go test -race -count=1 -timeout=35m ./...
+
+check: # the tests that need no server, for the inner loop
+	go vet ./...
+	go test $(units)
+
+lint:
+	$(provision) linter python
+	go vet ./...
+	$(LAKESYNC_TOOLS)/golangci-lint/golangci-lint run
+	cd integration/reader && $(python)/ruff check --no-cache && $(python)/ruff format --no-cache --check && \
+		$(python)/mypy --cache-dir=$(LAKESYNC_TOOLS)/mypy reader.py
+	$(python)/shellcheck $(provision) .ci/run
+
+bench: build # the copy beside mysql --quick
+	$(provision) mysql-8.4 python
+	CGO_ENABLED=0 go run -trimpath ./integration/bench $(ARGS)
+
+docs: # write docs/reference.md from the declarations of the flags
+	go test ./factory -run TestReferencePage -rewrite
+
+FUZZTIME ?= 10m
+fuzz:
+	go test ./cdc/mysql -run '^$$' -fuzz FuzzRowEvents -fuzztime $(FUZZTIME)
+	go test ./cdc/mysql/ddl -run '^$$' -fuzz FuzzStatements -fuzztime $(FUZZTIME)

@@ -1,0 +1,95 @@
+#!/usr/bin/env bash
+# Installs the named tools, unless they are there already, into the directory
+# $LAKESYNC_TOOLS. Only Debian's packages go into the system.
+set -euo pipefail
+
+here=$(cd "$(dirname "$0")" && pwd)
+tools=${LAKESYNC_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/lakesync-tools}
+mkdir -p "$tools"
+
+have() { command -v "$1" >/dev/null; }
+
+fail() {
+	echo "provision: $*" >&2
+	exit 1
+}
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+conda_tool() { command -v micromamba || command -v mamba || command -v conda; }
+
+# from_conda NAME PACKAGE... makes the environment $tools/NAME.
+from_conda() {
+	local prefix=$tools/$1 conda
+	shift
+	[ "$(cat "$prefix/.packages" 2>/dev/null)" != "$*" ] || return 0
+	conda=$(conda_tool) || fail "$* comes from conda-forge; install micromamba, mamba or conda, and run this again"
+	echo "provision: installing $*" >&2
+	rm -rf "$prefix"
+	"$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
+	echo "$*" >"$prefix/.packages"
+}
+
+# from_debian PROGRAM PACKAGE installs the package unless the program is there.
+from_debian() {
+	! PATH=$PATH:/usr/sbin have "$1" || return 0
+	have apt-get || fail "install $1 (Debian's package $2), and run this again"
+	echo "provision: installing $2" >&2
+	as_root apt-get update -qq >&2
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2" >&2
+}
+
+python_tools() {
+	local venv=$tools/python wanted=$here/reader/requirements.txt
+	! cmp -s "$wanted" "$venv/requirements.txt" || return 0
+	echo "provision: installing PyIceberg" >&2
+	python3 -m venv --clear "$venv" || fail "install Python 3.10 or later, with its venv module, and run this again"
+	"$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$wanted" >&2
+	cp "$wanted" "$venv/requirements.txt"
+}
+
+linter() {
+	local version=v2.15.0
+	[ ! -x "$tools/golangci-lint-$version/golangci-lint" ] || return 0
+	echo "provision: building golangci-lint" >&2
+	GOBIN=$tools/golangci-lint-$version go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$version"
+	ln -sfn "golangci-lint-$version" "$tools/golangci-lint"
+}
+
+# any_server prints the path of a MySQL or MariaDB server, installing one if need be.
+any_server() {
+	find_server() { PATH=$PATH:/usr/sbin:/usr/libexec bash -c 'command -v mysqld || command -v mariadbd'; }
+	! find_server || return 0
+	if conda_tool >/dev/null; then
+		provide mysql-8.4
+		echo "$tools/mysql-8.4/bin/mysqld"
+		return
+	elif have apt-get; then
+		provide mariadb
+	elif have dnf; then
+		as_root dnf install -y mariadb-server >&2
+	elif have brew; then
+		brew install mysql >&2
+	fi
+	find_server || fail "install MySQL or MariaDB, so that mysqld or mariadbd is on PATH, and run this again"
+}
+
+provide() {
+	case $1 in
+	mysql-8.4) from_conda "$1" mysql-server=8.4 mysql-client=8.4 ;;
+	mysql-8.0 | mysql-9) from_conda "$1" "mysql-server=${1#mysql-}" ;;
+	mariadb) # the core packages start no service
+		from_debian mariadbd mariadb-server-core
+		from_debian my_print_defaults mariadb-client-core
+		;;
+	percona-toolkit) from_debian pt-online-schema-change percona-toolkit ;;
+	python) python_tools ;;
+	linter) linter ;;
+	any-server) any_server ;;
+	*) fail "unknown tool $1" ;;
+	esac
+}
+
+for tool in "$@"; do provide "$tool"; done

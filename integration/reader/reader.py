@@ -1,0 +1,88 @@
+"""Reads lakesync's tables with PyIceberg, which shares no code with it.
+
+Answers one JSON request a line, so that the tests pay for the imports once.
+"""
+
+import json
+import sys
+import traceback
+import zlib
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyiceberg.table import StaticTable
+
+Json = dict[str, Any]
+
+
+def cells(column: pa.ChunkedArray) -> list[Any]:
+    """Returns a column's values in a form that JSON carries exactly."""
+    kind = column.type
+    if pa.types.is_date32(kind):
+        column = column.cast(pa.int32())
+    elif pa.types.is_temporal(kind):
+        column = column.cast(pa.int64())
+    values: list[Any] = column.to_pylist()
+    if pa.types.is_decimal(kind):
+        return [None if value is None else format(value, "f") for value in values]
+    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
+        return [None if value is None else value.hex() for value in values]
+    return values
+
+
+def checksum(rows: pa.Table) -> int:
+    """Returns what MySQL gives for SUM(CRC32(CONCAT_WS('|', each column)))."""
+    texts = [
+        (column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column).cast(pa.string())
+        for column in rows.columns
+    ]
+    lines = pc.binary_join_element_wise(*texts, "|", null_handling="skip").cast(pa.binary())
+    return sum(zlib.crc32(line) for line in lines.to_pylist())
+
+
+def describe(table: StaticTable) -> Json:
+    snapshots = sorted(table.snapshots(), key=lambda snapshot: snapshot.sequence_number or 0)
+    return {
+        "key": sorted(table.schema().identifier_field_names()),
+        "partition": [
+            f"{field.transform}({table.schema().find_column_name(field.source_id)})" for field in table.spec().fields
+        ],
+        "properties": table.properties,
+        "refs": {name: ref.snapshot_id for name, ref in table.refs().items()},
+        "snapshots": [
+            {"id": snapshot.snapshot_id, "summary": snapshot.summary.model_dump() if snapshot.summary else {}}
+            for snapshot in snapshots
+        ],
+    }
+
+
+def read(request: Json) -> Json:
+    table = StaticTable.from_metadata(request["location"])
+    scan = table.scan(row_filter=request.get("filter") or "true", snapshot_id=request.get("snapshot") or None)
+    answer = describe(table)
+    answer["columns"] = [
+        {"name": field.name, "type": str(field.field_type), "required": field.required, "doc": field.doc or ""}
+        for field in scan.projection().fields
+    ]
+    answer["files"] = [task.file.file_path for task in scan.plan_files()]
+    rows = scan.to_arrow()
+    answer["count"] = rows.num_rows
+    if request.get("checksum"):
+        answer["checksum"] = checksum(rows)
+    else:
+        answer["cells"] = [cells(column) for column in rows.columns]
+    return answer
+
+
+def main() -> None:
+    for line in sys.stdin:
+        try:
+            answer = read(json.loads(line))
+        except Exception:
+            answer = {"error": traceback.format_exc()}
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,146 @@
+package rig
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Null is the text of NULL in rows from either side.
+const Null = "␀"
+
+// Reader is PyIceberg in a process of its own. It is safe for concurrent use.
+type Reader struct {
+	mu       sync.Mutex
+	process  *exec.Cmd
+	requests io.WriteCloser
+	answers  *json.Decoder
+}
+
+// StartReader runs reader.py, which is at script.
+func StartReader(ctx context.Context, script string) (*Reader, error) {
+	r := &Reader{process: exec.CommandContext(ctx, Tool("python", "bin", "python"), script)}
+	r.process.Env, r.process.Stderr = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true"), os.Stderr
+	var err error
+	if r.requests, err = r.process.StdinPipe(); err != nil {
+		return nil, err
+	}
+	answers, err := r.process.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	r.answers = json.NewDecoder(answers)
+	r.answers.UseNumber()
+	if err := r.process.Start(); err != nil {
+		return nil, fmt.Errorf("start PyIceberg, which integration/provision.sh installs: %w", err)
+	}
+	return r, nil
+}
+
+// Close ends the process.
+func (r *Reader) Close() error { return errors.Join(r.requests.Close(), r.process.Wait()) }
+
+// Scan says what to read.
+type Scan struct {
+	Location string `json:"location"`
+	Snapshot int64  `json:"snapshot"`
+	Filter   string `json:"filter"`
+	// Checksum asks for Table.Checksum in place of the rows.
+	Checksum bool `json:"checksum"`
+}
+
+// Table is what PyIceberg makes of a table.
+type Table struct {
+	Columns    []Column
+	Key        []string
+	Partition  []string
+	Properties map[string]string
+	Refs       map[string]int64
+	Snapshots  []Snapshot // oldest first
+	Files      []string   // the data files that the scan read
+	Count      int64
+	Checksum   int64
+	Rows       [][]string `json:"-"`
+}
+
+// Column is a column of a Table.
+type Column struct {
+	Name, Type, Doc string
+	Required        bool
+}
+
+// Snapshot is a snapshot of a Table.
+type Snapshot struct {
+	ID      int64
+	Summary map[string]string
+}
+
+// Read scans a table.
+func (r *Reader) Read(scan Scan) (*Table, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var answer struct {
+		Table
+		Cells [][]any
+		Error string
+	}
+	if err := json.NewEncoder(r.requests).Encode(scan); err != nil {
+		return nil, err
+	}
+	if err := r.answers.Decode(&answer); err != nil {
+		return nil, err
+	} else if answer.Error != "" {
+		return nil, errors.New(answer.Error)
+	}
+	for i, column := range answer.Cells {
+		if i == 0 {
+			answer.Rows = make([][]string, len(column))
+		}
+		for row, cell := range column {
+			answer.Rows[row] = append(answer.Rows[row], cellText(answer.Columns[i].Type, cell))
+		}
+	}
+	return &answer.Table, nil
+}
+
+const timestampLayout = time.DateTime + ".000000"
+
+func cellText(icebergType string, cell any) string {
+	number, _ := cell.(json.Number)
+	count, _ := number.Int64()
+	switch items, isList := cell.([]any); {
+	case cell == nil:
+		return Null
+	case isList:
+		texts := make([]string, len(items))
+		for i, item := range items {
+			texts[i] = cellText(strings.Trim(strings.TrimPrefix(icebergType, "list"), "<>"), item)
+		}
+		return "[" + strings.Join(texts, ",") + "]"
+	case icebergType == "float" || icebergType == "double":
+		return floatText(string(number))
+	case icebergType == "date":
+		return time.Unix(count*86400, 0).UTC().Format(time.DateOnly)
+	case icebergType == "time":
+		return time.UnixMicro(count).UTC().Format("15:04:05.000000")
+	case strings.HasPrefix(icebergType, "timestamp"):
+		return time.UnixMicro(count).UTC().Format(timestampLayout)
+	}
+	return fmt.Sprint(cell)
+}
+
+func floatText(text string) string {
+	f, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		return text
+	}
+	return strconv.FormatFloat(f, 'g', -1, 64)
+}

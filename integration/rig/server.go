@@ -1,0 +1,241 @@
+// Package rig starts the real servers and the independent reader that the
+// tests, the demo and the benchmark run against. Servers listen on loopback only.
+package rig
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// The account that lakesync uses. It has the four grants and no more.
+const (
+	User     = "cdc"
+	Password = "secret"
+)
+
+// Tool returns the path of something that provision.sh installs.
+func Tool(parts ...string) string {
+	dir := os.Getenv("LAKESYNC_TOOLS")
+	if dir == "" {
+		cache := os.Getenv("XDG_CACHE_HOME")
+		if cache == "" {
+			cache = filepath.Join(os.Getenv("HOME"), ".cache")
+		}
+		dir = filepath.Join(cache, "lakesync-tools")
+	}
+	return filepath.Join(append([]string{dir}, parts...)...)
+}
+
+// Program returns the server program of a flavor: "mariadb", or one such as "mysql-8.4".
+func Program(flavor string) string {
+	if flavor != "mariadb" {
+		return Tool(flavor, "bin", "mysqld")
+	}
+	if path, err := exec.LookPath("mariadbd"); err == nil {
+		return path
+	}
+	return "/usr/sbin/mariadbd"
+}
+
+// Server is a throw-away MySQL or MariaDB.
+type Server struct {
+	// DB is root's.
+	*sql.DB
+	Port    int
+	MariaDB bool
+
+	program string
+	dir     string
+	options []string
+	process *exec.Cmd
+	exited  chan struct{}
+}
+
+// StartServer makes a new server. Apart from options, its binlog has the default settings.
+func StartServer(ctx context.Context, program string, options ...string) (_ *Server, err error) {
+	version, err := exec.CommandContext(ctx, program, "--version").Output()
+	if err != nil {
+		return nil, fmt.Errorf("run %s, which integration/provision.sh installs: %w", program, err)
+	}
+	s := &Server{program: program, MariaDB: strings.Contains(string(version), "MariaDB")}
+	if s.dir, err = os.MkdirTemp("", "lakesync-server-"); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			s.Remove()
+		}
+	}()
+	if s.Port, err = FreePort(); err != nil {
+		return nil, err
+	}
+	if err := s.initialize(ctx, options); err != nil {
+		return nil, err
+	}
+	if err := s.Start(ctx); err != nil {
+		return nil, err
+	}
+	_, err = s.ExecContext(ctx, fmt.Sprintf(`SET sql_log_bin = 0;
+		DELETE FROM mysql.db WHERE User = ''; DROP USER IF EXISTS ''@localhost;
+		CREATE USER %s IDENTIFIED BY '%s';
+		GRANT SELECT, SHOW DATABASES, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %[1]s;
+		SET sql_log_bin = 1`, User, Password))
+	return s, err
+}
+
+// FreePort returns a port on loopback that nothing listens on.
+func FreePort() (int, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return 0, err
+	}
+	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+}
+
+// Path returns the path of a file in the server's data directory.
+func (s *Server) Path(name string) string { return filepath.Join(s.dir, "data", name) }
+
+func (s *Server) initialize(ctx context.Context, options []string) error {
+	account, err := user.Current()
+	if err != nil {
+		return err
+	}
+	base := []string{"--no-defaults", "--user=" + account.Username, "--datadir=" + s.Path(""), "--tmpdir=" + s.dir}
+	s.options = append(slices.Clone(base), "--bind-address=127.0.0.1", "--port="+strconv.Itoa(s.Port), "--server-id="+strconv.Itoa(s.Port),
+		"--socket="+filepath.Join(s.dir, "socket"), "--pid-file="+filepath.Join(s.dir, "pid"), "--log-error="+filepath.Join(s.dir, "log"),
+		"--character-set-server=utf8mb4", "--skip-name-resolve", "--max-allowed-packet=1G", "--max-connections=500")
+	for _, option := range options {
+		if strings.HasPrefix(option, "--lower-case-table-names") { // fixed when the data directory is made
+			base = append(base, option)
+		}
+	}
+
+	install := exec.CommandContext(ctx, s.program, append(base, "--initialize-insecure")...)
+	if s.MariaDB {
+		s.options = append(s.options, "--log-bin=binlog", "--binlog-format=ROW")
+		install = exec.CommandContext(ctx, "mariadb-install-db", append(base, "--auth-root-authentication-method=normal", "--skip-test-db")...)
+	} else {
+		s.options = append(s.options, "--loose-mysqlx=OFF")
+	}
+	s.options = append(s.options, options...)
+	if output, err := install.CombinedOutput(); err != nil {
+		return fmt.Errorf("initialize %s: %w\n%s", s.program, err, output)
+	}
+	return nil
+}
+
+// Start runs the server on its data and port, and waits until it answers.
+func (s *Server) Start(ctx context.Context) error {
+	s.process, s.exited = exec.CommandContext(context.WithoutCancel(ctx), s.program, s.options...), make(chan struct{})
+	dieWithParent(s.process)
+	if err := s.process.Start(); err != nil {
+		return err
+	}
+	go func(process *exec.Cmd, exited chan<- struct{}) {
+		_ = process.Wait() // its log tells why
+		close(exited)
+	}(s.process, s.exited)
+
+	cfg := mysql.NewConfig()
+	cfg.User, cfg.Net, cfg.Addr, cfg.Logger = "root", "unix", filepath.Join(s.dir, "socket"), &mysql.NopLogger{}
+	cfg.MultiStatements, cfg.MaxAllowedPacket, cfg.Params = true, 1<<30, map[string]string{"time_zone": "'+00:00'"}
+	connector, err := mysql.NewConnector(cfg)
+	if err != nil {
+		return err
+	}
+	if s.DB == nil {
+		s.DB = sql.OpenDB(connector)
+		s.SetMaxIdleConns(0) // so that no call inherits another's session settings
+	}
+	for deadline := time.After(2 * time.Minute); ; {
+		if err = s.PingContext(ctx); err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(50 * time.Millisecond):
+			continue
+		case <-s.exited:
+		case <-deadline:
+		}
+		log, _ := os.ReadFile(filepath.Join(s.dir, "log"))
+		return fmt.Errorf("%s did not start: %w\n%s", s.program, err, log)
+	}
+}
+
+// Signal sends the server's process a signal.
+func (s *Server) Signal(signal syscall.Signal) error { return s.process.Process.Signal(signal) }
+
+// Stop ends the server's process by a signal, and keeps its data.
+func (s *Server) Stop(signal syscall.Signal) error {
+	if err := s.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	<-s.exited
+	return nil
+}
+
+// Remove ends the server and deletes its data.
+func (s *Server) Remove() {
+	if s.DB != nil {
+		_ = s.Close()
+		_ = s.Stop(syscall.SIGKILL)
+	}
+	_ = os.RemoveAll(s.dir)
+}
+
+// Address returns the server's host and port.
+func (s *Server) Address() string { return "127.0.0.1:" + strconv.Itoa(s.Port) }
+
+// Flags returns the flags with which lakesync reads the matching databases.
+func (s *Server) Flags(databases string) []string {
+	var flags []string
+	for _, pair := range []string{"hostname=" + s.Address(), "username=" + User, "password=" + Password, "database-name=" + databases} {
+		flags = append(flags, "--mysql_conf", pair)
+	}
+	return flags
+}
+
+// Rows runs a query, and returns its cells as text, with NULL as Null.
+func (s *Server) Rows(ctx context.Context, query string, args ...any) ([][]string, error) {
+	rows, err := s.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	names, err := rows.Columns()
+	if err != nil {
+		return nil, err
+	}
+	var all [][]string
+	for rows.Next() {
+		cells, targets := make([]sql.NullString, len(names)), make([]any, len(names))
+		for i := range cells {
+			targets[i] = &cells[i]
+		}
+		if err := rows.Scan(targets...); err != nil {
+			return nil, err
+		}
+		row := make([]string, len(cells))
+		for i, cell := range cells {
+			if row[i] = cell.String; !cell.Valid {
+				row[i] = Null
+			}
+		}
+		all = append(all, row)
+	}
+	return all, rows.Err()
+}
