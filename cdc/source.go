@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -37,6 +38,8 @@ type Source interface {
 	// Start is Describe for tables with no saved position: it applies the
 	// startup mode.
 	Start(ctx context.Context, names []schema.Name) ([]Found, error)
+	// CheckZone fails if zone is not the one in which the server's users think.
+	CheckZone(ctx context.Context, zone *time.Location) error
 	// RestoreTable revives a table from its stored definition.
 	RestoreTable(name schema.Name, definition json.RawMessage) (Table, error)
 	// RestorePosition revives a stored position.

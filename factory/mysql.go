@@ -304,9 +304,5 @@ func (m *mysqlLayer) finishMapping() error {
 		UnsignedBigIntAsLong: m.maps("bigint-unsigned-to-bigint") && !toString,
 		TimeOfDay:            m.maps("time-of-day") && !toString,
 	}
-	// Instants are stored as they are, so the zone matters only to these.
-	if toString || m.shape.TimestampToLocal || len(m.shape.Computed) > 0 {
-		m.source.Zone = m.shape.Zone
-	}
 	return nil
 }

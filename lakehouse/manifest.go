@@ -3,6 +3,7 @@ package lakehouse
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -90,7 +91,7 @@ func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*m
 	}
 	spec, schema := b.specOf(entries[0].file)
 	var out bytes.Buffer
-	w, err := iceberg.NewManifestWriter(formatVersion, &out, spec, schema, snapshotID, iceberg.WithManifestWriterContent(content))
+	w, err := iceberg.NewManifestWriter(formatVersion, &out, withAvroNames(spec), schema, snapshotID, iceberg.WithManifestWriterContent(content))
 	if err != nil {
 		return nil, err
 	}
@@ -120,6 +121,18 @@ func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*m
 	}
 	m.file = withSequence(written, sequence)
 	return m, b.table.lake.catalog.Files().WriteFile(path, out.Bytes())
+}
+
+var notInAvroName = regexp.MustCompile(`^\d|\W`)
+
+// withAvroNames escapes the names of partition fields as Java does, which
+// iceberg-go leaves undone. Readers find the fields by their ids.
+func withAvroNames(spec iceberg.PartitionSpec) iceberg.PartitionSpec {
+	fields := partitionFields(spec)
+	for i, field := range fields {
+		fields[i].Name = notInAvroName.ReplaceAllStringFunc(field.Name, func(c string) string { return fmt.Sprintf("_x%X", []rune(c)[0]) })
+	}
+	return iceberg.NewPartitionSpecID(spec.ID(), fields...)
 }
 
 // withSequence fills in what a manifest otherwise learns only by being read

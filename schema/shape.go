@@ -291,6 +291,12 @@ func (s *Shape) designPartitions(l *Layout, shard Shard) error {
 		}
 		l.Partition = append(l.Partition, p)
 	}
+	// iceberg-go cannot write a manifest with two decimals in its partition.
+	if decimals := slices.DeleteFunc(slices.Clone(l.Partition), func(p Partition) bool {
+		return l.Field(p.Column).Type.Kind != Decimal || strings.HasPrefix(p.Transform, "bucket")
+	}); len(decimals) > 1 {
+		return Usagef("cannot partition %s by both %s and %s: only one level may be a decimal; use bucket(N,column) for the other", shard.Name, decimals[0], decimals[1])
+	}
 	return nil
 }
 

@@ -265,9 +265,22 @@ func (p *planner) reshapeAll(ctx context.Context) error {
 			if err := p.reshape(ctx, t, *work); err != nil {
 				return err
 			}
-			if err := p.promote(ctx, t); err != nil {
+			if err := errors.Join(p.promote(ctx, t), p.checkZone(ctx, t)); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// checkZone has the time zone checked once some column turns out to depend on it.
+func (r *run) checkZone(ctx context.Context, t *target) error {
+	for _, sh := range t.shards {
+		if s := sh.server; t.recipe[schema.ZoneOption] != "" && !s.zoneChecked {
+			if err := s.CheckZone(ctx, r.Shape.Zone); err != nil {
+				return err
+			}
+			s.zoneChecked = true
 		}
 	}
 	return nil

@@ -56,6 +56,7 @@ type server struct {
 	// goal is where a bounded run ends.
 	goal         cdc.Position
 	transactions int64
+	zoneChecked  bool
 	// resume lets the pump go on after a batch with events.
 	resume chan struct{}
 }

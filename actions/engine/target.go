@@ -89,10 +89,15 @@ func (t *target) forget(match func(*shard) bool) {
 	t.shards = slices.DeleteFunc(t.shards, match)
 }
 
-// consistent reports whether the main branch equals the source at the logs' positions.
+// consistent reports whether the main branch equals the source at one boundary of each log.
 func (t *target) consistent() bool {
-	live := t.live()
-	return len(live) > 0 && !slices.ContainsFunc(live, func(sh *shard) bool {
-		return sh.copy != nil || sh.Staged || sh.Partial || !sh.server.passed(sh.position)
-	})
+	positions := map[*server]cdc.Position{}
+	for _, sh := range t.live() {
+		other, seen := positions[sh.server]
+		if sh.copy != nil || sh.Staged || sh.Partial || seen && !(other.Covers(sh.position) && sh.position.Covers(other)) {
+			return false
+		}
+		positions[sh.server] = sh.position
+	}
+	return len(positions) > 0
 }

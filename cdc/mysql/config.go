@@ -28,8 +28,6 @@ type Config struct {
 	ChunkColumns map[string]string
 	// BusyThreads is the Threads_running above which the copy waits; 0 for never.
 	BusyThreads int
-	// Zone, if set, must agree with the server's.
-	Zone *time.Location
 
 	SpillDir string
 	Log      *slog.Logger

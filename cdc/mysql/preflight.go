@@ -58,7 +58,7 @@ func (s *Source) preflight(ctx context.Context) error {
 	if retention != "" {
 		s.cfg.Log.Warn(retention, "fix", retentionFix)
 	}
-	return s.checkZone(ctx)
+	return nil
 }
 
 // checkManaged finds out whether this is RDS, and returns what is wrong with its retention.
@@ -201,11 +201,8 @@ func (c *checkup) checkReplica(ctx context.Context) error {
 	return err
 }
 
-// checkZone catches a time zone that is not the one in which the server's users think.
-func (s *Source) checkZone(ctx context.Context) error {
-	if s.cfg.Zone == nil {
-		return nil
-	}
+// CheckZone implements cdc.Source. Like Paimon it allows half an hour, and summer time.
+func (s *Source) CheckZone(ctx context.Context, zone *time.Location) error {
 	rows, err := s.pool.Query(ctx,
 		"SELECT TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', @@global.time_zone))")
 	if err != nil {
@@ -215,7 +212,7 @@ func (s *Source) checkZone(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read the time zone of %s: %w", s.cfg.Address, err)
 	}
-	now := time.Now().In(s.cfg.Zone)
+	now := time.Now().In(zone)
 	readings := []time.Time{now}
 	if start, _ := now.ZoneBounds(); now.IsDST() {
 		readings = append(readings, start.Add(-time.Second))
@@ -227,5 +224,5 @@ func (s *Source) checkZone(ctx context.Context) error {
 	}
 	actual := now.In(time.FixedZone("", server)).Format("-07:00")
 	return schema.Usagef("the time zone %s is at %s, and %s is at %s; set --mysql_conf server-time-zone to the server's zone",
-		s.cfg.Zone, now.Format("-07:00"), s.cfg.Address, actual)
+		zone, now.Format("-07:00"), s.cfg.Address, actual)
 }

@@ -49,11 +49,13 @@ func (s *Source) committedPlaceReaches(ctx context.Context, want place) (bool, e
 }
 
 // committersQuery lists the sessions between writing the binlog and becoming
-// visible, each with the statement that it is in.
+// visible, each with the statement that it is in. Background threads keep the
+// state of their last commit, and 5.7 shows no state of its own for a COMMIT.
 const committersQuery = `SELECT t.THREAD_ID, MAX(s.EVENT_ID)
 	FROM performance_schema.threads t LEFT JOIN performance_schema.events_statements_current s USING (THREAD_ID)
-	WHERE t.PROCESSLIST_STATE IN ('waiting for handler commit', 'query end') OR t.PROCESSLIST_STATE LIKE 'Waiting for semi-sync ACK%'
-		OR t.PROCESSLIST_INFO LIKE 'commit%' OR t.PROCESSLIST_INFO LIKE 'xa commit%'
+	WHERE t.TYPE = 'FOREGROUND' AND t.PROCESSLIST_COMMAND NOT IN ('Sleep', 'Daemon') AND (
+		t.PROCESSLIST_STATE IN ('waiting for handler commit', 'query end') OR t.PROCESSLIST_STATE LIKE 'Waiting for semi-sync ACK%'
+		OR t.PROCESSLIST_STATE IN ('starting', 'init') AND t.PROCESSLIST_INFO LIKE '%commit%')
 	GROUP BY t.THREAD_ID`
 
 // committersAreThrough returns a test of whether the sessions that were

@@ -144,7 +144,7 @@ func (s *Server) Compare(ctx context.Context, database, table string, lake *Tabl
 		}
 	}
 	if difference := DiffRows(rows, lake.Rows); difference != "" {
-		return fmt.Errorf("%s.%s has %d rows and the lake %d; of %q:%s", database, table, len(rows), len(lake.Rows), want, difference)
+		return fmt.Errorf("%s.%s has %d rows and the lake %d:%s", database, table, len(rows), len(lake.Rows), difference)
 	}
 	return nil
 }
@@ -155,14 +155,20 @@ func DiffRows(source, lake [][]string) string {
 	var text strings.Builder
 	for shown := 0; shown < 6 && len(source)+len(lake) > 0; {
 		switch {
+		case len(source) > 0 && len(lake) > 0 && len(source[0]) == len(lake[0]) && source[0][0] == lake[0][0]:
+			for i, want := range source[0] {
+				if got := lake[0][i]; got != want {
+					fmt.Fprintf(&text, "\n  row %q, cell %d: the source has %.400q and the lake %.400q", source[0][0], i, want, got)
+					shown++
+				}
+			}
+			source, lake = source[1:], lake[1:]
 		case len(lake) == 0 || len(source) > 0 && slices.Compare(source[0], lake[0]) < 0:
 			fmt.Fprintf(&text, "\n  only in the source: %.200q", source[0])
 			source, shown = source[1:], shown+1
-		case len(source) == 0 || slices.Compare(source[0], lake[0]) > 0:
+		default:
 			fmt.Fprintf(&text, "\n  only in the lake:   %.200q", lake[0])
 			lake, shown = lake[1:], shown+1
-		default:
-			source, lake = source[1:], lake[1:]
 		}
 	}
 	return text.String()

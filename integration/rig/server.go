@@ -109,6 +109,9 @@ func FreePort() (int, error) {
 // Path returns the path of a file in the server's data directory.
 func (s *Server) Path(name string) string { return filepath.Join(s.dir, "data", name) }
 
+// Socket returns the path of the socket on which root connects.
+func (s *Server) Socket() string { return filepath.Join(s.dir, "socket") }
+
 func (s *Server) initialize(ctx context.Context, options []string) error {
 	account, err := user.Current()
 	if err != nil {
@@ -116,7 +119,7 @@ func (s *Server) initialize(ctx context.Context, options []string) error {
 	}
 	base := []string{"--no-defaults", "--user=" + account.Username, "--datadir=" + s.Path(""), "--tmpdir=" + s.dir}
 	s.options = append(slices.Clone(base), "--bind-address=127.0.0.1", "--port="+strconv.Itoa(s.Port), "--server-id="+strconv.Itoa(s.Port),
-		"--socket="+filepath.Join(s.dir, "socket"), "--pid-file="+filepath.Join(s.dir, "pid"), "--log-error="+filepath.Join(s.dir, "log"),
+		"--socket="+s.Socket(), "--pid-file="+filepath.Join(s.dir, "pid"), "--log-error="+filepath.Join(s.dir, "log"),
 		"--character-set-server=utf8mb4", "--skip-name-resolve", "--max-allowed-packet=1G", "--max-connections=500")
 	for _, option := range options {
 		if strings.HasPrefix(option, "--lower-case-table-names") { // fixed when the data directory is made
@@ -151,7 +154,7 @@ func (s *Server) Start(ctx context.Context) error {
 	}(s.process, s.exited)
 
 	cfg := mysql.NewConfig()
-	cfg.User, cfg.Net, cfg.Addr, cfg.Logger = "root", "unix", filepath.Join(s.dir, "socket"), &mysql.NopLogger{}
+	cfg.User, cfg.Net, cfg.Addr, cfg.Logger = "root", "unix", s.Socket(), &mysql.NopLogger{}
 	cfg.MultiStatements, cfg.MaxAllowedPacket, cfg.Params = true, 1<<30, map[string]string{"time_zone": "'+00:00'"}
 	connector, err := mysql.NewConnector(cfg)
 	if err != nil {

@@ -173,7 +173,7 @@ func (p *jsonPrinter) opaque(sqlType byte, data []byte) (err error) {
 		const bytesPerLine = 57
 		p.text = fmt.Appendf(p.text, `"base64:type%d:`, sqlType)
 		for ; len(data) > bytesPerLine; data = data[bytesPerLine:] {
-			p.text = append(base64.StdEncoding.AppendEncode(p.text, data[:bytesPerLine]), '\n')
+			p.text = append(base64.StdEncoding.AppendEncode(p.text, data[:bytesPerLine]), `\n`...)
 		}
 		p.text = append(base64.StdEncoding.AppendEncode(p.text, data), '"')
 	}

@@ -1,0 +1,269 @@
+package integration
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"lakesync/cdc/mysql/ddl"
+	"lakesync/integration/rig"
+)
+
+var steps = flag.Int("steps", 200, "the steps of the differential test, over all flavors")
+
+// stepsPerTable keeps a failure's history short enough to read.
+const stepsPerTable = 20
+
+// TestMySQLDifferential makes random tables, values and DDL. After each step the
+// tracked definition has to equal information_schema, and the lake a SELECT.
+func TestMySQLDifferential(t *testing.T) {
+	onEach(t, flavors, func(t *testing.T, flavor *flavor) {
+		for episode := range uint64((*steps/len(flavors) + stepsPerTable - 1) / stepsPerTable) {
+			t.Run(strconv.FormatUint(episode, 10), func(t *testing.T) {
+				m := &mutator{
+					fixture: newFixture(t, flavor.shared(t)), flavor: flavor, kinds: map[string]columnCase{},
+					Rand: rand.New(rand.NewPCG(*seed, episode<<8|uint64(slices.Index(flavors, flavor)))),
+				}
+				m.root = m.session()
+				defer func() {
+					if m.sql("DROP DATABASE $DB"); t.Failed() {
+						t.Logf("-seed %d, after:\n%s;", *seed, strings.Join(m.history, ";\n"))
+					}
+				}()
+				m.create()
+				var copies int
+				for range stepsPerTable {
+					m.step()
+					if m.sync("--keyless_tables", "sync", "--output", "json").summary().CopiedRows > 0 {
+						copies++
+					}
+					lake := m.read("t")
+					require.NoError(t, m.server.Compare(t.Context(), m.db, "t", lake))
+					require.Equal(t, "true", head(lake)["lakesync.consistent"])
+					require.Equal(t, m.describedByServer(), trackedDefinition(t, lake))
+				}
+				t.Logf("steps=%d ddl=%d copies=%d", stepsPerTable, m.alters, copies)
+			})
+		}
+	})
+}
+
+// mutator changes the table t at random.
+type mutator struct {
+	*fixture
+	*rand.Rand
+	flavor  *flavor
+	root    session
+	kinds   map[string]columnCase // by column name; values that once fitted it
+	serial  int
+	alters  int
+	history []string
+}
+
+func pick[T any](m *mutator, from ...T) T { return from[m.IntN(len(from))] }
+
+// attempt runs a statement that the server may refuse.
+func (m *mutator) attempt(format string, args ...any) bool {
+	statement := fmt.Sprintf(format, args...)
+	if m.root.try(statement) != nil {
+		return false
+	}
+	m.history = append(m.history, fmt.Sprintf("%.600s", statement))
+	return true
+}
+
+// widenings are runs of types of which some keep every value, and some only seem to.
+var widenings = [][]string{
+	{"TINYINT", "TINYINT UNSIGNED", "SMALLINT", "MEDIUMINT UNSIGNED", "INTEGER", "INT UNSIGNED", "BIGINT", "BIGINT UNSIGNED"},
+	{"FLOAT", "REAL", "FLOAT(30)", "DOUBLE(12,2)"},
+	{"DECIMAL(5,2)", "NUMERIC(12,2)", "DEC(30,2)", "DECIMAL(30,4)", "FIXED(50,2)"},
+	{"CHAR(4)", "CHAR(70)", "VARCHAR(70) CHARSET utf8mb3", "NATIONAL VARCHAR(80)", "VARCHAR(90)", "TINYTEXT", "TEXT", "TEXT CHARACTER SET latin1", "LONG"},
+	{"BINARY(3)", "BINARY(5)", "VARBINARY(5)", "VARCHAR(300) CHARACTER SET binary", "BLOB", "LONGBLOB"},
+	{"DATE", "DATETIME", "DATETIME(3)", "DATETIME(6)", "TIMESTAMP NULL", "TIMESTAMP(4) NULL"},
+	{"TIME", "TIME(2)"},
+	{"ENUM('1','b')", "ENUM('1','b','c ')", "ENUM('b','1','c')", "SET('1','b')", "SET('1','b','é')"},
+	{"BIT(3)", "BIT(12)"},
+}
+
+var widenedValues = [][]string{
+	{"-100", "0", "200", "70000", "5000000000"}, {"1.2345678", "-1e10"}, {"1.25", "-999.99", "0.0001"}, {"'a '", "'é湖'", "''", "'😀'"},
+	{"x'00'", "'ab'"}, {"'2031-03-04 05:06:07.654321'", "'1999-12-31'"}, {"'-01:02:03.45'"}, {"1", "2", "3"}, {"5"},
+}
+
+// kind chooses a type for a column, often one that is akin to what it has.
+func (m *mutator) kind(name string) string {
+	family := slices.IndexFunc(widenings, func(types []string) bool { return slices.Contains(types, m.kinds[name].declaration) })
+	if family < 0 || m.IntN(8) == 0 {
+		family = m.IntN(len(widenings) * 3 / 2)
+	}
+	// A boolean stops the job at its first 2, and a label that only a row reveals may have no row.
+	c := pick(m, slices.DeleteFunc(m.flavor.columns(), func(c columnCase) bool {
+		return c.declaration == "BOOL" || strings.Contains(c.declaration, "😀")
+	})...)
+	if family < len(widenings) {
+		c = columnCase{pick(m, widenings[family]...), widenedValues[family]}
+	}
+	m.kinds[name] = c
+	return c.declaration + pick(m, "", "", "", "", "", "", " COMMENT 'a, b'", " NOT NULL", " DEFAULT "+pick(m, c.values...), " DEFAULT NULL")
+}
+
+func (m *mutator) newName() string {
+	m.serial++
+	return fmt.Sprint(pick(m, "c", "Col ", "列"), m.serial)
+}
+
+func (m *mutator) create() {
+	for created := false; !created; {
+		columns := []string{"id INT NOT NULL"}
+		for range 1 + m.IntN(5) {
+			name := m.newName()
+			columns = append(columns, rig.Quote(name)+" "+m.kind(name))
+		}
+		created = m.attempt("CREATE TABLE t (%s%s) %s", strings.Join(columns, ", "),
+			pick(m, ", PRIMARY KEY (id)", ", PRIMARY KEY (id)", ", PRIMARY KEY (id DESC)", ", UNIQUE KEY (id)", ""),
+			pick(m, "", "", "CHARSET latin1", "COLLATE utf8mb3_bin"))
+	}
+}
+
+// columns returns those that statements may touch freely.
+func (m *mutator) columns() (names []string) {
+	for _, row := range m.query("SELECT COLUMN_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = '$DB' AND TABLE_NAME = 't' AND COLUMN_NAME <> 'id' ORDER BY ORDINAL_POSITION") {
+		names = append(names, row[0])
+	}
+	return names
+}
+
+func (m *mutator) step() {
+	for range 1 + m.IntN(2) {
+		m.attempt("SET sql_mode = '%s'", pick(m, "", "", "STRICT_ALL_TABLES", "ANSI", "NO_BACKSLASH_ESCAPES"))
+		for tries := m.IntN(4); tries > 0 && !m.alter(m.columns()); tries-- {
+		}
+		columns := m.columns()
+		for range m.IntN(4) {
+			m.write(columns)
+		}
+	}
+}
+
+func (m *mutator) write(columns []string) {
+	assignments := fmt.Sprint("id = ", m.IntN(12))
+	for _, name := range columns {
+		if values := m.kinds[name].values; m.IntN(5) > 0 && len(values) > 0 {
+			assignments += ", " + rig.Quote(name) + " = " + pick(m, values...)
+		}
+	}
+	switch m.IntN(5) {
+	case 0:
+		m.attempt("DELETE FROM t WHERE id = %d LIMIT 1", m.IntN(12))
+	case 1:
+		m.attempt("UPDATE t SET %s WHERE id >= %d ORDER BY id LIMIT 1", assignments, m.IntN(12))
+	default:
+		m.attempt("REPLACE INTO t SET %s", assignments)
+	}
+}
+
+func (m *mutator) alter(columns []string) (altered bool) {
+	switch m.IntN(40) {
+	case 0:
+		altered = m.attempt("TRUNCATE t")
+	case 1:
+		altered = m.attempt("CREATE TABLE swap LIKE t; INSERT IGNORE INTO swap (id) VALUES (99); RENAME TABLE t TO old, swap TO t; DROP TABLE old")
+	default:
+		var clauses []string
+		for range 1 + m.IntN(5)/2 {
+			clauses = append(clauses, m.clause(columns))
+		}
+		altered = m.attempt("ALTER TABLE t %s", strings.Join(clauses, pick(m, ", ", " /* , */ ,\n")))
+	}
+	if altered {
+		m.alters++
+	}
+	return altered
+}
+
+func (m *mutator) clause(columns []string) string {
+	fresh, place := m.newName(), pick(m, "", "", " FIRST", " AFTER "+rig.Quote(pick(m, append(columns, "id")...)))
+	if len(columns) == 0 {
+		return "ADD " + rig.Quote(fresh) + " " + m.kind(fresh)
+	}
+	old, other := pick(m, columns...), pick(m, columns...)
+	switch m.IntN(20) {
+	case 0, 1, 2, 3:
+		return "ADD COLUMN " + rig.Quote(fresh) + " " + m.kind(fresh) + place
+	case 4, 5:
+		return "DROP " + rig.Quote(old)
+	case 6:
+		return "DROP " + rig.Quote(old) + ", ADD " + rig.Quote(old) + " " + m.kind(old) + place
+	case 7, 8, 9, 10:
+		return "MODIFY " + rig.Quote(old) + " " + m.kind(old) + place
+	case 11, 12:
+		m.kinds[fresh] = m.kinds[old]
+		return "CHANGE " + rig.Quote(old) + " " + rig.Quote(fresh) + " " + m.kind(fresh) + place
+	case 13:
+		m.kinds[fresh] = m.kinds[old]
+		return "RENAME COLUMN " + rig.Quote(old) + " TO " + rig.Quote(fresh)
+	case 14:
+		m.kinds[old], m.kinds[other] = m.kinds[other], m.kinds[old]
+		return fmt.Sprintf("RENAME COLUMN %s TO %s, RENAME COLUMN %[2]s TO %[1]s", rig.Quote(old), rig.Quote(other))
+	case 15:
+		return "MODIFY id " + pick(m, "INT", "BIGINT", "BIGINT", "SMALLINT", "DECIMAL(9,0)") + " NOT NULL" + place
+	case 16:
+		return pick(m, "DROP PRIMARY KEY", "ADD PRIMARY KEY (id)", "DROP INDEX id", "ADD INDEX ("+rig.Quote(old)+")")
+	case 17:
+		return pick(m, "DEFAULT CHARSET = ", "CHARACTER SET ", "CONVERT TO CHARACTER SET ") + pick(m, "latin1", "utf8mb4", "utf8", "gbk")
+	case 18:
+		return "ADD " + rig.Quote(fresh) + " BIGINT AS (id * 2) " + pick(m, "VIRTUAL", "STORED")
+	}
+	return pick(m, "ALTER "+rig.Quote(old)+" DROP DEFAULT", "COMMENT 'x'", "ENGINE = InnoDB", "FORCE", "ALGORITHM = COPY")
+}
+
+func (m *mutator) describedByServer() (lines []string) {
+	for _, c := range m.query(`SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE = 'NO', IFNULL(CHARACTER_SET_NAME, ''), COLUMN_COMMENT
+		FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = '$DB' AND TABLE_NAME = 't' ORDER BY ORDINAL_POSITION`) {
+		dataType := strings.Replace(c[1], "geomcollection", "geometrycollection", 1)
+		var details string
+		if open := strings.Index(c[2], "("); open >= 0 && !strings.HasSuffix(dataType, "int") && dataType != "year" {
+			details = c[2][open+1 : strings.LastIndex(c[2], ")")]
+		}
+		unsigned := strings.HasSuffix(strings.TrimSuffix(c[2], " zerofill"), " unsigned")
+		lines = append(lines, fmt.Sprintln(c[0], dataType, details, unsigned, c[3] == "1", c[4], c[5]))
+	}
+	for _, key := range m.query(`SELECT COLUMN_NAME FROM information_schema.STATISTICS
+		WHERE TABLE_SCHEMA = '$DB' AND TABLE_NAME = 't' AND NON_UNIQUE = 0 GROUP BY COLUMN_NAME`) {
+		lines = append(lines, "key "+key[0])
+	}
+	return lines
+}
+
+// trackedDefinition returns the definition that is stored with a target, as describedByServer would.
+func trackedDefinition(t *testing.T, lake *rig.Table) (lines []string) {
+	t.Helper()
+	var stored struct {
+		State struct{ Definitions []ddl.Table }
+	}
+	require.NoError(t, json.Unmarshal([]byte(lake.Properties["lakesync.state"]), &stored))
+	table := stored.State.Definitions[0]
+	for _, c := range table.Columns {
+		var details string
+		switch {
+		case c.Labels != nil:
+			details = "'" + strings.ReplaceAll(strings.NewReplacer("'", "''", `\`, `\\`, "\n", `\n`).Replace(strings.Join(c.Labels, "\x00")), "\x00", "','") + "'"
+		case c.Type == "decimal" || c.Scale > 0:
+			details = fmt.Sprint(c.Length, ",", c.Scale)
+		case c.Length > 0 && c.Type != "tinyint", c.Type == "char", c.Type == "binary":
+			details = strconv.Itoa(c.Length)
+		}
+		lines = append(lines, fmt.Sprintln(c.Name, c.Type, details, c.Unsigned, c.NotNull, c.Charset, c.Comment))
+	}
+	for _, part := range table.Key {
+		lines = append(lines, "key "+part.Column)
+	}
+	return lines
+}

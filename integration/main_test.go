@@ -1,0 +1,117 @@
+// Package integration runs the real binary against real servers, and reads the
+// lake back with PyIceberg. "make test" installs what it needs.
+package integration
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"lakesync/integration/rig"
+)
+
+var (
+	binary string
+	reader *rig.Reader
+	seed   = flag.Uint64("seed", 1, "the seed of the random workloads")
+)
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	code, err := runTests(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func runTests(m *testing.M) (int, error) {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "lakesync-test-")
+	if err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(dir)
+
+	binary = filepath.Join(dir, "lakesync")
+	build := []string{"build", "-o", binary}
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		build = append(build, "-race")
+	}
+	if output, err := exec.CommandContext(ctx, "go", append(build, "..")...).CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("build lakesync: %w\n%s", err, output)
+	}
+	if reader, err = rig.StartReader(ctx, "reader/reader.py"); err != nil {
+		return 0, err
+	}
+	defer reader.Close()
+	defer func() {
+		for _, f := range flavors {
+			if f.server != nil {
+				f.server.Remove()
+			}
+		}
+	}()
+	return m.Run(), nil
+}
+
+// flavor is a kind of server. Tests that leave its settings alone share one.
+type flavor struct {
+	name    string
+	program string
+	options []string
+
+	once   sync.Once
+	server *rig.Server
+	err    error
+}
+
+var gtidOptions = []string{"--gtid-mode=ON", "--enforce-gtid-consistency=ON"}
+
+var (
+	mysql84     = &flavor{name: "MySQL8.4", program: "mysql-8.4"}
+	mysql84GTID = &flavor{name: "MySQL8.4-GTID-FULL", program: "mysql-8.4", options: append([]string{"--binlog-row-metadata=FULL"}, gtidOptions...)}
+	mysql80     = &flavor{name: "MySQL8.0-GTID", program: "mysql-8.0", options: gtidOptions}
+	mysql9      = &flavor{name: "MySQL9", program: "mysql-9"}
+	mariaDB     = &flavor{name: "MariaDB", program: "mariadb"}
+
+	flavors = []*flavor{mysql84, mysql84GTID, mysql80, mysql9, mariaDB}
+)
+
+func (f *flavor) shared(t *testing.T) *rig.Server {
+	t.Helper()
+	f.once.Do(func() { f.server, f.err = rig.StartServer(context.Background(), rig.Program(f.program), f.options...) })
+	require.NoError(t, f.err)
+	return f.server
+}
+
+// private starts a server for one test alone.
+func (f *flavor) private(t *testing.T, options ...string) *rig.Server {
+	t.Helper()
+	server, err := rig.StartServer(t.Context(), rig.Program(f.program), slices.Concat(f.options, options)...)
+	require.NoError(t, err)
+	t.Cleanup(server.Remove)
+	return server
+}
+
+// onEach runs a test on each flavor, in parallel.
+func onEach(t *testing.T, flavors []*flavor, test func(*testing.T, *flavor)) {
+	t.Helper()
+	t.Parallel()
+	for _, f := range flavors {
+		t.Run(f.name, func(t *testing.T) {
+			t.Parallel()
+			test(t, f)
+		})
+	}
+}

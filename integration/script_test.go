@@ -1,0 +1,215 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/stretchr/testify/require"
+
+	"lakesync/integration/rig"
+)
+
+func TestMySQLFlags(t *testing.T) {
+	t.Parallel()
+	runScripts(t, mysql84, "testdata/flags")
+}
+
+func TestMySQLSchemaChanges(t *testing.T) {
+	onEach(t, flavors, func(t *testing.T, f *flavor) { runScripts(t, f, "testdata/ddl") })
+}
+
+// A script has its own database, $DB, and these commands beside testscript's:
+//
+//	sql STATEMENT...       run in one session; @FILE stands for a file's content
+//	sync FLAG...           mysql_sync_database until caught up; sync_table likewise
+//	lakesync ARG...        just these arguments; the server is at $PORT
+//	exits N COMMAND...     one of those three, with another exit code than 0
+//	start FLAG..., stop    a continuous run; start_table likewise; "ends N" awaits its own exit
+//	await CHECK...         repeat a check until it passes
+//
+// and these checks:
+//
+//	equal TARGET[=DATABASE.TABLE]...   the lake equals the source
+//	rows TARGET ROW...                 cells are joined by |
+//	where FILTER TARGET ROW...         the same through a filter
+//	tagged TARGET ROW...               the same at the newest tag
+//	columns TARGET 'NAME TYPE, ...'    required ones end in !
+//	lake TARGET REGEXP                 matches its key, partitions, docs, properties and summary
+//	targets NAME...
+//	log REGEXP                         of the continuous run
+type script struct {
+	*fixture
+	test    testscript.T
+	ts      *testscript.TestScript // once a command has run
+	running *process
+}
+
+func runScripts(t *testing.T, f *flavor, dir string) {
+	server := f.shared(t)
+	commands := map[string]func(*testscript.TestScript, bool, []string){}
+	for _, name := range strings.Fields("sql sync sync_table lakesync exits start start_table stop ends await equal rows where tagged columns lake targets log") {
+		commands[name] = func(ts *testscript.TestScript, negated bool, args []string) {
+			s := ts.Value(script{}).(*script)
+			s.ts = ts
+			if err := s.run(name, args); (err != nil) != negated {
+				ts.Fatalf("%v", errors.Join(err, expect(!negated, "unexpected success")))
+			}
+		}
+	}
+	testscript.Run(t, testscript.Params{
+		Dir: dir, Cmds: commands,
+		Condition: func(name string) (bool, error) { return server.MariaDB, expect(name == "mariadb", "unknown condition") },
+		Setup: func(env *testscript.Env) error {
+			s := &script{test: env.T()}
+			s.fixture, env.Values[script{}] = makeFixture(s, server, env.WorkDir, env.Defer), s
+			env.Setenv("DB", s.db)
+			env.Setenv("PORT", strconv.Itoa(server.Port))
+			return nil
+		},
+	})
+}
+
+func (s *script) Errorf(format string, args ...any) { s.test.Log(fmt.Sprintf(format, args...)) }
+
+func (s *script) FailNow() {
+	if s.ts != nil {
+		s.ts.Fatalf("failed") // which names the line
+	}
+	s.test.FailNow()
+}
+
+func (s *script) run(name string, args []string) error {
+	for i, arg := range args {
+		if file, isFile := strings.CutPrefix(arg, "@"); isFile && name == "sql" {
+			arg = s.ts.ReadFile(file)
+		}
+		args[i] = strings.ReplaceAll(arg, "$DB", s.db)
+	}
+	switch name {
+	case "sql":
+		s.sql(args...)
+	case "sync", "sync_table", "lakesync":
+		s.show(s.launchAs(name, args).exits(0))
+	case "exits":
+		s.show(s.launchAs(args[1], args[2:]).exits(s.number(args[0])))
+	case "start", "start_table":
+		s.running = s.launchAs(name, args)
+		s.running.awaitLog("msg=syncing")
+	case "stop":
+		s.show(s.running.stop())
+	case "ends":
+		s.show(s.running.exits(s.number(args[0])))
+	case "await":
+		s.running.await(func() error { return s.check(args[0], args[1:]) })
+	default:
+		return s.check(name, args)
+	}
+	return nil
+}
+
+func (s *script) number(text string) int {
+	n, err := strconv.Atoi(text)
+	require.NoError(s, err)
+	return n
+}
+
+func (s *script) launchAs(command string, args []string) *process {
+	action := "mysql_sync_database"
+	if strings.HasSuffix(command, "_table") {
+		action = "mysql_sync_table"
+	}
+	switch {
+	case strings.HasPrefix(command, "sync"):
+		args = append(s.args(action, args...), "--until", "caught_up")
+	case strings.HasPrefix(command, "start") && !slices.Contains(args, "--commit_interval"):
+		args = append(s.args(action, args...), "--commit_interval", "100ms")
+	case strings.HasPrefix(command, "start"):
+		args = s.args(action, args...)
+	}
+	cmd := s.command(binary, args...)
+	if password := s.ts.Getenv("MYSQL_PWD"); password != "" {
+		cmd.Env = append(cmd.Env, "MYSQL_PWD="+password)
+	}
+	return s.launch(cmd)
+}
+
+func (s *script) show(p *process) {
+	_, _ = fmt.Fprint(s.ts.Stdout(), &p.stdout)
+	_, _ = fmt.Fprint(s.ts.Stderr(), &p.stderr)
+}
+
+func (s *script) check(name string, args []string) error {
+	switch name {
+	case "equal":
+		var errs []error
+		for _, arg := range args {
+			target, source, named := strings.Cut(arg, "=")
+			database, table, _ := strings.Cut(source, ".")
+			if !named {
+				database, table = s.db, target
+			}
+			errs = append(errs, s.compare(target, database, table))
+		}
+		return errors.Join(errs...)
+	case "targets":
+		return expect(slices.Equal(s.targets(), args), "the targets are %q", s.targets())
+	case "log":
+		return matches(args[0], s.running.stderr.String())
+	case "where":
+		return checkRows(rig.Scan{Location: s.location(args[1]), Filter: args[0]}, args[2:])
+	case "rows":
+		return checkRows(rig.Scan{Location: s.location(args[0])}, args[1:])
+	}
+
+	table, err := s.tryRead(args[0])
+	if err != nil {
+		return err
+	}
+	var columns []string
+	about := fmt.Sprintf("key %v\npartition %v\nfiles %d\nsnapshots %d\n", table.Key, table.Partition, len(table.Files), len(table.Snapshots))
+	for _, c := range table.Columns {
+		columns, about = append(columns, c.Name+" "+c.Type+map[bool]string{true: "!"}[c.Required]), about+"doc "+c.Name+" "+c.Doc+"\n"
+	}
+	for _, pairs := range []map[string]string{table.Properties, head(table)} {
+		for key, value := range pairs {
+			about += key + "=" + value + "\n"
+		}
+	}
+	switch name {
+	case "columns":
+		return expect(strings.Join(columns, ", ") == args[1], "the columns are '%s'", strings.Join(columns, ", "))
+	case "lake":
+		return matches(args[1], about)
+	}
+	for _, snapshot := range slices.Backward(table.Snapshots) {
+		for ref, id := range table.Refs {
+			if id == snapshot.ID && strings.HasPrefix(ref, "lakesync-before-") {
+				return checkRows(rig.Scan{Location: s.location(args[0]), Snapshot: id}, args[1:])
+			}
+		}
+	}
+	return errors.New("there is no tag")
+}
+
+func matches(pattern, text string) error {
+	return expect(regexp.MustCompile("(?m)"+pattern).MatchString(text), "no match for %q in:\n%s", pattern, text)
+}
+
+func checkRows(scan rig.Scan, want []string) error {
+	table, err := reader.Read(scan)
+	if err != nil {
+		return err
+	}
+	var rows [][]string
+	for _, row := range want {
+		rows = append(rows, strings.Split(strings.ReplaceAll(row, "NULL", rig.Null), "|"))
+	}
+	difference := rig.DiffRows(rows, table.Rows)
+	return expect(difference == "", "the rows differ:%s", difference)
+}
