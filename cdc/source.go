@@ -47,8 +47,8 @@ type Source interface {
 
 	// Now returns a current position from which the log can be read.
 	Now(ctx context.Context) (Position, error)
-	// End returns a watermark that covers whatever a finished read has seen.
-	// It serves only as the argument of Covers.
+	// End returns a watermark that covers all that is logged, and so whatever
+	// a finished read has seen. It serves only for comparing.
 	End(ctx context.Context) (Position, error)
 	// AwaitVisible returns once reads see every transaction up to position. A
 	// transaction reaches the log, and us, before it is visible.

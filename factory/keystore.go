@@ -48,7 +48,8 @@ func (k keyStore) asPEM() ([]byte, error) {
 	case bytes.HasPrefix(content, []byte(derSequence)):
 		return k.fromPKCS12(content)
 	}
-	return content, err
+	// The PEM files that MySQL makes end in a zero byte, which hides whatever is appended.
+	return bytes.ReplaceAll(content, []byte{0}, nil), err
 }
 
 func appendPEM(blocks []byte, kind string, der []byte) []byte {

@@ -254,7 +254,10 @@ func trackedDefinition(t *testing.T, lake *rig.Table) (lines []string) {
 		var details string
 		switch {
 		case c.Labels != nil:
-			details = "'" + strings.ReplaceAll(strings.NewReplacer("'", "''", `\`, `\\`, "\n", `\n`).Replace(strings.Join(c.Labels, "\x00")), "\x00", "','") + "'"
+			for _, label := range c.Labels {
+				details += ",'" + strings.NewReplacer("'", "''", `\`, `\\`, "\n", `\n`, "\x00", `\0`).Replace(label) + "'"
+			}
+			details = details[1:]
 		case c.Type == "decimal" || c.Scale > 0:
 			details = fmt.Sprint(c.Length, ",", c.Scale)
 		case c.Length > 0 && c.Type != "tinyint", c.Type == "char", c.Type == "binary":

@@ -39,9 +39,9 @@ func TestMySQLStatementsDuringAChunk(t *testing.T) {
 				t.Run(name+"/"+string(side), func(t *testing.T) {
 					f := newFixture(t, flavor.shared(t))
 					f.sql("CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT)", "INSERT INTO t SELECT n, n, -n FROM "+numbers(300))
-					// The second chunk, so that the first is in the lake by then.
-					gate := f.gate("WHERE TRUE AND `id` > 100", side)
-					p := f.startBounded(slices.Concat(gate.flags(), slowCopy(99), []string{"--parallelism", "1", "--commit_interval", "50ms"})...)
+					// In the second file, so that the first, of 128 rows, is in the lake by then.
+					gate := f.gate("WHERE TRUE AND `id` > 140 ", side)
+					p := f.startBounded(slices.Concat(gate.flags(), chunkSize(2), []string{"--parallelism", "1", "--commit_interval", "50ms"})...)
 					p.await(gate.holding)
 					p.await(f.hasRows("t", 100))
 					f.sql(statement)
@@ -97,27 +97,29 @@ func TestMySQLPreparedXAAcrossARestart(t *testing.T) {
 			f.sql(fmt.Sprintf("XA START '%s'; INSERT INTO t VALUES (%d); XA END '%[1]s'; XA PREPARE '%[1]s'", name, id))
 		}
 		// The session that prepared it may still be closing.
-		finish := func(p *process, statement string) { p.await(func() error { return f.session().try(statement) }) }
+		finish := func(statement string) {
+			require.Eventually(t, func() bool { return f.session().try(statement) == nil }, patience, 10*time.Millisecond)
+		}
 		f.sql("CREATE TABLE t (id INT PRIMARY KEY)")
 		prepare("early", 40) // before the job's first position
-		p := f.sync()
+		f.sync()
 		prepare("undone", 41)
 		prepare("reused", 42)
-		finish(p, "XA ROLLBACK 'reused'")
+		finish("XA ROLLBACK 'reused'")
 		prepare("reused", 43)
 		prepare("lost", 44)
 		f.sql("INSERT INTO t VALUES (1)", "FLUSH BINARY LOGS")
 		f.sync()
 		assert.Equal(t, [][]string{{"1"}}, f.read("t").Rows, "prepared rows are invisible")
 
-		finish(p, "XA ROLLBACK 'undone'")
-		finish(p, "XA COMMIT 'reused'")
-		finish(p, "XA COMMIT 'early'")
+		finish("XA ROLLBACK 'undone'")
+		finish("XA COMMIT 'reused'")
+		finish("XA COMMIT 'early'")
 		assert.Zero(t, f.sync("--output", "json").summary().CopiedRows, "the rows come from the earlier binlog")
 		assert.ElementsMatch(t, [][]string{{"1"}, {"40"}, {"43"}}, f.read("t").Rows)
 
 		f.purgeBinlog(func() { f.sync() })
-		finish(p, "XA COMMIT 'lost'")
+		finish("XA COMMIT 'lost'")
 		assert.Contains(t, f.sync().stderr.String(), "an XA transaction committed whose rows are no longer in the binlog")
 		f.requireEqual("t")
 	})

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -111,11 +110,30 @@ func repeats(column arrow.Array) bool {
 	return len(distinct) <= (rows-column.NullN()*rows/max(column.Len(), 1))/4
 }
 
-var _ io.Writer = (*parquetFile)(nil)
-
 func (f *parquetFile) Write(p []byte) (int, error) {
 	f.args.FileSize += int64(len(p))
 	return f.buffer.Write(p)
+}
+
+func columnOf(batches []arrow.RecordBatch, i int) []arrow.Array {
+	parts := make([]arrow.Array, len(batches))
+	for j, batch := range batches {
+		parts[j] = batch.Column(i)
+	}
+	return parts
+}
+
+func (f *parquetFile) writeRowGroup(batches []arrow.RecordBatch) error {
+	err := f.writer.NewRowGroupChecked()
+	for i, field := range batches[0].Schema().Fields() {
+		if column := arrow.NewChunked(field.Type, columnOf(batches, i)); err == nil {
+			err = f.writer.WriteColumnChunked(column, 0, int64(column.Len()))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", f.args.FilePath, err)
+	}
+	return nil
 }
 
 // finish makes the file durable and describes it.

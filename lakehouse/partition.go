@@ -42,10 +42,8 @@ func (w *rowWriter) assignPartitions(batch arrow.RecordBatch) {
 			}
 			w.partitions[string(id)] = p
 		}
-		p.rows = append(p.rows, w.waitingRows)
-		w.waitingRows++
+		p.rows = append(p.rows, w.waitingRows+int32(row))
 	}
-	w.waiting = append(w.waiting, batch)
 }
 
 // literalAt copies a value out, so that a partition does not pin its batch.

@@ -21,14 +21,15 @@ type rowWriter struct {
 	format *format
 	kind   string
 
-	open     map[string]*parquetFile // by partition
-	done     []iceberg.DataFile
-	buffered int64 // bytes of the row group in the making
+	open map[string]*parquetFile // by partition
+	done []iceberg.DataFile
 
-	// A partitioned table's rows wait here, until there are enough to sort out.
-	waiting     []arrow.RecordBatch
-	waitingRows int32
-	partitions  map[string]*partition
+	// Rows wait here until they fill a row group, which is then written a column
+	// at a time. arrow-go's own buffering of row groups copies each page twice more.
+	waiting      []arrow.RecordBatch
+	waitingRows  int32
+	waitingBytes int64
+	partitions   map[string]*partition // of the waiting rows
 }
 
 func (s storage) newRowWriter(f *format, kind string) *rowWriter {
@@ -73,65 +74,38 @@ func (w *rowWriter) writeSome(ctx context.Context, batch arrow.RecordBatch, keep
 }
 
 func (w *rowWriter) write(ctx context.Context, batch arrow.RecordBatch) error {
-	if w.format.spec.IsUnpartitioned() {
-		return w.stream(batch)
+	size := batchSize(batch)
+	if !w.format.spec.IsUnpartitioned() {
+		w.assignPartitions(batch)
+		size *= 2 // sorting the rows out copies them
 	}
-	w.assignPartitions(batch)
-	// Sorting out copies the rows once, hence half.
-	if w.buffered += batchSize(batch); w.buffered >= w.rowGroupBytes/2 {
-		return w.sortOut(ctx)
+	w.waiting, w.waitingRows = append(w.waiting, batch), w.waitingRows+int32(batch.NumRows())
+	if w.waitingBytes += size; w.waitingBytes >= w.rowGroupBytes {
+		return w.writeWaiting(ctx)
 	}
 	return nil
 }
 
-func (w *rowWriter) stream(batch arrow.RecordBatch) error {
-	file, err := w.fileFor("", nil, batch)
-	if err != nil {
-		return err
-	}
-	if w.buffered >= w.rowGroupBytes {
-		if w.buffered = 0; w.isFull(file) {
-			if err := w.finishFile(""); err != nil {
-				return err
-			}
-			return w.stream(batch)
-		}
-		if err := file.writer.NewBufferedRowGroupChecked(); err != nil {
-			return err
-		}
-	}
-	w.buffered += batchSize(batch)
-	return file.writer.WriteBuffered(batch)
-}
-
-// sortOut writes the waiting rows, a row group for each partition.
-func (w *rowWriter) sortOut(ctx context.Context) error {
-	if len(w.waiting) == 0 {
+// writeWaiting writes a row group for each partition that has waiting rows.
+func (w *rowWriter) writeWaiting(ctx context.Context) error {
+	waiting := w.waiting
+	if w.waiting, w.waitingRows, w.waitingBytes = nil, 0, 0; len(waiting) == 0 {
 		return nil
+	}
+	if w.format.spec.IsUnpartitioned() {
+		return w.writeRowGroup("", nil, waiting...)
 	}
 	columns := make([]arrow.Array, w.format.arrow.NumFields())
 	for i := range columns {
-		parts := make([]arrow.Array, len(w.waiting))
-		for j, batch := range w.waiting {
-			parts[j] = batch.Column(i)
-		}
 		var err error
-		if columns[i], err = array.Concatenate(parts, memory.DefaultAllocator); err != nil {
+		if columns[i], err = array.Concatenate(columnOf(waiting, i), memory.DefaultAllocator); err != nil {
 			return err
 		}
 	}
-	w.waiting, w.waitingRows, w.buffered = nil, 0, 0
 	for id, p := range w.partitions {
 		rows, err := take(ctx, w.format.batch(columns), p.rows)
-		if err != nil {
-			return err
-		}
-		file, err := w.fileFor(id, p.values, rows)
 		if err == nil {
-			err = file.writer.Write(rows)
-		}
-		if err == nil && (len(w.open) > maxOpenFiles || w.isFull(file)) {
-			err = w.finishFile(id)
+			err = w.writeRowGroup(id, p.values, rows)
 		}
 		if err != nil {
 			return err
@@ -141,8 +115,15 @@ func (w *rowWriter) sortOut(ctx context.Context) error {
 	return nil
 }
 
-func (w *rowWriter) isFull(file *parquetFile) bool {
-	return file.args.FileSize+file.writer.RowGroupTotalCompressedBytes() >= w.properties.GetInt64(table.WriteTargetFileSizeBytesKey, defaultFileBytes)
+func (w *rowWriter) writeRowGroup(id string, values map[int]any, batches ...arrow.RecordBatch) error {
+	file, err := w.fileFor(id, values, batches[0])
+	if err == nil {
+		err = file.writeRowGroup(batches)
+	}
+	if err == nil && (len(w.open) > maxOpenFiles || file.args.FileSize >= w.properties.GetInt64(table.WriteTargetFileSizeBytesKey, defaultFileBytes)) {
+		return w.finishFile(id)
+	}
+	return err
 }
 
 func (w *rowWriter) fileFor(id string, values map[int]any, sample arrow.RecordBatch) (file *parquetFile, err error) {
@@ -167,7 +148,7 @@ func (w *rowWriter) finishFile(id string) error {
 
 // finish makes all files durable, and leaves them in done.
 func (w *rowWriter) finish(ctx context.Context) error {
-	if err := w.sortOut(ctx); err != nil {
+	if err := w.writeWaiting(ctx); err != nil {
 		return err
 	}
 	for id := range w.open {

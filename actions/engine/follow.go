@@ -22,10 +22,15 @@ func (r *run) openLog(ctx context.Context, s *server) error {
 	if err != nil {
 		return err
 	}
+	// A saved position may include transactions that are logged and not yet committed.
+	end, err := s.End(ctx)
+	if err != nil {
+		return err
+	}
 	for _, sh := range s.shards {
 		switch {
 		case sh.Detached:
-		case !now.Covers(sh.position):
+		case !now.Covers(sh.position) && !end.Covers(sh.position):
 			return fmt.Errorf("%w: %s stands at %s, and %s at %s; it is another server, a replica that lags, or its log was reset",
 				cdc.ErrPositionLost, sh.label, sh.position, s.Address(), now)
 		case s.at.Covers(sh.position): // on a tie too: a saved position knows more of the log that it was in
