@@ -2,9 +2,12 @@ package integration
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,26 +36,64 @@ func TestMySQLDifferential(t *testing.T) {
 				}
 				m.root = m.session()
 				defer func() {
-					if m.sql("DROP DATABASE $DB"); t.Failed() {
+					if t.Failed() {
 						t.Logf("-seed %d, after:\n%s;", *seed, strings.Join(m.history, ";\n"))
 					}
 				}()
 				m.create()
-				var copies int
+				var p *process
 				for range stepsPerTable {
-					m.step()
-					if m.sync("--keyless_tables", "sync", "--output", "json").summary().CopiedRows > 0 {
-						copies++
+					if p != nil && m.IntN(8) == 0 { // this step happens while the job is down
+						p.kill()
+						p = nil
 					}
+					if m.step(); p == nil {
+						p = m.start("--keyless_tables", "sync", "--job_name", "job", "--commit_interval", "20ms")
+					}
+					p.await(m.passedThisPoint())
 					lake := m.read("t")
 					require.NoError(t, m.server.Compare(t.Context(), m.db, "t", lake))
 					require.Equal(t, "true", head(lake)["lakesync.consistent"])
 					require.Equal(t, m.describedByServer(), trackedDefinition(t, lake))
 				}
-				t.Logf("steps=%d ddl=%d copies=%d", stepsPerTable, m.alters, copies)
+				p.stop()
+				m.sql("DROP DATABASE $DB")
+				t.Logf("steps=%d ddl=%d", stepsPerTable, m.alters)
 			})
 		}
 	})
+}
+
+// passedThisPoint returns the check that the job has recorded a cut after this
+// moment, with t in it. A write to another table makes sure that one is due.
+func (m *mutator) passedThisPoint() func() error {
+	status := "SHOW BINARY LOG STATUS"
+	if m.flavor == mariaDB || m.flavor == mysql80 {
+		status = "SHOW MASTER STATUS"
+	}
+	now := m.query(status)[0]
+	m.root.sql("UPDATE marker SET n = n + 1")
+	return func() error {
+		var metadata struct{ Properties map[string]string }
+		var record struct {
+			State struct {
+				Positions map[string]struct {
+					File   string
+					Offset int
+				}
+				Tables map[string]struct{ Consistent bool }
+			}
+		}
+		dir := filepath.Join(m.location("lakesync_job_job"), "metadata")
+		hint, _ := os.ReadFile(filepath.Join(dir, "version-hint.text"))
+		content, err := os.ReadFile(filepath.Join(dir, "v"+string(hint)+".metadata.json"))
+		if err := errors.Join(err, json.Unmarshal(content, &metadata), json.Unmarshal([]byte(metadata.Properties["lakesync.state"]), &record)); err != nil {
+			return err
+		}
+		at := record.State.Positions[m.server.Address()]
+		return expect(record.State.Tables["t"].Consistent && (at.File > now[0] || at.File == now[0] && at.Offset > must(strconv.Atoi(now[1]))),
+			"the job is at %v, and not past %v", record.State, now)
+	}
 }
 
 // mutator changes the table t at random.
@@ -120,6 +161,7 @@ func (m *mutator) newName() string {
 }
 
 func (m *mutator) create() {
+	m.root.sql("CREATE TABLE marker (n INT PRIMARY KEY)", "INSERT INTO marker VALUES (0)")
 	for created := false; !created; {
 		columns := []string{"id INT NOT NULL"}
 		for range 1 + m.IntN(5) {
@@ -217,7 +259,12 @@ func (m *mutator) clause(columns []string) string {
 	case 16:
 		return pick(m, "DROP PRIMARY KEY", "ADD PRIMARY KEY (id)", "DROP INDEX id", "ADD INDEX ("+rig.Quote(old)+")")
 	case 17:
-		return pick(m, "DEFAULT CHARSET = ", "CHARACTER SET ", "CONVERT TO CHARACTER SET ") + pick(m, "latin1", "utf8mb4", "utf8", "gbk")
+		verbs := []string{"DEFAULT CHARSET = ", "CHARACTER SET "}
+		// The server converts no labels, and so makes invalid text of them.
+		if !slices.ContainsFunc(m.describedByServer(), func(line string) bool { return strings.Contains(line, " '") }) {
+			verbs = append(verbs, "CONVERT TO CHARACTER SET ")
+		}
+		return pick(m, verbs...) + pick(m, "latin1", "utf8mb4", "utf8", "gbk")
 	case 18:
 		return "ADD " + rig.Quote(fresh) + " BIGINT AS (id * 2) " + pick(m, "VIRTUAL", "STORED")
 	}

@@ -22,7 +22,7 @@ import (
 )
 
 // patience bounds a wait for something that must happen. It is no measure of speed.
-const patience = 15 * time.Second
+const patience = time.Minute
 
 // fixture is a source database with an empty warehouse.
 type fixture struct {

@@ -64,7 +64,7 @@ func expect(name, dataType, columnType, precision, scale string) expectation {
 	case "vector":
 		as("list<float>", "%s", vectorText)
 	case "geometry", "point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon", "geometrycollection", "geomcollection":
-		as("string", `CONCAT('{"srid":', ST_SRID(%[1]s), ',', SUBSTRING(ST_AsGeoJSON(%[1]s), 2))`, sameJSON)
+		as("string", `IF(LENGTH(%[1]s), CONCAT('{"srid":', ST_SRID(%[1]s), ',', SUBSTRING(ST_AsGeoJSON(%[1]s), 2)), NULL)`, sameJSON)
 	}
 	return e
 }

@@ -103,7 +103,7 @@ func (c *Codec) sameEitherWay(out array.Builder) Decoder {
 	case Text:
 		return c.text(out, c.Charset)
 	case Geometry:
-		return via(store(out), appendGeoJSON)
+		return geometry(out)
 	case Vector:
 		return vector(out)
 	default:

@@ -4,6 +4,8 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
+
 	"lakesync/cdc/mysql/wire"
 )
 
@@ -24,12 +26,20 @@ var geoJSONTypes = [...]string{
 
 const maxGeometryDepth = 100
 
+func geometry(out array.Builder) Decoder {
+	asGeoJSON := via(store(out), appendGeoJSON)
+	return func(cell []byte) error {
+		if len(cell) == 0 { // what a NOT NULL column gets when it is given nothing
+			out.AppendNull()
+			return nil
+		}
+		return asGeoJSON(cell)
+	}
+}
+
 // appendGeoJSON prints a stored geometry, an SRID and little-endian WKB, with
 // its keys in Paimon's order. Storage has longitude first, as GeoJSON does.
 func appendGeoJSON(text, cell []byte) ([]byte, error) {
-	if len(cell) == 0 { // what a NOT NULL column gets when it is given nothing
-		return text, nil
-	}
 	p := geoPrinter{in: wire.Cursor{Rest: cell}, text: text}
 	srid := p.in.Uint(4)
 	kind := p.header()
