@@ -149,8 +149,9 @@ func (r *run) needsCopy(sh *shard, old *schema.Table, effect cdc.Effect) bool {
 		i := old.Column(origin)
 		renamed, reused := moved && i >= 0, moved && old.Column(column.Name) >= 0
 		retyped := i >= 0 && (old.Columns[i].Type != column.Type || old.Columns[i].Millis != column.Millis)
-		asText := retyped && layout.Field(r.Shape.Name(origin)).Type.Kind == schema.String
-		if i < 0 && effect.Filled || (renamed || reused) && (!followsIDs || derives) || retyped && derives || asText {
+		// A wider source type can have a narrower target type, or print otherwise.
+		rewritten := retyped && (derives || !old.Columns[i].Type.Promotes(column.Type) || layout.Field(r.Shape.Name(origin)).Type.Kind == schema.String)
+		if i < 0 && effect.Filled || (renamed || reused) && (!followsIDs || derives) || rewritten {
 			return true
 		}
 	}

@@ -179,6 +179,9 @@ func (p *planner) findTables(ctx context.Context, s *server, selected []schema.N
 	}
 	for _, name := range append(fresh, again...) {
 		f, exists := byName[name]
+		if !exists && s.shards[name] == nil {
+			p.skip(s, name, "it is the working table of an online schema change, or has just been dropped")
+		}
 		if err := p.place(ctx, s, name, f, exists); err != nil {
 			return err
 		}

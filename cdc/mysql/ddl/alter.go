@@ -114,6 +114,9 @@ func (a *alteration) tableOption() {
 }
 
 func (a *alteration) add() {
+	if a.accept("SYSTEM VERSIONING") {
+		a.failf("it adds system versioning")
+	}
 	if a.atConstraint() {
 		if a.constraint(a.next).name == PrimaryKeyName {
 			a.failf("it adds a primary key")

@@ -1,0 +1,41 @@
+package cdc
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestSpoolReturnsWhatWasKept(t *testing.T) {
+	dir := t.TempDir()
+	s := NewSpool(dir)
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var want [][]byte
+		var sizes []int64
+		for i := range 40 {
+			if len(want) > 0 && random.IntN(8) == 0 {
+				keep := random.IntN(len(want))
+				s.Truncate(sizes[keep])
+				want, sizes = want[:keep], sizes[:keep]
+			}
+			record := bytes.Repeat([]byte{byte(i)}, random.IntN(2<<random.IntN(22)))
+			want, sizes = append(want, record), append(sizes, s.Len())
+			require.NoError(t, s.Append(byte(len(record)), record))
+		}
+		for _, record := range want {
+			require.False(t, s.Drained())
+			tag, got, err := s.Next()
+			require.NoError(t, err)
+			require.True(t, tag == byte(len(record)) && bytes.Equal(record, got), "seed %d", seed)
+		}
+		require.True(t, s.Drained())
+		s.Reset()
+	}
+	left, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.Empty(t, left)
+}

@@ -1,0 +1,170 @@
+package factory
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"lakesync/actions/engine"
+	"lakesync/schema"
+)
+
+func invoke(t *testing.T, args ...string) (code int, stdout, stderr string) {
+	t.Helper()
+	var out, errOut strings.Builder
+	return Run(t.Context(), args, &out, &errOut), out.String(), errOut.String()
+}
+
+func TestUsageErrors(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const valid = "mysql_sync_database --warehouse lake --database ods --mysql_conf hostname=127.0.0.1:1 --mysql_conf username=u " +
+		"--mysql_conf password=hunter2 --mysql_conf database-name=d "
+	for line, want := range map[string]string{
+		"":                                "mysql_sync_table",
+		"mysql_sync_databse":              "did you mean mysql_sync_database?",
+		"sync_table --database x":         "needs --mysql_conf to tell its source",
+		"mysql_sync_table":                "has 3 problems",
+		valid + "--including_table x":     "unknown flag --including_table (did you mean --including_tables?)",
+		valid + "--table t":               "unknown flag --table",
+		valid + "hunter2":                 "a stray argument follows --mysql_conf",
+		valid + "--mysql_conf hunter2":    "--mysql_conf takes key=value",
+		valid + "--database again":        "--database is given more than once",
+		valid + "--table_prefix":          "--table_prefix needs a value",
+		valid + "--until --dry_run":       "--until needs a value",
+		valid + "--merge_shards yes":      `--merge_shards: "yes" is not one of false, true`,
+		valid + "--mode both":             "combined, divided",
+		valid + "--path p":                "use --warehouse and --database",
+		valid + "--commit_interval 0":     "not a positive duration",
+		valid + "--memory_limit 1m":       "at least 128MiB",
+		valid + "--parallelism -1":        "from 1 to 256",
+		valid + "--job_name ../x":         "up to 64 letters",
+		valid + "--primary_keys a,a":      "has a name twice",
+		valid + "--table_mapping a":       "name=value",
+		valid + "--metadata_column x":     "database_name, op_ts, table_name",
+		valid + "--type_mapping tostring": "did you mean to-string?",
+		valid + "--including_tables (":    "lakesync: --including_tables '(' is not a valid",
+
+		valid + "--catalog_conf metastore=hive":                          "filesystem",
+		valid + "--catalog_conf warehouse=s3://bucket/x":                 "the warehouse is on s3",
+		valid + "--catalog_conf table-default.sequence.field=x":          "does not implement it",
+		valid + "--table_conf merge-engine=aggregation":                  "can only be deduplicate",
+		valid + "--table_conf sequence.field=ts":                         "does not implement it",
+		valid + "--table_conf partition.expiration-time=7d":              "does not implement it",
+		valid + "--table_conf cdc.skip-corrupt-record=true":              "can only be false",
+		valid + "--table_conf file.compression=lzo":                      "not one of",
+		valid + "--mysql_conf table-name=t":                              "--including_tables",
+		valid + "--mysql_conf hostname=a,a:3306":                         "names a:3306 twice",
+		valid + "--mysql_conf hostname=a:x":                              "the port",
+		valid + "--mysql_conf server-id=9-1":                             "from 9",
+		valid + "--mysql_conf server-time-zone=Mars":                     "not a time zone",
+		valid + "--mysql_conf binlog-format=MIXED":                       "can only be ROW",
+		valid + "--mysql_conf password-file=x":                           "both password and password-file",
+		valid + "--mysql_conf scan.startup.mode=timestamp":               "needs --mysql_conf scan.startup.timestamp-millis",
+		valid + "--mysql_conf scan.startup.mode=specific-offset":         ".gtid-set",
+		valid + "--mysql_conf scan.startup.specific-offset.gtid-set=x":   "not a GTID set",
+		valid + "--mysql_conf jdbc.properties.enabledSSLCipherSuites=x":  "does not implement it",
+		valid + "--mysql_conf debezium.column.mask.with.3.chars=d.t.pin": "does not implement it",
+	} {
+		code, stdout, stderr := invoke(t, strings.Fields(line)...)
+		assert.Equal(t, exitUsage, code, line)
+		assert.Empty(t, stdout)
+		assert.Contains(t, stderr, want, line)
+		assert.NotContains(t, stderr, "hunter2")
+	}
+	assert.NoDirExists(t, "lake")
+}
+
+func TestHelp(t *testing.T) {
+	for _, args := range [][]string{{"MYSQL-SYNC-TABLE", "--help"}, {"help", "table_sync"}, {"sync_table", "--database", "x", "-h"}} {
+		code, stdout, _ := invoke(t, args...)
+		assert.Equal(t, exitDone, code)
+		assert.Contains(t, stdout, "lakesync mysql_sync_table --warehouse")
+		assert.Contains(t, stdout, "table-name=PATTERN")
+	}
+}
+
+func TestValues(t *testing.T) {
+	for text, want := range map[string]time.Duration{"250": 250 * time.Millisecond, "3 MIN": 3 * time.Minute, "2days": 48 * time.Hour, "1m30s": 90 * time.Second} {
+		got, err := duration(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+	for text, want := range map[string]string{"Z": "+00:00", "+08:00": "+08:00", "GMT+8": "+08:00", "UTC-03:30": "-03:30", "Asia/Kolkata": "+05:30"} {
+		location, err := zone(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, time.Unix(1e9, 0).In(location).Format("-07:00"))
+	}
+}
+
+// Stored jobs are found by this name.
+func TestDefaultJobNameIsStable(t *testing.T) {
+	filter := func(texts ...string) (f schema.Filter) {
+		for _, text := range texts {
+			require.NoError(t, appending(&f.Include, pattern(""))(text))
+		}
+		return f
+	}
+	assert.Equal(t, "shop_74822040", defaultJobName(engine.Config{Selection: schema.Selection{Databases: filter("shop", ".*"), Tables: filter(".*")}}))
+}
+
+var rewrite = flag.Bool("rewrite", false, "write the reference page, rather than compare it")
+
+func TestReferencePage(t *testing.T) {
+	const path, marker = "../docs/reference.md", "<!-- The rest is written by \"make docs\". -->\n"
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	byHand, _, found := strings.Cut(string(page), marker)
+	require.True(t, found)
+	want := byHand + marker + reference()
+	if *rewrite {
+		require.NoError(t, os.WriteFile(path, []byte(want), 0o600))
+		return
+	}
+	assert.Equal(t, want, string(page), `run "make docs"`)
+}
+
+// reference lists each option once: first those that all actions share.
+func reference() string {
+	var page strings.Builder
+	table := func(title, prefix, separator string, options []option) {
+		fmt.Fprintf(&page, "\n## %s\n\n| Option | Meaning |\n|---|---|\n", title)
+		for _, o := range documented(options) {
+			fmt.Fprintf(&page, "| `%s%s%s%s` | %s |\n", prefix, o.name, separator, strings.ReplaceAll(o.value, "|", `\|`), o.describe())
+		}
+	}
+	isShared := func(o option) bool {
+		return !slices.ContainsFunc(registry, func(c command) bool { return !slices.Contains(names(c.factory().options()), o.name) })
+	}
+	last := registry[len(registry)-1].factory().options()
+	table("Flags of every action", "--", " ", slices.DeleteFunc(slices.Clone(last), func(o option) bool { return !isShared(o) }))
+	for _, c := range registry {
+		table("Flags of `"+c.name+"`", "--", " ", slices.DeleteFunc(c.factory().options(), isShared))
+		fmt.Fprintf(&page, "\n```sh\n%s\n```\n", c.example)
+	}
+	code := func(keys []string) string { return "`" + strings.Join(keys, "`, `") + "`" }
+	for _, o := range last {
+		if o.conf == nil {
+			continue
+		}
+		table("Keys of `--"+o.name+"`", "", "=", o.conf.keys)
+		if o.conf.passed != nil {
+			fmt.Fprintf(&page, "\nPassed on to the table's properties: %s.\n", code(o.conf.passed))
+		}
+		fmt.Fprintf(&page, "\nAccepted with a notice, and without effect: %s.\n", code(o.conf.meaningless))
+		var refused []string
+		for key := range o.conf.refused {
+			refused = append(refused, key)
+		}
+		if slices.Sort(refused); refused != nil {
+			fmt.Fprintf(&page, "\nRefused: %s.\n", code(refused))
+		}
+	}
+	return page.String()
+}

@@ -1,0 +1,79 @@
+package keyindex
+
+import (
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func column(t *testing.T, kind arrow.DataType, values string) arrow.Array {
+	t.Helper()
+	a, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(values))
+	require.NoError(t, err)
+	return a
+}
+
+func TestDifferentValuesHaveDifferentKeys(t *testing.T) {
+	text, long := arrow.BinaryTypes.String, arrow.PrimitiveTypes.Int64
+	for _, columns := range [][]arrow.Array{
+		{column(t, text, `[null, "", "\u0000", "a", "a\u0000", "the same first eight 1", "the same first eight 2"]`)},
+		{column(t, text, `["", "a", "ab", "ab", "ab"]`), column(t, text, `["ab", "b", "", null, "\u0000"]`)},
+		{column(t, long, `[null, "-9223372036854775808", -1, 0, 1]`)},
+		{column(t, &arrow.Decimal128Type{Precision: 20}, `["-9223372036854775809", "-9223372036854775808", "9223372036854775807", "9223372036854775808"]`)},
+		{column(t, arrow.ListOf(text), `[null, [], [""], ["a", "b"], ["ab"]]`)},
+	} {
+		keys := Append(nil, columns)
+		assert.True(t, slices.IsSortedFunc(keys, func(a, b Key) int { return Compare(Key{Prefix: a.Prefix}, Key{Prefix: b.Prefix}) }), "%v", columns)
+		assert.Len(t, slices.Compact(slices.SortedFunc(slices.Values(keys), Compare)), len(keys), "%v", columns)
+	}
+	narrow, wide := column(t, arrow.PrimitiveTypes.Int32, `[-7]`), column(t, long, `[-7]`)
+	assert.Equal(t, Append(nil, []arrow.Array{narrow, narrow}), Append(nil, []arrow.Array{wide, wide}), "widening keeps the key")
+}
+
+func TestIndexFindsEveryRow(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	for _, rows := range []int{1, 1000, segmentRows + 3} {
+		keys, want := make([]Key, rows), map[Key][]uint32{}
+		for row := range keys {
+			keys[row] = Key{Prefix: random.Uint64N(uint64(rows)), Rest: [2]uint64{0, random.Uint64N(2)}}
+			if keys[row].Prefix%97 == 0 {
+				want[keys[row]] = append(want[keys[row]], uint32(row))
+			}
+		}
+		var probes []Key
+		for prefix := uint64(0); prefix < uint64(rows)+200; prefix += 97 {
+			probes = append(probes, Key{Prefix: prefix}, Key{prefix, [2]uint64{0, 1}})
+		}
+
+		cache, builds := Cache{Dir: t.TempDir(), Budget: NewBudget(0)}, 0
+		check := func(wantBuilds int) {
+			index := cache.Index("x", int64(rows), func(add func([]Key) error) error {
+				builds++
+				return add(keys)
+			})
+			got := map[Key][]uint32{}
+			require.NoError(t, index.Find(probes, func(i int, row uint32) { got[probes[i]] = append(got[probes[i]], row) }))
+			require.Equal(t, want, got)
+			require.Equal(t, wantBuilds, builds)
+		}
+		check(1)
+		check(1) // the next run finds it on disk
+
+		path := cache.Dir + "/x"
+		stored, err := os.ReadFile(path)
+		require.NoError(t, err)
+		stored[len(stored)/2] ^= 1
+		require.NoError(t, os.WriteFile(path, stored, 0o600))
+		check(2)
+		require.NoError(t, os.Truncate(path, 16))
+		check(3)
+	}
+}

@@ -1,0 +1,195 @@
+package lakehouse
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+	icebergio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"lakesync/lakehouse/catalog"
+	"lakesync/schema"
+)
+
+func testLake(t *testing.T) *Lake {
+	t.Helper()
+	lake, err := Open(Config{Warehouse: t.TempDir(), Database: "ods", CacheDir: t.TempDir(), IndexMemory: 1 << 10, RowGroupBytes: 1 << 20})
+	require.NoError(t, err)
+	return lake
+}
+
+func pairs(partition ...schema.Partition) *schema.Layout {
+	return &schema.Layout{
+		Fields: []schema.Field{{ID: 1, Name: "k", Type: schema.Long.Type(), Required: true}, {ID: 2, Name: "v", Type: schema.Long.Type()}},
+		Key:    []string{"k"}, Mode: schema.Upsert, Partition: partition,
+	}
+}
+
+func open(t *testing.T, lake *Lake, layout *schema.Layout) *Table {
+	t.Helper()
+	target, err := lake.OpenTable(t.Context(), "t")
+	require.NoError(t, err)
+	if !target.Exists() {
+		require.NoError(t, target.Define(layout))
+		require.NoError(t, target.Create(t.Context(), json.RawMessage("{}")))
+	}
+	return target
+}
+
+func longs(columns ...[]int64) (arrays []arrow.Array) {
+	for _, values := range columns {
+		builder := array.NewInt64Builder(memory.DefaultAllocator)
+		builder.AppendValues(values, nil)
+		arrays = append(arrays, builder.NewArray())
+	}
+	return arrays
+}
+
+func commitNow(t *testing.T, target *Table) {
+	t.Helper()
+	require.NoError(t, target.Commit(t.Context(), Stamp{State: json.RawMessage("{}")}))
+}
+
+// scan reads the table with iceberg-go's scanner, which the writer does not use.
+func scan(t *testing.T, target *Table) map[int64]int64 {
+	t.Helper()
+	batches, err := table.New([]string{"t"}, target.metadata, "", icebergio.LoadFSFunc(nil, "/"), nil).Scan().ToArrowTable(t.Context())
+	require.NoError(t, err)
+	rows := map[int64]int64{}
+	for reader := array.NewTableReader(batches, -1); reader.Next(); {
+		batch := reader.RecordBatch()
+		for i, k := range batch.Column(0).(*array.Int64).Values() {
+			rows[k] = batch.Column(1).(*array.Int64).Value(i)
+		}
+	}
+	require.Len(t, rows, int(batches.NumRows()), "a key has two rows")
+	return rows
+}
+
+// A source changes while its chunks are read, and each is published at some
+// later time. Flushes, commits and restarts fall anywhere.
+func TestTheLogWinsOverChunks(t *testing.T) {
+	const keys, chunkKeys = 60, 10
+	for seed := range uint64(12) {
+		random, lake := rand.New(rand.NewPCG(seed, 0)), testLake(t)
+		layout := pairs([]schema.Partition{{Column: "v", Transform: "bucket[3]"}}[:seed%2]...)
+		target, source := open(t, lake, layout), map[int64]int64{}
+		for k := range int64(keys) {
+			source[k] = 0
+		}
+		copying, read, published := target.Main().BeginCopy(false), map[int64]*Chunk{}, map[int64]bool{}
+
+		for step := int64(1); len(published) < keys/chunkKeys || step < 150; step++ {
+			k := random.Int64N(keys)
+			switch n := k / chunkKeys; random.IntN(12) {
+			case 0, 1:
+				if chunk := read[n]; chunk != nil {
+					require.NoError(t, copying.Publish(t.Context(), chunk))
+					published[n], read[n] = true, nil
+				} else if !published[n] {
+					read[n] = copying.NewChunk()
+					for k, v := range source {
+						if k/chunkKeys == n {
+							require.NoError(t, read[n].Write(t.Context(), longs([]int64{k}, []int64{v})))
+						}
+					}
+					_, err := read[n].Finish(t.Context())
+					require.NoError(t, err)
+				}
+			case 2:
+				require.NoError(t, target.Flush(t.Context()))
+			case 3:
+				if commitNow(t, target); random.IntN(3) == 0 {
+					require.NoError(t, os.RemoveAll(lake.cfg.CacheDir))
+					target = open(t, lake, layout)
+					copying, read = target.Main().BeginCopy(false), map[int64]*Chunk{}
+				}
+			case 4, 5, 6:
+				delete(source, k)
+				target.Main().Apply(longs([]int64{k}, []int64{0}), []bool{true}, copying)
+			default:
+				source[k] = step
+				target.Main().Apply(longs([]int64{k}, []int64{step}), []bool{false}, copying)
+			}
+		}
+		commitNow(t, target)
+		require.Equal(t, source, scan(t, target), "seed %d", seed)
+		assert.Less(t, len(target.main.manifests), mergeAtCount+2)
+		for _, f := range target.main.files {
+			assert.LessOrEqual(t, len(f.deletes), 1)
+		}
+	}
+}
+
+func TestStaleWriterCannotCommit(t *testing.T) {
+	lake := testLake(t)
+	first := open(t, lake, pairs())
+	other, err := Open(lake.cfg)
+	require.NoError(t, err)
+	second := open(t, other, pairs())
+	commitNow(t, first)
+	assert.ErrorIs(t, second.Commit(t.Context(), Stamp{State: json.RawMessage("{}")}), catalog.ErrConflict)
+}
+
+func TestOpenMendsTheHintAndRefusesWhatItCannotWrite(t *testing.T) {
+	lake := testLake(t)
+	target := open(t, lake, pairs())
+	commitNow(t, target)
+	hint := target.metadataPath("version-hint.text")
+	require.NoError(t, os.WriteFile(hint, []byte("1"), 0o600))
+	open(t, lake, nil)
+	content, err := os.ReadFile(hint)
+	require.NoError(t, err)
+	assert.Equal(t, "2", string(content))
+
+	require.NoError(t, os.CopyFS(filepath.Join(lake.cfg.Warehouse, "ods", "copied"), os.DirFS(target.metadata.Location())))
+	_, err = lake.OpenTable(t.Context(), "copied")
+	assert.ErrorContains(t, err, "was moved or copied")
+
+	newer := iceberg.Properties{stateProperty: fmt.Sprintf(`{"version": %d}`, stateVersion+1)}
+	_, err = lake.catalog.Commit(t.Context(), "t", nil, []table.Update{table.NewSetPropertiesUpdate(newer)})
+	require.NoError(t, err)
+	_, err = lake.OpenTable(t.Context(), "t")
+	assert.ErrorContains(t, err, "a newer lakesync wrote it")
+}
+
+func TestRollbackIsNoticed(t *testing.T) {
+	lake := testLake(t)
+	target := open(t, lake, pairs())
+	commitNow(t, target)
+	earlier := target.stored.Head
+	commitNow(t, target)
+	require.NoError(t, open(t, lake, nil).CheckUntouched())
+	_, err := lake.catalog.Commit(t.Context(), "t", nil, []table.Update{table.NewSetSnapshotRefUpdate(table.MainBranch, earlier, table.BranchRef, 0, 0, 0)})
+	require.NoError(t, err)
+	assert.ErrorContains(t, open(t, lake, nil).CheckUntouched(), "rolled back")
+}
+
+// iceberg-go would take the bounds of the short values for the whole file's.
+func TestLongValuesLeaveNoFalseBounds(t *testing.T) {
+	lake, layout := testLake(t), pairs()
+	layout.Fields[1].Type, lake.cfg.RowGroupBytes = schema.String.Type(), 1
+	target := open(t, lake, layout)
+	for k, v := range []string{"a", strings.Repeat("z", 5000)} {
+		text := array.NewStringBuilder(memory.DefaultAllocator)
+		text.Append(v)
+		target.Main().Apply(append(longs([]int64{int64(k)}), text.NewArray()), []bool{false}, nil)
+	}
+	commitNow(t, target)
+	require.Len(t, target.main.files, 1)
+	bounds := maps.Clone(target.main.files[0].file.UpperBoundValues())
+	assert.Contains(t, bounds, 1)
+	assert.NotContains(t, bounds, 2)
+}
