@@ -22,7 +22,7 @@ import (
 )
 
 // patience bounds a wait for something that must happen. It is no measure of speed.
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 // fixture is a source database with an empty warehouse.
 type fixture struct {
@@ -41,7 +41,7 @@ func newFixture(t *testing.T, server *rig.Server) *fixture {
 }
 
 func makeFixture(t require.TestingT, server *rig.Server, dir string, defers func(func())) *fixture {
-	f := &fixture{t: t, server: server, db: fmt.Sprintf("db%03d", databases.Add(1)), dir: dir, defers: defers}
+	f := &fixture{t: t, server: server, db: fmt.Sprintf("db%05d", databases.Add(1)), dir: dir, defers: defers}
 	_, err := server.ExecContext(context.Background(), "CREATE DATABASE "+f.db)
 	require.NoError(t, err)
 	return f
