@@ -5,7 +5,7 @@ provision = integration/provision.sh
 python = $(LAKESYNC_TOOLS)/python/bin
 units = $(shell go list ./... | grep -v /integration)
 
-.PHONY: build demo test check lint bench docs fuzz
+.PHONY: build demo test soak check lint bench docs fuzz
 
 build: # bin/lakesync, a static binary
 	CGO_ENABLED=0 go build -trimpath -o bin/lakesync .
@@ -14,8 +14,13 @@ demo: build # sync a small shop from a throw-away server
 	@server=$$($(provision) any-server) && CGO_ENABLED=0 go run -trimpath ./integration/demo "$$server"
 
 test: # every test, against real servers and with the race detector
-	$(provision) mysql-8.4 mysql-8.0 mysql-9 mariadb percona-toolkit python
+	$(provision) mysql-8.4 mysql-8.0 mysql-9 mariadb percona-toolkit toxiproxy python
 	go test -race -count=1 -timeout=35m ./...
+
+KILLS ?= 1000
+soak: # the fault harness at length, and a transaction of over 4 GiB
+	$(provision) mysql-8.4 toxiproxy python
+	go test -v -count=1 -timeout=3h ./integration -run 'RandomFaults|HugeTransaction' -soak -kills $(KILLS) $(ARGS)
 
 check: # the tests that need no server, for the inner loop
 	go vet ./...

@@ -129,6 +129,8 @@ func (m measure) String() string {
 			plural(int64(m.TablesCopying), "table"), plural(m.CopiedRows, "row"), humanize.Comma(int64(m.rate)), m.timeLeft())
 	case engine.Following:
 		return fmt.Sprintf("Following the log: %s, lag %.1fs", plural(m.Changes, "change"), m.Lag.Seconds())
+	case engine.StandingBy:
+		return "Standing by"
 	default:
 		return "Connecting"
 	}

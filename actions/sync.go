@@ -60,7 +60,7 @@ func (s *Sync) Run(ctx context.Context) error {
 	err := engine.Sync(ctx, s.Job, progress)
 	stopShowing()
 	result := syncResult{progress.Summary(), time.Since(began).Round(time.Millisecond).Seconds()}
-	if result.Tables == nil || err != nil && !errors.Is(err, engine.ErrInterrupted) {
+	if result.Tables == nil || err != nil && !errors.Is(err, engine.ErrInterrupted) && !errors.Is(err, engine.ErrPaused) {
 		return err
 	}
 	return errors.Join(err, s.Output.print(result, result.print))
@@ -94,6 +94,9 @@ func (r syncResult) print(w io.Writer) error {
 		fmt.Fprintf(&text, "Zero or invalid dates written as NULL: %s in %s\n", humanize.Comma(r.NulledValues[column]), column)
 	}
 	printSkipped(&text, r.Skipped)
+	for _, p := range r.Paused {
+		fmt.Fprintf(&text, "Paused %s: %s\n", p.Table, p.Reason)
+	}
 	_, err := io.WriteString(w, text.String())
 	return err
 }

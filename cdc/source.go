@@ -20,6 +20,16 @@ var (
 	ErrPositionLost = errors.New("cannot resume from the saved position")
 )
 
+// TableError is a failure to read the changes of one table. The log could be
+// followed past it without that table.
+type TableError struct {
+	Table schema.Name
+	Err   error
+}
+
+func (e *TableError) Error() string { return e.Err.Error() }
+func (e *TableError) Unwrap() error { return e.Err }
+
 // Position is a transaction boundary in one server's log. It marshals to JSON.
 type Position interface {
 	// Covers reports whether every transaction up to other is also up to here.
@@ -50,6 +60,9 @@ type Source interface {
 	// End returns a watermark that covers all that is logged, and so whatever
 	// a finished read has seen. It serves only for comparing.
 	End(ctx context.Context) (Position, error)
+	// CheckPositions fails with ErrPositionLost unless the server has been at
+	// each of them, and also with ErrUnavailable if it may yet get there.
+	CheckPositions(ctx context.Context, saved []Position) error
 	// AwaitVisible returns once reads see every transaction up to position. A
 	// transaction reaches the log, and us, before it is visible.
 	AwaitVisible(ctx context.Context, position Position) error

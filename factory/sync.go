@@ -54,7 +54,7 @@ func (f syncFactory) options() []option {
 
 func (f syncFactory) build(out *actions.Output, console *actions.Console) (actions.Action, error) {
 	f.job.Log, out.JSON = console.Log, f.asJSON
-	if err := errors.Join(f.syncLayer.finish(), f.scope.finish(), f.source.finish()); err != nil {
+	if err := errors.Join(f.finish(), f.scope.finish(), f.source.finish()); err != nil {
 		return nil, err
 	}
 	workers := cmp.Or(f.job.Parallelism, f.sinkParallelism, min(max(runtime.GOMAXPROCS(0), 2), 8))
@@ -146,6 +146,14 @@ func (s *syncLayer) runOptions() []option {
 			usage: "Check the source, print the plan, and write nothing."},
 		{name: "job_name", value: "NAME", set: into(&s.job.Job, jobName),
 			usage: "The name of the job. By default it is made from what the job selects and how it names the targets."},
+		{name: "on_table_error", value: "stop|pause", fallback: "stop", set: into(&s.job.PauseOnError, oneOf(map[string]bool{"stop": false, "pause": true})),
+			usage: "With pause, a table that cannot go on keeps its position and is tried again later, while the others continue."},
+		{name: "retry_for", value: "DURATION", fallback: "10min", set: into(&s.job.RetryFor, duration),
+			usage: "How long to keep trying while the source or the storage fails."},
+		{name: "standby", value: boolean, set: into(&s.job.Standby, truth),
+			usage: "If another run holds the job, wait to take it over."},
+		{name: "lease", value: "DURATION", fallback: "3min", set: into(&s.job.Lease, atLeast(time.Second)),
+			usage: "How long after this run's last sign of life another may take the job over. An idle job saves its position three times a lease."},
 		{name: "parallelism", value: "N", set: into(&s.job.Parallelism, number(1, 256)),
 			usage: "Chunks copied, and tables committed, at once. By default the number of processors, from 2 to 8; at most one for each 16 MiB of `--memory_limit`."},
 		{name: "memory_limit", value: "SIZE", fallback: "512MiB", set: into(&s.memoryLimit, size(128<<20)),

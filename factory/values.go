@@ -138,6 +138,16 @@ func duration(text string) (time.Duration, error) {
 	return d, nil
 }
 
+func atLeast(least time.Duration) func(string) (time.Duration, error) {
+	return func(text string) (time.Duration, error) {
+		d, err := duration(text)
+		if err == nil && d < least {
+			return 0, fmt.Errorf("%q is less than %s", text, least)
+		}
+		return d, err
+	}
+}
+
 var zoneOffset = regexp.MustCompile(`^(?:GMT|UTC|UT)?([+-])(\d{1,2})(?::?([0-5]\d))?$`)
 
 // zone parses a Java zone id.

@@ -108,7 +108,7 @@ type mutator struct {
 	history []string
 }
 
-func pick[T any](m *mutator, from ...T) T { return from[m.IntN(len(from))] }
+func pick[T any](random interface{ IntN(int) int }, from ...T) T { return from[random.IntN(len(from))] }
 
 // attempt runs a statement that the server may refuse.
 func (m *mutator) attempt(format string, args ...any) bool {

@@ -112,6 +112,7 @@ type process struct {
 	cmd            *exec.Cmd
 	stdout, stderr lockedText
 	exited         chan struct{}
+	patience       time.Duration
 }
 
 type lockedText struct {
@@ -139,7 +140,7 @@ func (f *fixture) command(program string, args ...string) *exec.Cmd {
 }
 
 func (f *fixture) launch(cmd *exec.Cmd) *process {
-	p := &process{t: f.t, cmd: cmd, exited: make(chan struct{})}
+	p := &process{t: f.t, cmd: cmd, exited: make(chan struct{}), patience: patience}
 	if cmd.Stdout = &p.stdout; cmd.Stderr == nil {
 		cmd.Stderr = &p.stderr
 	}
@@ -167,13 +168,23 @@ func (f *fixture) startBounded(flags ...string) *process {
 // sync runs until caught up, and requires success.
 func (f *fixture) sync(flags ...string) *process { return f.startBounded(flags...).exits(0) }
 
-func (p *process) exits(code int) *process {
+func (p *process) within(patience time.Duration) *process {
+	p.patience = patience
+	return p
+}
+
+// ends waits for the process to end by itself.
+func (p *process) ends() {
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(p.patience):
 		_ = p.cmd.Process.Signal(syscall.SIGQUIT)
 		<-p.exited
 	}
+}
+
+func (p *process) exits(code int) *process {
+	p.ends()
 	require.Equal(p.t, code, p.cmd.ProcessState.ExitCode(), "exit code; the log:\n%s", &p.stderr)
 	return p
 }
@@ -193,7 +204,7 @@ func (p *process) kill() {
 
 // await requires check to pass while the process runs.
 func (p *process) await(check func() error) {
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(p.patience); ; time.Sleep(50 * time.Millisecond) {
 		err := check()
 		select {
 		case <-p.exited:

@@ -20,9 +20,10 @@ import (
 )
 
 var (
-	binary string
-	reader *rig.Reader
-	seed   = flag.Uint64("seed", 1, "the seed of the random workloads")
+	binaries string // the directory
+	binary   string
+	reader   *rig.Reader
+	seed     = flag.Uint64("seed", 1, "the seed of the random workloads")
 )
 
 func TestMain(m *testing.M) {
@@ -43,13 +44,11 @@ func runTests(m *testing.M) (int, error) {
 	}
 	defer os.RemoveAll(dir)
 
-	binary = filepath.Join(dir, "lakesync")
-	build := []string{"build", "-o", binary}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		build = append(build, "-race")
-	}
-	if output, err := exec.CommandContext(ctx, "go", append(build, "..")...).CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("build lakesync: %w\n%s", err, output)
+	binaries = dir
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if binary, err = build("lakesync", fmt.Sprint("-race=", race), ".."); err != nil {
+		return 0, err
 	}
 	if reader, err = rig.StartReader(ctx, "reader/reader.py"); err != nil {
 		return 0, err
@@ -63,6 +62,15 @@ func runTests(m *testing.M) (int, error) {
 		}
 	}()
 	return m.Run(), nil
+}
+
+func build(name string, args ...string) (string, error) {
+	path := filepath.Join(binaries, name)
+	output, err := exec.CommandContext(context.Background(), "go", append([]string{"build", "-ldflags=-s -w", "-o", path}, args...)...).CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
+	}
+	return path, nil
 }
 
 // flavor is a kind of server. Tests that leave its settings alone share one.

@@ -225,3 +225,24 @@ func TestMySQLCopyWaitsWhileTheServerIsBusy(t *testing.T) {
 	p.await(f.equal("t"))
 	p.stop()
 }
+
+func TestMySQLPausedTableOutlivesTheBinlog(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, mysql84.private(t))
+	f.sql("CREATE TABLE good (id INT PRIMARY KEY)", "CREATE TABLE idle LIKE good")
+	f.sync()
+	// By now only the job record has a position for idle that the binlog can serve.
+	f.purgeBinlog(func() { f.sync() })
+	pausing := []string{"--on_table_error", "pause", "--schema_change", "fail"}
+	f.sql("ALTER TABLE idle ADD v INT", "INSERT INTO good VALUES (1)")
+	f.startBounded(pausing...).exits(1)
+	assert.Zero(t, f.sync("--output", "json").summary().CopiedRows)
+
+	f.sql("ALTER TABLE idle ADD w INT")
+	f.purgeBinlog(func() { f.startBounded(pausing...).exits(1) })
+	f.sql("INSERT INTO good VALUES (2)")
+	assert.Regexp(t, "Paused idle: .*purged.* --recopy 'idle'", f.startBounded(pausing...).exits(1).stdout.String())
+	f.requireEqual("good")
+	f.sync("--recopy", "idle")
+	f.requireEqual("good", "idle")
+}

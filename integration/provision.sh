@@ -50,12 +50,12 @@ python_tools() {
 	cp "$wanted" "$venv/requirements.txt"
 }
 
-linter() {
-	local version=v2.15.0
-	[ ! -x "$tools/golangci-lint-$version/golangci-lint" ] || return 0
-	echo "provision: building golangci-lint" >&2
-	GOBIN=$tools/golangci-lint-$version go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$version"
-	ln -sfn "golangci-lint-$version" "$tools/golangci-lint"
+# from_go NAME PACKAGE VERSION builds a program into $tools/NAME.
+from_go() {
+	[ ! -d "$tools/$1-$3" ] || return 0
+	echo "provision: building $1" >&2
+	GOBIN=$tools/$1-$3 go install "$2@$3"
+	ln -sfn "$1-$3" "$tools/$1"
 }
 
 # any_server prints the path of a MySQL or MariaDB server, installing one if need be.
@@ -86,7 +86,8 @@ provide() {
 		;;
 	percona-toolkit) from_debian pt-online-schema-change percona-toolkit ;;
 	python) python_tools ;;
-	linter) linter ;;
+	linter) from_go golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint v2.15.0 ;;
+	toxiproxy) from_go toxiproxy github.com/Shopify/toxiproxy/v2/cmd/server v2.11.0 ;;
 	any-server) any_server ;;
 	*) fail "unknown tool $1" ;;
 	esac

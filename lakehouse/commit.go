@@ -21,6 +21,8 @@ type Stamp struct {
 	// Consistent says that the main branch equals the source at Position.
 	Consistent bool
 	Position   string
+	// Mark is a little text that stays with the snapshot, for RolledBack.
+	Mark string
 	// Dropped says that the source no longer has the table.
 	Dropped bool
 }
@@ -29,6 +31,7 @@ type Stamp struct {
 const (
 	consistentKey = "lakesync.consistent"
 	positionKey   = "lakesync.position"
+	markKey       = "lakesync.resume"
 	stagedKey     = "lakesync.staged"
 )
 
@@ -65,7 +68,7 @@ func (t *Table) Create(ctx context.Context, state json.RawMessage) error {
 
 // changedProperties takes on the state, and returns the properties to set.
 func (t *Table) changedProperties(state json.RawMessage) (iceberg.Properties, error) {
-	t.stored = storedTable{versioned: versioned{stateVersion}, Head: t.stored.Head, Layout: t.main.Layout(), State: state}
+	t.stored = storedTable{versioned: versioned{stateVersion}, Head: t.stored.Head, Sequence: t.stored.Sequence, Layout: t.main.Layout(), State: state}
 	if t.staging != nil {
 		t.stored.Staging = t.staging.Layout()
 	}
@@ -93,10 +96,13 @@ func (t *Table) Commit(ctx context.Context, stamp Stamp) error {
 	if err := t.Flush(ctx); err != nil {
 		return err
 	}
+	if err := t.Refresh(ctx); err != nil {
+		return err
+	}
 	c := &commit{table: t, sequence: t.metadata.LastSequenceNumber(), schemas: t.metadata.Schemas(), specs: t.metadata.PartitionSpecs()}
 	err := c.prepare(stamp)
 	if err == nil {
-		t.metadata, err = t.lake.catalog.Commit(ctx, t.name, c.requirements, c.updates)
+		t.metadata, err = t.scribe.commit(ctx, t.name, t.metadata, c.updates)
 	}
 	if err != nil {
 		return fmt.Errorf("commit %s: %w", t, err)
@@ -106,9 +112,8 @@ func (t *Table) Commit(ctx context.Context, stamp Stamp) error {
 
 // commit gathers the changes to a table's metadata.
 type commit struct {
-	table        *Table
-	requirements []table.Requirement
-	updates      []table.Update
+	table   *Table
+	updates []table.Update
 
 	sequence int64
 	schemas  []*iceberg.Schema
@@ -117,14 +122,6 @@ type commit struct {
 
 func (c *commit) prepare(stamp Stamp) error {
 	t, metadata := c.table, c.table.metadata
-	c.requirements = []table.Requirement{table.AssertTableUUID(metadata.TableUUID()), table.AssertCurrentSchemaID(metadata.CurrentSchema().ID)}
-	for _, ref := range []string{table.MainBranch, stagingRef} {
-		var parent *int64
-		if head := metadata.SnapshotByName(ref); head != nil {
-			parent = &head.SnapshotID
-		}
-		c.requirements = append(c.requirements, table.AssertRefSnapshotID(ref, parent))
-	}
 	if head := t.main.head; t.keepHead && head != nil {
 		tag := "lakesync-before-" + time.Now().UTC().Format("20060102T150405") + "-" + strconv.FormatInt(head.SequenceNumber, 10)
 		c.updates = append(c.updates, table.NewSetSnapshotRefUpdate(tag, head.SnapshotID, table.TagRef, keptHeadAge.Milliseconds(), 0, 0))
@@ -143,10 +140,13 @@ func (c *commit) prepare(stamp Stamp) error {
 	c.updates = append(c.updates, table.NewSetDefaultSpecUpdate(t.main.format.spec.ID()))
 	if t.staging == nil || t.main.changed() {
 		summary := iceberg.Properties{consistentKey: strconv.FormatBool(stamp.Consistent), positionKey: stamp.Position}
+		if stamp.Mark != "" {
+			summary[markKey] = stamp.Mark
+		}
 		if err := c.addSnapshot(t.main, schemaID, summary); err != nil {
 			return err
 		}
-		t.stored.Head = t.main.head.SnapshotID
+		t.stored.Head, t.stored.Sequence = t.main.head.SnapshotID, t.main.head.SequenceNumber
 	}
 	properties, err := t.changedProperties(stamp.State)
 	if stamp.Dropped {
@@ -212,7 +212,7 @@ func (c *commit) addSnapshot(b *Branch, schemaID int, summary iceberg.Properties
 		manifests[i], live = m.file, append(live, m.entries...)
 	}
 	snapshot.Summary = summarize(added, removed, live, summary)
-	updates, err := c.table.lake.writeSnapshot(c.table.metadata, snapshot, b.ref, manifests)
+	updates, err := c.table.scribe.writeSnapshot(c.table.metadata, snapshot, b.ref, manifests)
 	c.updates, b.head, b.dirty = append(c.updates, updates...), snapshot, false
 	return err
 }

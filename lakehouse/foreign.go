@@ -1,6 +1,7 @@
 package lakehouse
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,8 +9,45 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"lakesync/lakehouse/catalog"
 	"lakesync/schema"
 )
+
+// Refresh takes note of what others have done that leaves the rows and columns
+// as we know them, such as tags and expiry. Anything else is a conflict, after
+// which the table has to be opened again.
+func (t *Table) Refresh(ctx context.Context) error {
+	latest, err := t.lake.catalog.Load(ctx, t.name)
+	if errors.Is(err, catalog.ErrNoTable) || err == nil && !sameContents(t.metadata, latest) {
+		err = catalog.ErrConflict
+	}
+	if err != nil {
+		return fmt.Errorf("check %s: %w", t, err)
+	}
+	t.metadata = latest
+	return nil
+}
+
+func sameContents(a, b table.Metadata) bool {
+	sameHead := func(ref string) bool {
+		x, y := a.SnapshotByName(ref), b.SnapshotByName(ref)
+		return x == y || x != nil && y != nil && x.SnapshotID == y.SnapshotID
+	}
+	return a == b || a.TableUUID() == b.TableUUID() && a.Version() == b.Version() && sameHead(table.MainBranch) && sameHead(stagingRef) &&
+		a.CurrentSchema().ID == b.CurrentSchema().ID && len(a.PartitionSpecs()) == len(b.PartitionSpecs())
+}
+
+// RolledBack says that a table has the rows of an earlier commit again. Its
+// state and its columns are still those of the last.
+type RolledBack struct {
+	Snapshot int64
+	// Mark is that of the earlier commit's Stamp, if it is known.
+	Mark string
+}
+
+func (r *RolledBack) Error() string {
+	return fmt.Sprintf("it was rolled back to snapshot %d", r.Snapshot)
+}
 
 // CheckUntouched fails if another engine has changed the rows or our columns
 // since our last commit. Compaction, expiry and added columns are no change.
@@ -20,24 +58,24 @@ func (t *Table) CheckUntouched() error {
 			return fmt.Errorf("another engine dropped, renamed or retyped its column %s", field.Name)
 		}
 	}
-	ours := t.metadata.SnapshotByID(t.stored.Head)
 	snapshot := t.metadata.CurrentSnapshot()
-	for snapshot != nil && snapshot.SnapshotID != t.stored.Head {
-		if ours != nil && snapshot.SequenceNumber < ours.SequenceNumber || isOurs(snapshot) {
-			return fmt.Errorf("it was rolled back to snapshot %d", snapshot.SnapshotID)
-		}
-		if snapshot.Summary == nil || snapshot.Summary.Operation != table.OpReplace {
-			return fmt.Errorf("another engine wrote to it, in snapshot %d", snapshot.SnapshotID)
-		}
-		if snapshot.ParentSnapshotID == nil {
-			break
-		}
-		if snapshot = t.metadata.SnapshotByID(*snapshot.ParentSnapshotID); snapshot == nil {
-			return nil // the rest has expired
-		}
-	}
 	if snapshot == nil && t.stored.Head != 0 {
 		return errors.New("another engine replaced it with an empty table")
+	}
+	for snapshot != nil && snapshot.SnapshotID != t.stored.Head {
+		switch {
+		case isOurs(snapshot):
+			return &RolledBack{snapshot.SnapshotID, snapshot.Summary.Properties[markKey]}
+		case snapshot.Summary == nil || snapshot.Summary.Operation != table.OpReplace:
+			return fmt.Errorf("another engine wrote to it, in snapshot %d", snapshot.SnapshotID)
+		case snapshot.ParentSnapshotID == nil:
+			return nil
+		}
+		parent := t.metadata.SnapshotByID(*snapshot.ParentSnapshotID) // nil once it has expired
+		if parent == nil && snapshot.SequenceNumber < t.stored.Sequence {
+			return &RolledBack{Snapshot: snapshot.SnapshotID}
+		}
+		snapshot = parent
 	}
 	return nil
 }

@@ -7,8 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -19,126 +18,133 @@ import (
 	"lakesync/schema"
 )
 
-// ErrJobHeld means that another run is using a job.
-var ErrJobHeld = errors.New("another run holds the job")
-
 // Job is a job's record: a table without rows, whose every write is a snapshot
-// that asserts its parent, since Iceberg cannot assert a property.
+// that asserts its parent, since Iceberg cannot assert a property. It is safe
+// for concurrent use, and outlives errors.
 type Job struct {
-	lake     *Lake
-	name     string
-	metadata table.Metadata // nil until the first Save
+	lake   *Lake
+	name   string
+	scribe *scribe
+
+	mu       sync.Mutex
+	metadata table.Metadata // nil until the first write
 	stored   storedJob
-	lock     *flock.Flock
+
+	// These are set by Claim.
+	lease time.Duration
+	lock  *flock.Flock
+	held  bool
 }
 
 type storedJob struct {
 	versioned
-	State json.RawMessage `json:"state"`
+	// Epoch counts the takeovers from a run that may have been alive.
+	Epoch  int64           `json:"epoch"`
+	Holder *holder         `json:"holder,omitempty"`
+	State  json.RawMessage `json:"state,omitempty"`
 }
 
-// OpenJob reads a job's record, and fails with ErrJobHeld if the job is running.
-// It writes nothing: a job that has never run is not held until Claim.
-func (l *Lake) OpenJob(ctx context.Context, name string) (*Job, error) {
-	j := &Job{lake: l, name: name}
-	j.lock = flock.New(l.catalog.LockPath(j.table()), flock.SetPermissions(0o666))
-	_, err := os.Stat(j.lock.Path())
-	if err == nil && !l.cfg.ReadOnly {
-		if err := j.acquire(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if j.metadata, err = l.catalog.Load(ctx, j.table()); err == nil {
-		_, err = readState(j.metadata, &j.stored)
-	}
-	if err != nil && !errors.Is(err, catalog.ErrNoTable) {
-		j.Close()
-		return nil, l.unusable(fmt.Errorf("open the record of job %s: %w", name, err))
-	}
-	return j, nil
-}
+// Job returns a job whose record is yet to be read.
+func (l *Lake) Job(name string) *Job { return &Job{lake: l, name: name, scribe: l.newScribe()} }
 
 func (j *Job) table() string { return schema.ReservedPrefix + "job_" + j.name }
 
+// Read loads the record. It fails with ErrJobHeld if this run has lost the job.
+func (j *Job) Read(ctx context.Context) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.read(ctx)
+}
+
+func (j *Job) read(ctx context.Context) error {
+	var stored storedJob
+	metadata, err := j.lake.catalog.Load(ctx, j.table())
+	if err == nil {
+		_, err = readState(metadata, &stored)
+	}
+	if err != nil && !errors.Is(err, catalog.ErrNoTable) {
+		return j.lake.unusable(fmt.Errorf("open the record of job %s: %w", j.name, err))
+	}
+	if j.held && metadata != nil && !j.isOurs(stored.Holder) {
+		return j.lostTo(stored.Holder)
+	}
+	j.metadata, j.stored = metadata, stored
+	return nil
+}
+
 // unusable adds the remedy to the first failure that a bad warehouse causes.
 func (l *Lake) unusable(err error) error {
-	if _, isFileError := errors.AsType[*fs.PathError](err); isFileError {
+	if _, isFileError := errors.AsType[*fs.PathError](err); isFileError && !MayPass(err) {
 		return fmt.Errorf("cannot use the warehouse %s; it must be a directory that this user can write to: %w", l.cfg.Warehouse, err)
 	}
 	return err
 }
 
-// acquire takes a lock that the system releases however the process ends.
-func (j *Job) acquire(ctx context.Context) error {
-	// Another job that takes over one of our targets holds it for a moment.
-	brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
-	defer cancel()
-	if _, err := j.lock.TryLockContext(brief, 10*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
-		holder, _ := os.ReadFile(j.lock.Path())
-		return fmt.Errorf("%w %s: %s", ErrJobHeld, j.name, holder)
-	} else if err != nil {
-		return j.lake.unusable(err)
-	}
-	return nil
-}
-
-// Claim holds the job for this run until Close. It precedes every write.
-func (j *Job) Claim(ctx context.Context) error {
-	if !j.lock.Locked() {
-		if err := catalog.MakeDir(filepath.Dir(j.lock.Path())); err != nil {
-			return j.lake.unusable(err)
-		}
-		if err := j.acquire(ctx); err != nil {
-			return err
-		}
-	}
-	host, _ := os.Hostname()
-	return j.lake.unusable(os.WriteFile(j.lock.Path(), fmt.Appendf(nil, "process %d on %s", os.Getpid(), host), 0o666))
-}
-
-// Close releases the job.
-func (j *Job) Close() { _ = j.lock.Close() }
-
 // State returns what was last saved, or nil.
-func (j *Job) State() json.RawMessage { return j.stored.State }
+func (j *Job) State() json.RawMessage {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.stored.State
+}
 
-// Save replaces the record.
+// Save replaces the state of a job that this run holds.
 func (j *Job) Save(ctx context.Context, state json.RawMessage) error {
-	if err := j.save(ctx, state); err != nil {
-		return fmt.Errorf("save the record of job %s: %w", j.name, err)
+	return j.update(ctx, func(next *storedJob) { next.State = state })
+}
+
+// update rewrites the record of a held job, and with that renews the lease.
+func (j *Job) update(ctx context.Context, change func(*storedJob)) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err := j.read(ctx); err != nil {
+		return err
 	}
+	next := j.stored
+	next.Holder = j.renewed()
+	change(&next)
+	return j.write(ctx, next)
+}
+
+// write replaces the record that was last read.
+func (j *Job) write(ctx context.Context, next storedJob) error {
+	defer j.scribe.discard()
+	next.Version = stateVersion
+	encoded, err := json.Marshal(next)
+	var metadata table.Metadata
+	if properties := (iceberg.Properties{stateProperty: string(encoded)}); err == nil && j.metadata == nil {
+		metadata, err = j.create(ctx, properties)
+	} else if err == nil {
+		metadata, err = j.replace(ctx, properties)
+	}
+	if err != nil {
+		return j.lake.unusable(fmt.Errorf("save the record of job %s: %w", j.name, err))
+	}
+	j.metadata, j.stored = metadata, next
 	return nil
 }
 
-func (j *Job) save(ctx context.Context, state json.RawMessage) error {
-	j.stored = storedJob{versioned{stateVersion}, state}
-	stored, err := json.Marshal(j.stored)
-	if err != nil {
-		return err
-	}
-	properties := iceberg.Properties{stateProperty: string(stored)}
-	if j.metadata == nil {
-		maps.Copy(properties, newTableProperties)
-		properties[commentProperty] = "The record of a lakesync job. It has no rows."
-		columns := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "job", Type: iceberg.PrimitiveTypes.String})
-		j.metadata, err = j.lake.catalog.Create(ctx, j.table(), columns, iceberg.UnpartitionedSpec, properties)
-		return err
-	}
+func (j *Job) create(ctx context.Context, properties iceberg.Properties) (table.Metadata, error) {
+	maps.Copy(properties, newTableProperties)
+	properties[commentProperty] = "The record of a lakesync job. It has no rows."
+	columns := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "job", Type: iceberg.PrimitiveTypes.String})
+	return j.lake.catalog.Create(ctx, j.table(), columns, iceberg.UnpartitionedSpec, properties)
+}
 
+func (j *Job) replace(ctx context.Context, properties iceberg.Properties) (table.Metadata, error) {
 	parent := j.metadata.CurrentSnapshot()
 	snapshot := newSnapshot(parent, j.metadata.LastSequenceNumber()+1, j.metadata.CurrentSchema().ID)
 	snapshot.Summary = summarize(nil, nil, nil, iceberg.Properties{})
-	updates, err := j.lake.writeSnapshot(j.metadata, snapshot, table.MainBranch, nil)
+	updates, err := j.scribe.writeSnapshot(j.metadata, snapshot, table.MainBranch, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	updates = append(updates, table.NewSetPropertiesUpdate(properties))
 	if parent != nil { // only the newest record is of use
 		updates = append(updates, table.NewRemoveSnapshotsUpdate([]int64{parent.SnapshotID}, false))
 	}
-	requirements := []table.Requirement{table.AssertTableUUID(j.metadata.TableUUID()), table.AssertRefSnapshotID(table.MainBranch, snapshot.ParentSnapshotID)}
-	if j.metadata, err = j.lake.catalog.Commit(ctx, j.table(), requirements, updates); err == nil && parent != nil {
+	metadata, err := j.scribe.commit(ctx, j.table(), j.metadata, updates)
+	if err == nil && parent != nil {
 		_ = j.lake.catalog.Files().Remove(parent.ManifestList) // left over, it only takes up room
 	}
-	return err
+	return metadata, err
 }

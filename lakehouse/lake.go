@@ -7,6 +7,11 @@
 package lakehouse
 
 import (
+	"context"
+	"errors"
+	"slices"
+	"syscall"
+
 	"github.com/apache/iceberg-go"
 
 	"lakesync/lakehouse/catalog"
@@ -37,10 +42,24 @@ type Lake struct {
 }
 
 // Open returns the lake. It writes nothing until a table or job is created.
-func Open(cfg Config) (*Lake, error) {
-	directory, err := catalog.NewDirectory(cfg.Warehouse, cfg.Database, cfg.ReadOnly)
+func Open(ctx context.Context, cfg Config) (*Lake, error) {
+	directory, err := catalog.NewDirectory(ctx, cfg.Warehouse, cfg.Database, cfg.ReadOnly)
 	if err != nil {
 		return nil, err
 	}
 	return &Lake{cfg: cfg, catalog: directory, indexes: keyindex.NewBudget(cfg.IndexMemory)}, nil
+}
+
+// lastingErrors are the system's refusals that no wait will change.
+var lastingErrors = []syscall.Errno{
+	syscall.EACCES, syscall.EPERM, syscall.EROFS, syscall.ENOTDIR, syscall.EISDIR, syscall.ENAMETOOLONG, syscall.ELOOP, syscall.ENOTSUP,
+}
+
+// MayPass reports whether opening the lake again may get past an error. That
+// includes a missing file, which another engine may have compacted and expired.
+func MayPass(err error) bool {
+	if errno, fromSystem := errors.AsType[syscall.Errno](err); fromSystem {
+		return !slices.Contains(lastingErrors, errno)
+	}
+	return errors.Is(err, catalog.ErrConflict) || errors.Is(err, catalog.ErrOvertaken) || errors.Is(err, keyindex.ErrSpillLost)
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
-	"github.com/google/uuid"
 )
 
 // entry is a data or delete file of a branch.
@@ -114,13 +113,16 @@ func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*m
 	if err := w.Close(); err != nil {
 		return nil, err
 	}
-	path := b.table.metadataPath(uuid.NewString() + "-m0.avro")
+	path, err := b.table.scribe.writeMetadata(b.table.metadata, "manifest", out.Bytes())
+	if err != nil {
+		return nil, err
+	}
 	written, err := w.ToManifestFile(path, int64(out.Len()), iceberg.WithManifestFileContent(content))
 	if err != nil {
 		return nil, err
 	}
 	m.file = withSequence(written, sequence)
-	return m, b.table.lake.catalog.Files().WriteFile(path, out.Bytes())
+	return m, nil
 }
 
 var notInAvroName = regexp.MustCompile(`^\d|\W`)

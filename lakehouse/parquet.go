@@ -17,7 +17,6 @@ import (
 	"github.com/apache/iceberg-go"
 	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
-	"github.com/google/uuid"
 
 	"lakesync/lakehouse/keyindex"
 )
@@ -39,6 +38,7 @@ const (
 // storage is where and how a table's files are written. It is immutable.
 type storage struct {
 	files         icebergio.WriteFileIO
+	scribe        *scribe
 	location      string
 	properties    iceberg.Properties
 	rowGroupBytes int64
@@ -46,9 +46,9 @@ type storage struct {
 
 // The beginnings of our file names. Files of one copy share no key with each other.
 const (
-	copyFile   = "copy-"
-	changeFile = "change-"
-	deleteFile = "delete-"
+	copyFile   = "copy"
+	changeFile = "change"
+	deleteFile = "delete"
 )
 
 // parquetFile is a data or delete file being written.
@@ -63,7 +63,7 @@ type parquetFile struct {
 // createParquet starts a file that suits the sample of its rows.
 func (s storage) createParquet(kind string, args table.DataFileArgs, sample arrow.RecordBatch) (*parquetFile, error) {
 	directory := s.properties.Get(table.WriteDataPathKey, s.location+"/data")
-	args.FilePath, args.Format = directory+"/"+kind+uuid.NewString()+".parquet", iceberg.ParquetFile
+	args.FilePath, args.Format = s.scribe.newPath(directory, kind, "parquet"), iceberg.ParquetFile
 	codec, known := Codecs[strings.ToLower(s.properties.Get(table.ParquetCompressionKey, "zstd"))]
 	if !known {
 		return nil, fmt.Errorf("%s is %s, which lakesync cannot write; set it with --table_conf", table.ParquetCompressionKey, s.properties[table.ParquetCompressionKey])
@@ -110,9 +110,12 @@ func repeats(column arrow.Array) bool {
 	return len(distinct) <= (rows-column.NullN()*rows/max(column.Len(), 1))/4
 }
 
+// Write keeps errors from arrow-go, which drops their causes or panics. The
+// buffer remembers the first, for Flush.
 func (f *parquetFile) Write(p []byte) (int, error) {
 	f.args.FileSize += int64(len(p))
-	return f.buffer.Write(p)
+	_, _ = f.buffer.Write(p)
+	return len(p), nil
 }
 
 func columnOf(batches []arrow.RecordBatch, i int) []arrow.Array {
@@ -130,7 +133,7 @@ func (f *parquetFile) writeRowGroup(batches []arrow.RecordBatch) error {
 			err = f.writer.WriteColumnChunked(column, 0, int64(column.Len()))
 		}
 	}
-	if err != nil {
+	if err = errors.Join(err, f.buffer.Flush()); err != nil {
 		return fmt.Errorf("write %s: %w", f.args.FilePath, err)
 	}
 	return nil

@@ -10,7 +10,6 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
-	"github.com/google/uuid"
 )
 
 // We assemble snapshots ourselves. iceberg-go's transactions refuse an empty
@@ -29,12 +28,11 @@ func newSnapshot(parent *table.Snapshot, sequence int64, schemaID int) *table.Sn
 
 // writeSnapshot writes the manifest list, and returns the updates that make
 // the snapshot the head of ref.
-func (l *Lake) writeSnapshot(metadata table.Metadata, snapshot *table.Snapshot, ref string, manifests []iceberg.ManifestFile) ([]table.Update, error) {
-	snapshot.ManifestList = metadataPath(metadata, fmt.Sprintf("snap-%d-0-%s.avro", snapshot.SnapshotID, uuid.New()))
+func (s *scribe) writeSnapshot(metadata table.Metadata, snapshot *table.Snapshot, ref string, manifests []iceberg.ManifestFile) ([]table.Update, error) {
 	var list bytes.Buffer
 	err := iceberg.WriteManifestList(formatVersion, &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, manifests)
 	if err == nil {
-		err = l.catalog.Files().WriteFile(snapshot.ManifestList, list.Bytes())
+		snapshot.ManifestList, err = s.writeMetadata(metadata, "snap", list.Bytes())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("write a manifest list: %w", err)

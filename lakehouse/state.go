@@ -3,7 +3,6 @@ package lakehouse
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/apache/iceberg-go/table"
 )
@@ -35,16 +34,4 @@ func readState(metadata table.Metadata, v any) (found bool, err error) {
 		return true, fmt.Errorf("its property %s is damaged: %w", stateProperty, err)
 	}
 	return true, nil
-}
-
-// localPath drops the scheme with which other engines spell a local location.
-func localPath(location string) string {
-	if path, isURL := strings.CutPrefix(location, "file:"); isURL {
-		return "/" + strings.TrimLeft(path, "/")
-	}
-	return location
-}
-
-func metadataPath(metadata table.Metadata, file string) string {
-	return localPath(metadata.Location()) + "/metadata/" + file
 }

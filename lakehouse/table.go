@@ -29,6 +29,7 @@ const (
 type Table struct {
 	lake     *Lake
 	name     string
+	scribe   *scribe
 	metadata table.Metadata // nil until the table is created
 	stored   storedTable
 
@@ -43,15 +44,17 @@ type Table struct {
 type storedTable struct {
 	versioned
 	// Head is the last snapshot that lakesync made on the main branch.
-	Head    int64           `json:"head,omitempty"`
-	Layout  *schema.Layout  `json:"layout"`
-	Staging *schema.Layout  `json:"staging,omitempty"`
-	State   json.RawMessage `json:"state"`
+	Head int64 `json:"head,omitempty"`
+	// Sequence is Head's number, by which a rollback shows once Head has expired.
+	Sequence int64           `json:"sequence,omitempty"`
+	Layout   *schema.Layout  `json:"layout"`
+	Staging  *schema.Layout  `json:"staging,omitempty"`
+	State    json.RawMessage `json:"state"`
 }
 
 // OpenTable opens a target, whether it exists yet or not.
 func (l *Lake) OpenTable(ctx context.Context, name string) (*Table, error) {
-	t := &Table{lake: l, name: name}
+	t := &Table{lake: l, name: name, scribe: l.newScribe()}
 	var err error
 	switch t.metadata, err = l.catalog.Load(ctx, name); {
 	case errors.Is(err, catalog.ErrNoTable):
@@ -66,6 +69,9 @@ func (l *Lake) OpenTable(ctx context.Context, name string) (*Table, error) {
 }
 
 func (t *Table) String() string { return t.lake.cfg.Database + "." + t.name }
+
+// Close removes the files that were not committed. Nothing may be writing any.
+func (t *Table) Close() { t.scribe.discard() }
 
 func (t *Table) restore() (err error) {
 	if found, err := readState(t.metadata, &t.stored); !found || err != nil {
@@ -210,12 +216,10 @@ func (t *Table) storage() storage {
 	properties := t.properties()
 	delete(properties, stateProperty)
 	return storage{
-		files: t.lake.catalog.Files(), location: localPath(t.metadata.Location()), properties: properties,
+		files: t.lake.catalog.Files(), scribe: t.scribe, location: catalog.LocalPath(t.metadata.Location()), properties: properties,
 		rowGroupBytes: min(t.lake.cfg.RowGroupBytes, properties.GetInt64(table.ParquetRowGroupSizeBytesKey, t.lake.cfg.RowGroupBytes)),
 	}
 }
-
-func (t *Table) metadataPath(file string) string { return metadataPath(t.metadata, file) }
 
 func (t *Table) cache() keyindex.Cache {
 	cfg := t.lake.cfg

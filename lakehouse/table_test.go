@@ -25,7 +25,7 @@ import (
 
 func testLake(t *testing.T) *Lake {
 	t.Helper()
-	lake, err := Open(Config{Warehouse: t.TempDir(), Database: "ods", CacheDir: t.TempDir(), IndexMemory: 1 << 10, RowGroupBytes: 1 << 20})
+	lake, err := Open(t.Context(), Config{Warehouse: t.TempDir(), Database: "ods", CacheDir: t.TempDir(), IndexMemory: 1 << 10, RowGroupBytes: 1 << 20})
 	require.NoError(t, err)
 	return lake
 }
@@ -136,7 +136,7 @@ func TestTheLogWinsOverChunks(t *testing.T) {
 func TestStaleWriterCannotCommit(t *testing.T) {
 	lake := testLake(t)
 	first := open(t, lake, pairs())
-	other, err := Open(lake.cfg)
+	other, err := Open(t.Context(), lake.cfg)
 	require.NoError(t, err)
 	second := open(t, other, pairs())
 	commitNow(t, first)
@@ -147,7 +147,7 @@ func TestOpenMendsTheHintAndRefusesWhatItCannotWrite(t *testing.T) {
 	lake := testLake(t)
 	target := open(t, lake, pairs())
 	commitNow(t, target)
-	hint := target.metadataPath("version-hint.text")
+	hint := filepath.Join(target.metadata.Location(), "metadata", "version-hint.text")
 	require.NoError(t, os.WriteFile(hint, []byte("1"), 0o600))
 	open(t, lake, nil)
 	content, err := os.ReadFile(hint)
@@ -159,7 +159,7 @@ func TestOpenMendsTheHintAndRefusesWhatItCannotWrite(t *testing.T) {
 	assert.ErrorContains(t, err, "was moved or copied")
 
 	newer := iceberg.Properties{stateProperty: fmt.Sprintf(`{"version": %d}`, stateVersion+1)}
-	_, err = lake.catalog.Commit(t.Context(), "t", nil, []table.Update{table.NewSetPropertiesUpdate(newer)})
+	_, err = lake.catalog.Commit(t.Context(), "t", target.metadata, []table.Update{table.NewSetPropertiesUpdate(newer)})
 	require.NoError(t, err)
 	_, err = lake.OpenTable(t.Context(), "t")
 	assert.ErrorContains(t, err, "a newer lakesync wrote it")
@@ -172,7 +172,7 @@ func TestRollbackIsNoticed(t *testing.T) {
 	earlier := target.stored.Head
 	commitNow(t, target)
 	require.NoError(t, open(t, lake, nil).CheckUntouched())
-	_, err := lake.catalog.Commit(t.Context(), "t", nil, []table.Update{table.NewSetSnapshotRefUpdate(table.MainBranch, earlier, table.BranchRef, 0, 0, 0)})
+	_, err := lake.catalog.Commit(t.Context(), "t", target.metadata, []table.Update{table.NewSetSnapshotRefUpdate(table.MainBranch, earlier, table.BranchRef, 0, 0, 0)})
 	require.NoError(t, err)
 	assert.ErrorContains(t, open(t, lake, nil).CheckUntouched(), "rolled back")
 }

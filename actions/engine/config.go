@@ -53,6 +53,15 @@ type Config struct {
 	RowsPerSecond int
 	// ConnectRetries is how often a source that has never answered is tried again.
 	ConnectRetries int
+	// RetryFor is how long a failure that may pass is retried without progress.
+	RetryFor time.Duration
+	// PauseOnError carries on without a table that cannot.
+	PauseOnError bool
+
+	// Lease is how long the job stays this run's without a sign of life.
+	Lease time.Duration
+	// Standby waits for a job that another run holds.
+	Standby bool
 
 	Log *slog.Logger
 }

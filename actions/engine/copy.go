@@ -127,7 +127,7 @@ func (r *run) tendCopies(ctx context.Context) error {
 			}
 			passed := p.high != nil && sh.server.passed(p.high)
 			if passed && p.failure != nil {
-				return fmt.Errorf("copy %s: %w", sh.label, p.failure)
+				return blame(sh.target.name, fmt.Errorf("copy %s: %w", sh.label, p.failure))
 			}
 			// A multiset's window opens at the log's position, which has to have reached the table's.
 			if ready = ready && passed; p.cancel == nil && r.workers < r.Parallelism && (!c.multiset || sh.server.passed(sh.position)) {
@@ -136,7 +136,7 @@ func (r *run) tendCopies(ctx context.Context) error {
 		}
 		if left += c.sizer.left; ready {
 			if err := r.publish(ctx, sh); err != nil {
-				return err
+				return blame(sh.target.name, err)
 			}
 			return r.tendCopies(ctx)
 		}

@@ -26,13 +26,13 @@ func (r *run) isMomentous(s *server, e cdc.Event) bool {
 }
 
 func (r *run) applyEvents(ctx context.Context, s *server, events []cdc.Event) error {
-	p := &planner{run: r, records: map[string]jobState{}, work: map[*target]*reshaping{}}
-	if record, err := decodeJob(r.job); err == nil {
-		p.records[r.Job] = record
-	}
+	p := r.newPlanner()
 	skipped := len(r.skipped)
 	for _, e := range events {
-		sh := s.shards[e.Table]
+		sh, target := s.shards[e.Table], r.Naming.Target(e.Table)
+		if r.pauses.has(target) {
+			continue
+		}
 		if sh != nil && !sh.Detached {
 			sh.position = s.at
 		}
@@ -47,7 +47,7 @@ func (r *run) applyEvents(ctx context.Context, s *server, events []cdc.Event) er
 			err = p.lookAgain(ctx, s, e)
 		}
 		if err != nil {
-			return err
+			return blame(target, err)
 		}
 	}
 	if err := p.reshapeAll(ctx); err != nil {
@@ -66,7 +66,7 @@ func (r *run) applyEvents(ctx context.Context, s *server, events []cdc.Event) er
 		// A table is created before any file is written into it.
 		if !sh.target.table.Exists() {
 			if err := r.commitTarget(ctx, sh.target); err != nil {
-				return err
+				return blame(sh.target.name, err)
 			}
 		}
 	}
@@ -106,15 +106,16 @@ func (p *planner) alter(sh *shard, e cdc.Event) error {
 	}
 	sh.table = e.Next
 	work := p.workOn(t)
-	if p.needsCopy(sh, old.Schema(), e.Effect) || sh.copy != nil && old.Order() != e.Next.Order() {
+	switch {
+	case p.needsCopy(sh, old.Schema(), e.Effect) || sh.copy != nil && old.Order() != e.Next.Order():
 		p.Log.Info("copying the table again", "table", sh.label, "cause", e.Cause)
 		work.recopy = append(work.recopy, sh)
-	} else if string(old.Definition()) != string(e.Next.Definition()) || len(e.Origins) > 0 {
+	case string(old.Definition()) != string(e.Next.Definition()) || len(e.Origins) > 0:
 		p.Log.Info("following a schema change", "table", sh.label, "statement", e.Cause)
 		if t.changed = true; sh.copy != nil {
 			sh.copy.reread()
 		}
-	} else if sh.copy != nil {
+	case sh.copy != nil:
 		sh.copy.retryFailed()
 	}
 	if len(t.shards) == 1 && !p.evolution(t, nil).Additive {

@@ -17,22 +17,19 @@ type delivery struct {
 }
 
 // openLog starts a server's log at the earliest position that a shard needs.
-func (r *run) openLog(ctx context.Context, s *server) error {
-	now, err := s.Now(ctx)
-	if err != nil {
-		return err
+func (r *run) openLog(ctx context.Context, s *server) (err error) {
+	var saved []cdc.Position
+	for _, sh := range s.shards {
+		if !sh.Detached {
+			saved = append(saved, sh.position)
+		}
 	}
-	// A saved position may include transactions that are logged and not yet committed.
-	end, err := s.End(ctx)
-	if err != nil {
+	if err := s.CheckPositions(ctx, saved); err != nil {
 		return err
 	}
 	for _, sh := range s.shards {
 		switch {
 		case sh.Detached:
-		case !now.Covers(sh.position) && !end.Covers(sh.position):
-			return fmt.Errorf("%w: %s stands at %s, and %s at %s; it is another server, a replica that lags, or its log was reset",
-				cdc.ErrPositionLost, sh.label, sh.position, s.Address(), now)
 		case s.at.Covers(sh.position): // on a tie too: a saved position knows more of the log that it was in
 			s.at = sh.position
 		case !sh.position.Covers(s.at):
@@ -99,15 +96,20 @@ func (r *run) takeTransactions(ctx context.Context, d delivery) error {
 	s, untouched := d.server, true
 	for {
 		if d.err != nil {
-			return d.err
+			return r.blameLog(s, d.err)
 		}
+		r.midway = true
 		if err := r.applyChanges(ctx, s, d.batch.Changes); err != nil {
 			return err
 		}
 		if untouched = untouched && len(d.batch.Changes) == 0; d.batch.End != nil {
 			break
 		}
-		d = <-r.batches
+		select {
+		case d = <-r.batches:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
 	batch := d.batch
 	if untouched && slices.ContainsFunc(batch.Events, func(e cdc.Event) bool { return r.isMomentous(s, e) }) {
@@ -127,7 +129,7 @@ func (r *run) takeTransactions(ctx context.Context, d delivery) error {
 		r.commitDue = true
 	}
 	r.progress.sawLog(s.Address(), batch.Transactions-s.transactions, batch.Time)
-	s.transactions = batch.Transactions
+	s.transactions, s.time, r.midway = batch.Transactions, batch.Time, false
 	return nil
 }
 
@@ -136,7 +138,7 @@ func (r *run) applyChanges(ctx context.Context, s *server, batch []cdc.Changes) 
 		sh := s.shards[changes.Table]
 		columns, err := sh.projection.Apply(changes.Rows, changes.Times)
 		if err != nil {
-			return err
+			return blame(sh.target.name, err)
 		}
 		if sh.received = true; sh.copy != nil {
 			sh.branch().Apply(columns, changes.Deleted, sh.copy.Copy)

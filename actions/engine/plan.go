@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,46 +10,51 @@ import (
 	"strings"
 
 	"lakesync/cdc"
-	"lakesync/lakehouse"
 	"lakesync/schema"
 )
 
 // planner works out where each selected table stands. It writes nothing.
 type planner struct {
 	*run
-	records map[string]jobState // by job
+	// starting is false for the plans that events call for while the job runs.
+	starting bool
+	others   map[string]jobState // the records of jobs whose targets we take over
 	// work holds, for each target, the shards whose copy has to begin.
 	work map[*target]*reshaping
 }
 
-func (r *run) plan(ctx context.Context) error {
-	selected, err := r.connect(ctx)
-	if err != nil {
-		return err
-	}
-	if r.lake, err = lakehouse.Open(r.Lake); err != nil {
-		return err
-	}
-	if r.job, err = r.lake.OpenJob(ctx, r.Job); err != nil {
-		return err
-	}
-	record, err := decodeJob(r.job)
-	if err != nil {
-		return fmt.Errorf("read the record of job %s: %w", r.Job, err)
-	}
-	r.recorded = encodeCut(record.cut)
-	p := &planner{run: r, records: map[string]jobState{r.Job: record}, work: map[*target]*reshaping{}}
+func (r *run) newPlanner() *planner {
+	return &planner{run: r, others: map[string]jobState{}, work: map[*target]*reshaping{}}
+}
 
-	// The record also knows the tables that were dropped while the job was down.
-	names := slices.Collect(maps.Keys(record.Tables))
-	for _, tables := range selected {
-		for _, name := range tables {
-			names = append(names, r.Naming.Target(name))
-		}
+func (r *run) plan(ctx context.Context) (err error) {
+	if r.record, err = readRecord(ctx, r.job); err != nil {
+		return err
 	}
-	for _, name := range names {
+	var held error
+	if !r.Lake.ReadOnly {
+		held = r.job.CheckFree()
+	}
+	// A standby checks the source once, so as not to fail only when it is needed.
+	if held != nil && (!r.Standby || r.connected) {
+		return held
+	}
+	selected, err := r.connect(ctx)
+	if err = cmp.Or(err, held); err != nil {
+		return err
+	}
+	p := r.newPlanner()
+	p.starting = true
+
+	for _, name := range slices.Concat(selected...) {
+		r.wanted = append(r.wanted, r.Naming.Target(name))
+	}
+	// The record also knows the tables that were dropped while the job was down.
+	for _, name := range slices.Concat(r.wanted, slices.Collect(maps.Keys(r.record.Tables))) {
 		if _, err := p.open(ctx, name); err != nil {
-			return err
+			if err = p.excuse(name, err); err != nil {
+				return err
+			}
 		}
 	}
 	if err := p.checkRecopy(selected); err != nil {
@@ -98,6 +104,9 @@ func (r *run) connect(ctx context.Context) (selected [][]schema.Name, err error)
 }
 
 func (r *run) nothingToSync() error {
+	if names := r.pauses.names(); len(names) > 0 {
+		return r.pauses.causes[names[0]]
+	}
 	var reasons strings.Builder
 	for _, skipped := range r.skipped {
 		fmt.Fprintf(&reasons, "\n  - %s: %s", skipped.Table, skipped.Reason)
@@ -146,7 +155,8 @@ func (p *planner) findTables(ctx context.Context, s *server, selected []schema.N
 	var fresh, again []schema.Name
 	for _, name := range selected {
 		switch sh := s.shards[name]; {
-		case sh == nil && p.FixedTables && len(p.records[p.Job].Tables) > 0:
+		case p.pauses.has(p.Naming.Target(name)):
+		case sh == nil && p.FixedTables && len(p.record.Tables) > 0 && !p.targets[p.Naming.Target(name)].dropped:
 			p.skip(s, name, "it is new to the job, and scan.newly-added-table.enabled is false")
 		case sh == nil && !p.recopies(name):
 			fresh = append(fresh, name)
@@ -182,8 +192,10 @@ func (p *planner) findTables(ctx context.Context, s *server, selected []schema.N
 		if !exists && s.shards[name] == nil {
 			p.skip(s, name, "it is the working table of an online schema change, or has just been dropped")
 		}
-		if err := p.place(ctx, s, name, f, exists); err != nil {
-			return err
+		if target := p.Naming.Target(name); !p.pauses.has(target) {
+			if err := p.excuse(target, p.place(ctx, s, name, f, exists)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -226,6 +238,9 @@ func (p *planner) admit(ctx context.Context, s *server, f cdc.Found) error {
 			name, t.name, schema.ReservedPrefix)
 	case t.refusal != nil:
 		return p.refuse(t, t.refusal, s, name)
+	case t.dropped && !p.recopies(name):
+		return fmt.Errorf("%s was dropped from the lake; run once with --recopy %s to write it anew, or leave %s out of the job",
+			t.table, shellPattern(t.name), name)
 	}
 	for _, other := range t.live() {
 		if !p.Naming.Merges(other.name(), name) {
@@ -265,10 +280,14 @@ func (r *run) refuse(t *target, cause error, s *server, name schema.Name) error 
 func (p *planner) reshapeAll(ctx context.Context) error {
 	for _, t := range p.sortedTargets() {
 		if work := p.work[t]; work != nil {
-			if err := p.reshape(ctx, t, *work); err != nil {
-				return err
+			err := p.reshape(ctx, t, *work)
+			if err == nil {
+				err = p.promote(ctx, t)
 			}
-			if err := errors.Join(p.promote(ctx, t), p.checkZone(ctx, t)); err != nil {
+			if err = p.excuse(t.name, err); err == nil {
+				err = p.checkZone(ctx, t)
+			}
+			if err != nil {
 				return err
 			}
 		}

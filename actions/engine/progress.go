@@ -14,6 +14,7 @@ type Phase int
 // The phases.
 const (
 	Connecting Phase = iota
+	StandingBy
 	Copying
 	Following
 )
@@ -25,8 +26,8 @@ type Progress struct {
 
 	mu      sync.Mutex
 	status  Status
-	lags    map[string]time.Duration // by server
-	tallies map[string]*tally        // by target
+	times   map[string]time.Time // by server
+	tallies map[string]*tally    // by target
 	nulled  map[string]int64
 	outcome outcome
 }
@@ -42,13 +43,13 @@ type Status struct {
 	RowsLeft     int64
 	Changes      int64
 	Transactions int64
-	// Lag is how old the latest stretch of the log was when it was applied.
+	// Lag is the age of the latest word from the log, so it grows during a stall.
 	Lag time.Duration
 }
 
 // NewProgress returns the progress of a job that has not begun.
 func NewProgress() *Progress {
-	return &Progress{lags: map[string]time.Duration{}, tallies: map[string]*tally{}, nulled: map[string]int64{}}
+	return &Progress{times: map[string]time.Time{}, tallies: map[string]*tally{}, nulled: map[string]int64{}}
 }
 
 func (p *Progress) update(change func()) {
@@ -82,7 +83,7 @@ func (p *Progress) setCopying(tables int, rowsLeft int64) {
 func (p *Progress) sawLog(server string, transactions int64, sourceTime time.Time) {
 	p.update(func() {
 		if p.status.Transactions += transactions; !sourceTime.IsZero() {
-			p.lags[server] = max(time.Since(sourceTime), 0)
+			p.times[server] = sourceTime
 		}
 	})
 }
@@ -102,8 +103,8 @@ func (p *Progress) Status() (s Status) {
 		for _, t := range p.tallies {
 			s.CopiedRows, s.Changes = s.CopiedRows+t.copied.Load(), s.Changes+t.changes.Load()
 		}
-		for _, lag := range p.lags {
-			s.Lag = max(s.Lag, lag)
+		for _, sourceTime := range p.times {
+			s.Lag = max(s.Lag, time.Since(sourceTime))
 		}
 	})
 	return s

@@ -25,6 +25,7 @@ type outcome struct {
 	Positions map[string]string `json:"positions"` // by server
 	Tables    []TableSummary    `json:"tables"`
 	Skipped   []Skipped         `json:"skipped"`
+	Paused    []Skipped         `json:"paused"`
 }
 
 // TableSummary is what a run did to one target.
@@ -90,7 +91,10 @@ func (r *run) skippedTables() []Skipped {
 }
 
 func (r *run) outcome() outcome {
-	o := outcome{Job: r.Job, Database: r.Lake.Database, Positions: map[string]string{}, Skipped: r.skippedTables()}
+	o := outcome{Job: r.Job, Database: r.Lake.Database, Positions: map[string]string{}, Skipped: r.skippedTables(), Paused: []Skipped{}}
+	for _, name := range r.pauses.names() {
+		o.Paused = append(o.Paused, Skipped{Table: name, Reason: r.pauses.causes[name].Error()})
+	}
 	for _, s := range r.servers {
 		o.Positions[s.Address()] = s.at.String()
 	}

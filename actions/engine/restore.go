@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"lakesync/cdc"
+	"lakesync/lakehouse"
 	"lakesync/lakehouse/catalog"
 	"lakesync/schema"
 )
@@ -21,15 +22,20 @@ func (p *planner) open(ctx context.Context, name string) (*target, error) {
 	}
 	t := &target{name: name, tally: p.progress.tallyOf(name)}
 	p.targets[name] = t
-	if strings.HasPrefix(name, schema.ReservedPrefix) {
+	if strings.HasPrefix(name, schema.ReservedPrefix) || p.pauses.has(name) {
 		return t, nil
 	}
 	var err error
 	if t.table, err = p.lake.OpenTable(ctx, name); errors.Is(err, catalog.ErrNotIceberg) {
 		t.refusal = errors.Unwrap(err)
 		return t, nil
-	} else if err != nil || t.table.State() == nil {
+	} else if err != nil {
 		return t, err
+	}
+	if t.table.State() == nil {
+		recorded := p.record.Tables[name]
+		t.dropped = recorded.Table != "" && recorded.Outside != withoutSource
+		return t, nil
 	}
 
 	var state targetState
@@ -55,7 +61,13 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 		return err
 	}
 	work := p.workOn(t)
-	t.replacing, t.changed = state.Replacing && t.table.Staging() != nil, state.Job != p.Job
+	t.replacing, t.changed, t.epoch = state.Replacing && t.table.Staging() != nil, state.Job != p.Job, state.Epoch
+	drift := t.table.CheckUntouched()
+	if rollback, ok := errors.AsType[*lakehouse.RolledBack](drift); ok {
+		if drift = p.rewind(t, &state, rollback); drift == nil {
+			record = jobState{}
+		}
+	}
 	for _, stored := range state.Shards {
 		s := p.serverOf(stored.Server, state)
 		if s == nil {
@@ -77,7 +89,7 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 			work.resume = append(work.resume, resumption{sh, stored.Copy})
 		}
 	}
-	if cause := p.contradiction(t, state); cause != nil {
+	if cause := p.contradiction(t, state, drift); cause != nil {
 		if work.replace = true; p.Recopy == nil || slices.ContainsFunc(t.live(), func(sh *shard) bool {
 			return p.feeds(sh.name(), t) && !p.recopies(sh.name())
 		}) {
@@ -94,19 +106,43 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 	return nil
 }
 
+// rewind takes a rolled-back target's positions back with it, or says why it cannot.
+func (p *planner) rewind(t *target, state *targetState, rollback *lakehouse.RolledBack) error {
+	var mark resumeMark
+	if json.Unmarshal([]byte(rollback.Mark), &mark) != nil {
+		return fmt.Errorf("%w, which has no position to resume from", rollback)
+	}
+	if mark.Shape != state.mark(t.table.Main().Layout()).Shape {
+		return fmt.Errorf("%w, and its definition, shards or options have changed since, or a new copy has begun", rollback)
+	}
+	p.Log.Warn("the target was rolled back, and resumes from that snapshot's position", "target", t.table, "snapshot", rollback.Snapshot)
+	state.Positions, t.changed = mark.Positions, true
+	return nil
+}
+
 // recordOf returns the record of the job that owns t. If that is another job,
 // this one is taking the target over, which it may only while the other is not running.
-func (p *planner) recordOf(ctx context.Context, t *target, owner string) (jobState, error) {
-	if record, read := p.records[owner]; read {
+func (p *planner) recordOf(ctx context.Context, t *target, owner string) (record jobState, err error) {
+	if owner == p.Job {
+		// The table may be from a run that has taken over from this one.
+		if !p.starting {
+			err = p.job.Read(ctx)
+		}
+		return p.record, err
+	}
+	record, read := p.others[owner]
+	if read {
 		return record, nil
 	}
-	job, err := p.lake.OpenJob(ctx, owner)
-	if err != nil {
-		return jobState{}, fmt.Errorf("%s is being synced by another job: %w", t.table, err)
+	job := p.lake.Job(owner)
+	if record, err = readRecord(ctx, job); err != nil {
+		return record, err
 	}
-	defer job.Close()
-	p.records[owner], err = decodeJob(job)
-	return p.records[owner], err
+	if err := job.CheckFree(); err != nil && !p.Lake.ReadOnly {
+		return record, fmt.Errorf("%s is being synced by another job: %w", t.table, err)
+	}
+	p.others[owner] = record
+	return record, nil
 }
 
 // restorePosition returns the later of a shard's own position and the job record's.
@@ -115,8 +151,9 @@ func restorePosition(t *target, s *server, own json.RawMessage, record jobState)
 	if err != nil || record.Tables[t.name].Version != t.table.Version() {
 		return position, err
 	}
-	for address, stored := range record.Positions {
-		if address == s.Address() || len(record.Positions) == 1 {
+	recordedPositions := record.positionsOf(t.name)
+	for address, stored := range recordedPositions {
+		if address == s.Address() || len(recordedPositions) == 1 {
 			if recorded, err := s.RestorePosition(stored); err != nil || recorded.Covers(position) {
 				return recorded, err
 			}
@@ -138,7 +175,7 @@ func (p *planner) serverOf(address string, state targetState) *server {
 }
 
 // contradiction says why the stored rows cannot simply be carried on, if so.
-func (p *planner) contradiction(t *target, state targetState) error {
+func (p *planner) contradiction(t *target, state targetState, drift error) error {
 	remedy := fmt.Sprintf("run once with --recopy %s to write it anew", shellPattern(t.name))
 	for _, stored := range state.Shards {
 		if p.serverOf(stored.Server, state) == nil {
@@ -151,8 +188,8 @@ func (p *planner) contradiction(t *target, state targetState) error {
 	if differences := recipeChanges(state.Recipe, t.recipe); differences != nil {
 		return schema.Usagef("%s was written under other options: %s; change them back, or %s", t.table, strings.Join(differences, ", "), remedy)
 	}
-	if err := t.table.CheckUntouched(); err != nil && !t.replacing {
-		return fmt.Errorf("%s no longer equals its source: %w; %s", t.table, err, remedy)
+	if drift != nil && !t.replacing {
+		return fmt.Errorf("%s no longer equals its source: %w; %s", t.table, drift, remedy)
 	}
 	return nil
 }

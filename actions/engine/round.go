@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"slices"
@@ -13,15 +12,12 @@ import (
 	"lakesync/lakehouse"
 )
 
-// idleRecordInterval is how often the position is saved while no target changes.
-const idleRecordInterval = time.Minute
-
 // commitRound commits every changed target at the logs' present boundaries,
 // and then records that cut.
 func (r *run) commitRound(ctx context.Context, last bool) error {
 	for _, sh := range slices.Clone(r.copying) {
 		if err := r.publish(ctx, sh); err != nil {
-			return err
+			return blame(sh.target.name, err)
 		}
 	}
 	r.commitDue = false
@@ -41,13 +37,21 @@ func (r *run) commitRound(ctx context.Context, last bool) error {
 		return err
 	}
 	committed := r.progress.commits.Load() > before
-	r.advanced = r.advanced || allPassed
+	r.advanced = r.advanced || committed || allPassed && !slices.ContainsFunc(r.servers, func(s *server) bool { return s.time.Before(r.began) })
 	r.progress.setOutcome(r.outcome())
+	idleDue := time.Since(r.tendedAt) >= r.idleInterval()
+	if idleDue {
+		// Nothing else would show what others do to a target that has no changes.
+		r.tendedAt = time.Now()
+		if err := r.inParallel(ctx, r.sortedTargets(), func(ctx context.Context, t *target) error { return t.table.Refresh(ctx) }); err != nil {
+			return err
+		}
+	}
 	// A table ahead of the log may owe its position to the present record.
-	if !allPassed || !committed && !last && time.Since(r.recordedAt) < idleRecordInterval {
+	if !allPassed || !committed && !last && !idleDue {
 		return nil
 	}
-	return r.record(ctx)
+	return r.recordCut(ctx)
 }
 
 func (r *run) commitTargets(ctx context.Context) error {
@@ -61,12 +65,24 @@ func (r *run) commitTargets(ctx context.Context) error {
 }
 
 func (r *run) commitTarget(ctx context.Context, t *target) error {
-	state, err := r.encodeTarget(t)
+	// A process that was suspended learns here that it has lost the job.
+	if err := r.job.Renew(ctx); err != nil {
+		return err
+	}
+	state, err := r.stateOf(t)
 	if err != nil {
 		return err
 	}
-	if t.changed = false; !t.table.Exists() {
-		return t.table.Create(ctx, state)
+	stamp := lakehouse.Stamp{Consistent: t.consistent(), Dropped: len(t.live()) == 0}
+	if stamp.State, err = json.Marshal(state); err != nil {
+		return err
+	}
+	if t.changed, t.epoch = false, state.Epoch; !t.table.Exists() {
+		return t.table.Create(ctx, stamp.State)
+	}
+	if t.atBoundary() {
+		mark, _ := json.Marshal(state.mark(t.table.Main().Layout())) // its positions came from a marshaller
+		stamp.Mark = string(mark)
 	}
 	var positions []string
 	for _, sh := range t.live() {
@@ -74,10 +90,12 @@ func (r *run) commitTarget(ctx context.Context, t *target) error {
 			positions = append(positions, position)
 		}
 	}
+	stamp.Position = strings.Join(positions, " ")
+	if err := t.table.Commit(ctx, stamp); err != nil {
+		return err
+	}
 	r.progress.commits.Add(1)
-	return t.table.Commit(ctx, lakehouse.Stamp{
-		State: state, Consistent: t.consistent(), Position: strings.Join(positions, " "), Dropped: len(t.live()) == 0,
-	})
+	return nil
 }
 
 func (r *run) inParallel(ctx context.Context, targets []*target, do func(context.Context, *target) error) error {
@@ -88,36 +106,8 @@ func (r *run) inParallel(ctx context.Context, targets []*target, do func(context
 			if err := context.Cause(ctx); err != nil {
 				return err
 			}
-			return do(ctx, t)
+			return blame(t.name, do(ctx, t))
 		})
 	}
 	return group.Wait()
-}
-
-// record saves the cut, unless the job record has it already.
-func (r *run) record(ctx context.Context) (err error) {
-	now := cut{Positions: map[string]json.RawMessage{}, Tables: map[string]cutTable{}}
-	for _, s := range r.servers {
-		if now.Positions[s.Address()], err = json.Marshal(s.at); err != nil {
-			return err
-		}
-	}
-	for _, t := range r.sortedTargets() {
-		now.Tables[t.name] = cutTable{t.table.Version(), t.consistent()}
-	}
-	encoded := encodeCut(now)
-	if bytes.Equal(encoded, r.recorded) {
-		return nil
-	}
-	r.recorded, r.recordedAt = encoded, time.Now()
-	state, err := json.Marshal(jobState{now, r.recordedAt.UTC()})
-	if err != nil {
-		return err
-	}
-	return r.job.Save(ctx, state)
-}
-
-func encodeCut(c cut) []byte {
-	encoded, _ := json.Marshal(c) // its raw parts came from a marshaller, or through one
-	return encoded
 }

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -10,19 +12,17 @@ import (
 	"golang.org/x/time/rate"
 
 	"lakesync/cdc"
-	"lakesync/lakehouse"
 	"lakesync/schema"
 )
 
 // run is one attempt at a job, from the lake's stored state.
 type run struct {
-	*Config
-	progress *Progress
-	lake     *lakehouse.Lake
-	job      *lakehouse.Job
-	servers  []*server
-	targets  map[string]*target
-	skipped  []Skipped
+	*syncer
+	servers []*server
+	targets map[string]*target
+	// wanted names the targets of the selected tables, as of the start.
+	wanted  []string
+	skipped []Skipped
 
 	// copying holds the shards being copied, in the order of their turn.
 	copying []*shard
@@ -35,13 +35,18 @@ type run struct {
 	calls      chan call
 	goroutines sync.WaitGroup
 
-	commitDue  bool
-	recorded   []byte // the cut in the job record
-	recordedAt time.Time
+	commitDue bool
+	// midway is set while the targets hold a part of a transaction.
+	midway bool
+	// record is the job's, as last read or written.
+	record   jobState
+	tendedAt time.Time
 
-	// afresh restarts an interrupted --recopy, which would otherwise resume.
-	afresh, resumedRecopy bool
-	connected, advanced   bool
+	began         time.Time
+	resumedRecopy bool
+	// advanced is set once the attempt has got past whatever ended the last.
+	advanced bool
+	stopping bool
 }
 
 // server is one source with its log.
@@ -54,7 +59,9 @@ type server struct {
 	at    cdc.Position
 	heard bool
 	// goal is where a bounded run ends.
-	goal         cdc.Position
+	goal cdc.Position
+	// time is when the source was at at, as far as the log has told.
+	time         time.Time
 	transactions int64
 	zoneChecked  bool
 	// resume lets the pump go on after a batch with events.
@@ -63,13 +70,13 @@ type server struct {
 
 func (s *server) passed(position cdc.Position) bool { return s.heard && s.at.Covers(position) }
 
-func newRun(cfg *Config, progress *Progress) *run {
+func (s *syncer) newRun() *run {
 	r := &run{
-		Config: cfg, progress: progress, targets: map[string]*target{},
-		batches: make(chan delivery, 2), calls: make(chan call), recordedAt: time.Now(),
+		syncer: s, targets: map[string]*target{},
+		batches: make(chan delivery, 2), calls: make(chan call), began: time.Now(), tendedAt: time.Now(),
 	}
-	if cfg.RowsPerSecond > 0 {
-		r.limiter = rate.NewLimiter(rate.Limit(cfg.RowsPerSecond), max(cfg.RowsPerSecond/10, 1))
+	if s.RowsPerSecond > 0 {
+		r.limiter = rate.NewLimiter(rate.Limit(s.RowsPerSecond), max(s.RowsPerSecond/10, 1))
 	}
 	return r
 }
@@ -84,9 +91,9 @@ func (r *run) sortedTargets() []*target {
 	return targets
 }
 
-func (r *run) sync(stop context.Context) error {
+func (r *run) sync(life, stop context.Context) error {
 	// A stop ends the start-up at once. Later it leaves time for a last commit.
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(stop))
+	ctx, cancel := context.WithCancelCause(life)
 	defer r.close()
 	defer r.goroutines.Wait()
 	defer cancel(nil)
@@ -97,7 +104,11 @@ func (r *run) sync(stop context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return r.loop(ctx, stop.Done())
+	// On a line that keeps dropping, a run might otherwise never get to commit.
+	if err = r.loop(ctx, stop.Done()); errors.Is(err, cdc.ErrUnavailable) && !r.midway {
+		return errors.Join(err, r.commitRound(ctx, true))
+	}
+	return err
 }
 
 func (r *run) start(ctx context.Context) error {
@@ -105,15 +116,19 @@ func (r *run) start(ctx context.Context) error {
 		return err
 	}
 	// Every usage error has been found by now, and nothing has been written.
-	if err := r.job.Claim(ctx); err != nil {
+	if err := r.job.Claim(ctx, r.Lease); err != nil {
 		return err
 	}
 	for _, s := range r.servers {
 		if err := r.openLog(ctx, s); err != nil {
-			return err
+			return r.blameLog(s, err)
 		}
 	}
 	r.announce()
+	// A commit moves a table's head, so no earlier run can commit to it again.
+	for _, t := range r.targets {
+		t.changed = t.changed || t.epoch != r.job.Epoch()
+	}
 	if err := r.commitTargets(ctx); err != nil {
 		return err
 	}
@@ -137,8 +152,11 @@ func (r *run) loop(ctx context.Context, stop <-chan struct{}) error {
 		}
 		if r.commitDue {
 			interval.Reset(r.CommitInterval)
-			if err := r.commitRound(ctx, false); err != nil {
+			retry := !r.Bounded && r.pausedAreDue()
+			if err := r.commitRound(ctx, retry); err != nil {
 				return err
+			} else if retry {
+				return errRetryPaused
 			}
 		}
 
@@ -151,9 +169,10 @@ func (r *run) loop(ctx context.Context, stop <-chan struct{}) error {
 		case <-interval.C:
 			r.commitDue = true
 		case <-stop:
-			if err = r.commitRound(ctx, true); err == nil {
-				err = errStopped
-			}
+			r.stopping = true
+			err = cmp.Or(r.commitRound(ctx, true), errStopped)
+		case <-ctx.Done():
+			err = context.Cause(ctx)
 		}
 		if err != nil {
 			return err
@@ -195,8 +214,10 @@ func (r *run) close() {
 		r.progress.addNulled(s.NulledValues())
 		s.Close()
 	}
-	if r.job != nil {
-		r.job.Close()
+	for _, t := range r.targets {
+		if t.table != nil {
+			t.table.Close()
+		}
 	}
 }
 

@@ -2,18 +2,19 @@ package engine
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"slices"
-	"time"
 
 	"lakesync/cdc"
-	"lakesync/lakehouse"
 	"lakesync/schema"
 )
 
 // targetState is stored in each commit of a target.
 type targetState struct {
 	Job       string            `json:"job"`
+	Epoch     int64             `json:"epoch,omitempty"`
 	Recipe    map[string]string `json:"recipe,omitempty"`
 	Replacing bool              `json:"replacing,omitempty"`
 	Shards    []shardState      `json:"shards"`
@@ -38,31 +39,24 @@ type copyState struct {
 	Rows      int64       `json:"rows"` // published so far
 }
 
-// jobState is stored in the job record.
-type jobState struct {
-	cut
-	Time time.Time `json:"time"`
+// resumeMark is stored in each snapshot from which a rolled-back target can go on.
+type resumeMark struct {
+	// Shape is a digest of the rest of the state, which a rollback does not restore.
+	Shape     string            `json:"shape"`
+	Positions []json.RawMessage `json:"positions"`
 }
 
-// cut says that each table, at that snapshot, has all changes up to the
-// positions. It is how the position of an idle table moves on without a commit.
-type cut struct {
-	Positions map[string]json.RawMessage `json:"positions"` // by server
-	Tables    map[string]cutTable        `json:"tables"`
+func (s targetState) mark(layout *schema.Layout) resumeMark {
+	shape, _ := json.Marshal([]any{layout, s.Recipe, s.Replacing, s.Shards, s.Definitions}) // all of it has been marshalled before
+	return resumeMark{Shape: fmt.Sprintf("%.8x", sha256.Sum256(shape)), Positions: s.Positions}
 }
 
-type cutTable struct {
-	lakehouse.Version
-	// Consistent is false for a table that is outside the cut, as during its copy.
-	Consistent bool `json:"consistent"`
-}
-
-func (r *run) encodeTarget(t *target) (json.RawMessage, error) {
-	state := targetState{Job: r.Job, Recipe: t.recipe, Replacing: t.replacing}
+func (r *run) stateOf(t *target) (targetState, error) {
+	state := targetState{Job: r.Job, Epoch: r.job.Epoch(), Recipe: t.recipe, Replacing: t.replacing}
 	for _, sh := range t.shards {
 		position, err := json.Marshal(sh.position)
 		if err != nil {
-			return nil, err
+			return state, err
 		}
 		stored := shardState{
 			Server: sh.server.Address(), Name: sh.name(), Label: sh.label, shardFlags: sh.shardFlags,
@@ -73,7 +67,7 @@ func (r *run) encodeTarget(t *target) (json.RawMessage, error) {
 		}
 		state.Shards = append(state.Shards, stored)
 	}
-	return json.Marshal(state)
+	return state, nil
 }
 
 // intern returns the place of item in list, to which it is added if new.
@@ -83,11 +77,4 @@ func intern(list *[]json.RawMessage, item json.RawMessage) int {
 	}
 	*list = append(*list, item)
 	return len(*list) - 1
-}
-
-func decodeJob(job *lakehouse.Job) (state jobState, err error) {
-	if stored := job.State(); stored != nil {
-		err = json.Unmarshal(stored, &state)
-	}
-	return state, err
 }

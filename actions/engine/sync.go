@@ -4,79 +4,167 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"sync"
 	"time"
 
 	"lakesync/cdc"
-	"lakesync/lakehouse/catalog"
-	"lakesync/lakehouse/keyindex"
+	"lakesync/lakehouse"
 )
 
 // ErrInterrupted means that a bounded run was stopped before it had caught up.
 var ErrInterrupted = errors.New("interrupted before it had caught up; run the same command to carry on")
 
-const (
-	firstPause = 200 * time.Millisecond
-	maxPause   = 15 * time.Second
-	// patience outlasts the restart or failover of a server.
-	patience = 10 * time.Minute
-)
+var errStopped = errors.New("stopped")
+
+// syncer is what lasts over the attempts of one process at a job.
+type syncer struct {
+	*Config
+	progress *Progress
+	lake     *lakehouse.Lake
+	job      *lakehouse.Job
+	pauses   pauses
+
+	connected bool
+	// afresh restarts an interrupted --recopy, which would otherwise resume.
+	afresh bool
+}
+
+func newSyncer(ctx context.Context, cfg Config, progress *Progress) (*syncer, error) {
+	lake, err := lakehouse.Open(ctx, cfg.Lake)
+	if err != nil {
+		return nil, err
+	}
+	return &syncer{Config: &cfg, progress: progress, lake: lake, job: lake.Job(cfg.Job), pauses: pauses{causes: map[string]error{}}}, nil
+}
 
 // Sync runs the job until it has caught up, if it is bounded, or until stop
 // ends; it then commits what it has.
 func Sync(stop context.Context, cfg Config, progress *Progress) error {
-	var failures int
-	var failingSince time.Time
-	var connected, afresh bool
-	for {
-		r := newRun(&cfg, progress)
-		r.afresh = afresh
-		err := r.sync(stop)
-		if connected = connected || r.connected; r.advanced || failures == 0 {
-			failures, failingSince = 0, time.Now()
-		}
-
-		switch {
-		case errors.Is(err, errStopped):
-			return stopped(cfg)
-		case errors.Is(err, cdc.ErrPositionLost) && r.resumedRecopy:
-			afresh = true // the interrupted copy has outlived the log
-		case errors.Is(err, cdc.ErrPositionLost):
-			return fmt.Errorf("%w\nto go on, copy the tables again by running once with --recopy '.*'; then keep the log for longer than the job may be down", err)
-		case !mayPass(err), !connected && failures >= cfg.ConnectRetries, time.Since(failingSince) > patience:
-			return err
-		}
-		pause := min(firstPause<<min(failures, 10), maxPause)
-		if failures++; connected {
-			cfg.Log.Warn("starting again from the last commit", "in", pause, "cause", err)
-		}
-		progress.setPhase(Connecting)
-		select {
-		case <-stop.Done():
-			return stopped(cfg)
-		case <-time.After(pause):
+	s, err := newSyncer(stop, cfg, progress)
+	if err != nil {
+		return err
+	}
+	life, end := context.WithCancelCause(context.WithoutCancel(stop))
+	var keeper sync.WaitGroup
+	keeper.Go(func() { end(s.keepLease(life)) })
+	err = s.persist(life, stop)
+	end(nil)
+	keeper.Wait()
+	if failure := s.job.Release(context.WithoutCancel(stop)); failure != nil {
+		s.Log.Warn("could not release the job, so a run on another host has to wait for the lease to lapse", "cause", failure)
+	}
+	if errors.Is(err, errStopped) {
+		if err = nil; cfg.Bounded {
+			return ErrInterrupted
 		}
 	}
+	return err
 }
 
-var errStopped = errors.New("stopped")
-
-func stopped(cfg Config) error {
-	if cfg.Bounded {
-		return ErrInterrupted
+// keepLease returns once the job is lost. It has a goroutine of its own because
+// one large transaction can keep the loop busy for longer than a lease.
+func (s *syncer) keepLease(ctx context.Context) error {
+	for sleep(ctx, s.Lease/10) {
+		// The loop meets, and reports, any trouble with the storage.
+		if err := s.job.Renew(ctx); errors.Is(err, lakehouse.ErrJobHeld) {
+			return err
+		}
 	}
 	return nil
 }
 
+// idleInterval is how often an idle job saves its position and looks at its targets.
+func (s *syncer) idleInterval() time.Duration { return s.Lease / 3 }
+
+// persist makes attempts until one ends for a reason that another would meet too.
+func (s *syncer) persist(life, stop context.Context) error {
+	var failures backoff
+	var standingBy bool
+	for {
+		r := s.newRun()
+		err := r.sync(life, stop)
+		if s.progress.setPhase(Connecting); r.advanced {
+			failures = backoff{}
+		}
+
+		var wait time.Duration
+		switch {
+		case err == nil:
+			return s.pauses.err()
+		case errors.Is(err, errStopped), r.stopping:
+			return err
+		case errors.Is(err, lakehouse.ErrJobHeld) && s.Standby && !s.job.Held():
+			if !standingBy {
+				s.Log.Info("standing by", "cause", err)
+			}
+			s.progress.setPhase(StandingBy)
+			standingBy, failures, wait = true, backoff{}, min(s.Lease/10, 5*time.Second)
+		case errors.Is(err, errRetryPaused):
+			clear(s.pauses.causes)
+		case errors.Is(err, cdc.ErrPositionLost) && r.resumedRecopy:
+			s.afresh = true // the interrupted copy has outlived the log
+		case errors.Is(err, cdc.ErrUnavailable) && !s.connected:
+			if failures.count >= s.ConnectRetries {
+				return err
+			}
+			wait = failures.next()
+		case mayPass(err) && failures.within(s.RetryFor):
+			wait = failures.next()
+			s.Log.Warn("starting again from the last commit", "in", wait, "cause", err)
+		case r.pause(err):
+			failures = backoff{}
+		case errors.Is(err, cdc.ErrPositionLost):
+			return fmt.Errorf("%w\nto go on, copy the tables again by running once with --recopy '.*'; then keep the log for longer than the job may be down", err)
+		case mayPass(err):
+			return fmt.Errorf("%w\ngave up after trying for %s; nothing is lost: mend the cause, and run the same command again", err, s.RetryFor)
+		default:
+			return err
+		}
+		if !sleep(stop, wait) {
+			return errStopped
+		}
+	}
+}
+
 func mayPass(err error) bool {
-	return slices.ContainsFunc([]error{cdc.ErrUnavailable, catalog.ErrConflict, keyindex.ErrSpillLost, errNewKey},
-		func(passing error) bool { return errors.Is(err, passing) })
+	return errors.Is(err, cdc.ErrUnavailable) || errors.Is(err, errNewKey) || lakehouse.MayPass(err)
+}
+
+// backoff paces a series of failed attempts.
+type backoff struct {
+	count int
+	since time.Time
+}
+
+func (b *backoff) within(limit time.Duration) bool {
+	return b.count == 0 || time.Since(b.since) < limit
+}
+
+func (b *backoff) next() time.Duration {
+	const first, longest = 100 * time.Millisecond, 15 * time.Second
+	if b.count++; b.count == 1 {
+		b.since = time.Now()
+	}
+	return min(first<<min(b.count-1, 10), longest)
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
 }
 
 // DryRun checks the sources and returns what Sync would do. It writes nothing.
 func DryRun(ctx context.Context, cfg Config) (*Plan, error) {
 	cfg.Lake.ReadOnly = true
-	r := newRun(&cfg, NewProgress())
+	s, err := newSyncer(ctx, cfg, NewProgress())
+	if err != nil {
+		return nil, err
+	}
+	r := s.newRun()
 	defer r.close()
 	if err := r.plan(ctx); err != nil {
 		return nil, err

@@ -15,6 +15,10 @@ type target struct {
 	shards []*shard
 	// refusal says why the table is not ours to write, if it is not.
 	refusal error
+	// dropped means that the job had the table, and someone has removed it.
+	dropped bool
+	// epoch is the job's, as of the table's last commit.
+	epoch int64
 
 	keysRepeat bool
 	recipe     map[string]string
@@ -91,10 +95,15 @@ func (t *target) forget(match func(*shard) bool) {
 
 // consistent reports whether the main branch equals the source at one boundary of each log.
 func (t *target) consistent() bool {
+	return t.atBoundary() && !slices.ContainsFunc(t.live(), func(sh *shard) bool { return sh.Partial })
+}
+
+// atBoundary is consistent, but for rows that were left out on purpose.
+func (t *target) atBoundary() bool {
 	positions := map[*server]cdc.Position{}
 	for _, sh := range t.live() {
 		other, seen := positions[sh.server]
-		if sh.copy != nil || sh.Staged || sh.Partial || seen && !(other.Covers(sh.position) && sh.position.Covers(other)) {
+		if sh.copy != nil || sh.Staged || seen && (!other.Covers(sh.position) || !sh.position.Covers(other)) {
 			return false
 		}
 		positions[sh.server] = sh.position

@@ -55,23 +55,24 @@ func (c *copying) recountPause() time.Duration {
 
 // work returns nil if it has handed its chunk to the loop.
 func (w *worker) work(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
+	sleep(ctx, pause)
 	began, bytes, failure := w.read(ctx)
 	elapsed := time.Since(began)
-	high, fatal := w.source.End(ctx)
-	if errors.Is(failure, cdc.ErrUnavailable) {
-		fatal = failure
+	var high cdc.Position
+	fatal := failure
+	if !errors.Is(failure, cdc.ErrUnavailable) {
+		high, fatal = w.source.End(ctx)
 	}
 	err := w.inLoop(ctx, func() error {
+		if fatal != nil {
+			return fatal
+		}
 		p := w.piece
-		if p.high, p.failure = high, failure; failure == nil && fatal == nil {
+		if p.high, p.failure = high, failure; failure == nil {
 			p.chunk, p.rows = w.chunk, w.rows
 			w.copy.sizer.learn(w.rows, bytes, elapsed)
 		}
-		return fatal
+		return nil
 	})
 	return errors.Join(err, failure, fatal)
 }
@@ -90,7 +91,7 @@ func (w *worker) read(ctx context.Context) (began time.Time, bytes int64, err er
 			return nil
 		}
 		from = w.shard.server.at
-		return w.copy.OpenWindow(ctx, w.projection.Marks())
+		return blame(w.shard.target.name, w.copy.OpenWindow(ctx, w.projection.Marks()))
 	})
 	if err == nil {
 		err = w.source.AwaitVisible(ctx, from)

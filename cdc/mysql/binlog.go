@@ -118,6 +118,7 @@ func (l *binlog) read() (err error) {
 		l.moved()
 		return nil
 	}
+	l.source.warnOfRetention(time.UnixMicro(l.txn.micros))
 	if l.txn.unseenXA != "" && l.needs(l.txn) {
 		if l.txn.work, err = l.source.findPrepared(l.ctx, l.txn); err != nil {
 			return err
@@ -169,9 +170,10 @@ func (l *binlog) decode() error {
 	}
 	if cause, ok := errors.AsType[unreadable](err); ok {
 		l.giveUp(f, cause)
-		return nil
+	} else if err != nil {
+		return &cdc.TableError{Table: f.table.schema.Name, Err: err}
 	}
-	return err
+	return nil
 }
 
 // giveUp stops following a table in the middle of a transaction.

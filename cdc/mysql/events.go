@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"math"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -43,24 +42,17 @@ type eventStream struct {
 
 // openEvents reads the binlog after from: for ever if live, else up to its end.
 func (s *Source) openEvents(ctx context.Context, from position, live bool) (*eventStream, error) {
-	request := wire.DumpRequest{File: from.File, Offset: uint32(from.Offset)}
+	request, err := s.dumpFrom(ctx, from)
+	if err != nil {
+		return nil, err
+	}
 	if live {
 		request.ServerID, request.Heartbeat = s.cfg.ServerID, s.cfg.Heartbeat
 	}
 	stream := &eventStream{at: place{Server: s.identity()}}
-	switch {
-	case from.gtids != nil && s.on("gtid_mode"):
-		request.GTIDs = from.gtids
-	case from.Server != s.identity():
-		return nil, fmt.Errorf("%w: %s is in the binlog of %s, and %s is now %s",
-			cdc.ErrPositionLost, from, from.Server, s.cfg.Address, s.identity())
-	case from.Offset > math.MaxUint32:
-		// Out of the request's reach. What is read twice, the tables' positions cover.
-		request.Offset, stream.expected = firstOffset, from.place
-	default:
+	if request.GTIDs == nil {
 		stream.expected = from.place
 	}
-	var err error
 	if stream.dump, err = wire.OpenDump(ctx, s.cfg.Config, request); err != nil {
 		return nil, err
 	}

@@ -66,7 +66,10 @@ func (c *checkup) checkManaged(ctx context.Context) string {
 	rows, err := c.pool.Query(ctx, "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'")
 	c.managed = err == nil || c.variables["aurora_version"] != "" || strings.HasPrefix(c.variables["basedir"], "/rdsdbbin")
 	switch {
-	case !c.managed, len(rows) > 0 && rows[0][0] != "":
+	case !c.managed:
+		return ""
+	case len(rows) > 0 && rows[0][0] != "":
+		c.retention = timeSetting(rows[0][0], time.Hour)
 		return ""
 	case err != nil:
 		return "cannot read the binlog retention; unless it is set, RDS purges the binlog within minutes"

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,10 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	"golang.org/x/time/rate"
 
 	"lakesync/cdc"
 	"lakesync/cdc/mysql/ddl"
@@ -27,6 +30,10 @@ type Source struct {
 
 	charsets sync.Map // name to *values.Charset
 	nulled   sync.Map // "database.table.column" to *atomic.Int64
+
+	// retention is how long the server keeps its binlog; zero for ever.
+	retention       time.Duration
+	retentionNotice rate.Sometimes
 
 	visibleMu sync.Mutex
 	visible   *position // the latest that is known to be
@@ -63,7 +70,7 @@ func (s server) fold(name schema.Name) schema.Name {
 // Open connects to a server and checks that it can be synced. The source is
 // of use until ctx ends.
 func Open(ctx context.Context, cfg Config) (*Source, error) {
-	s := &Source{cfg: cfg, pool: wire.NewPool(cfg.Config), life: ctx}
+	s := &Source{cfg: cfg, pool: wire.NewPool(cfg.Config), life: ctx, retentionNotice: rate.Sometimes{Interval: time.Hour}}
 	err := s.identify(ctx)
 	if err == nil {
 		err = s.preflight(ctx)
@@ -79,7 +86,8 @@ func (s *Source) identify(ctx context.Context) error {
 	rows, err := s.pool.Query(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_id',
 		'gtid_mode', 'lower_case_table_names', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_value_options',
 		'log_slave_updates', 'log_replica_updates', 'basedir', 'aurora_version', 'performance_schema', 'innodb_native_foreign_keys',
-		'show_gipk_in_create_table_and_information_schema', 'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled')`)
+		'show_gipk_in_create_table_and_information_schema', 'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled',
+		'binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_expire_logs_auto_purge')`)
 	switch code := wire.Code(err); {
 	case code == mysql.ER_ACCESS_DENIED_ERROR:
 		return fmt.Errorf("%s refused the login; check the username and password: %w", s.cfg.Address, err)
@@ -91,6 +99,9 @@ func (s *Source) identify(ctx context.Context) error {
 	s.variables = map[string]string{}
 	for _, row := range rows {
 		s.variables[row[0]] = row[1]
+	}
+	if s.variables["binlog_expire_logs_auto_purge"] != "OFF" {
+		s.retention = cmp.Or(timeSetting(s.variables["binlog_expire_logs_seconds"], time.Second), timeSetting(s.variables["expire_logs_days"], 24*time.Hour))
 	}
 	version := s.variables["version"]
 	s.mariaDB, s.status = strings.Contains(version, "MariaDB"), "SHOW MASTER STATUS"

@@ -31,7 +31,7 @@ def cells(column: pa.ChunkedArray) -> list[Any]:
     return values
 
 
-def checksum(rows: pa.Table) -> int:
+def checksum(rows: pa.RecordBatch) -> int:
     """Returns what MySQL gives for SUM(CRC32(CONCAT_WS('|', each column)))."""
     texts = [
         (column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column).cast(pa.string())
@@ -66,11 +66,12 @@ def read(request: Json) -> Json:
         for field in scan.projection().fields
     ]
     answer["files"] = [task.file.file_path for task in scan.plan_files()]
-    rows = scan.to_arrow()
-    answer["count"] = rows.num_rows
     if request.get("checksum"):
-        answer["checksum"] = checksum(rows)
+        sums = [(batch.num_rows, checksum(batch)) for batch in scan.to_arrow_batch_reader()]
+        answer["count"], answer["checksum"] = sum(count for count, _ in sums), sum(part for _, part in sums)
     else:
+        rows = scan.to_arrow()
+        answer["count"] = rows.num_rows
         answer["cells"] = [cells(column) for column in rows.columns]
     return answer
 

@@ -38,7 +38,7 @@ func expect(name, dataType, columnType, precision, scale string) expectation {
 			as("boolean", "ELT(%s + 1, 'false', 'true')", nil)
 		case dataType == "bigint" && unsigned:
 			e.Type = "decimal(20, 0)"
-		case dataType == "bigint", unsigned && strings.Contains("mediumint", dataType):
+		case dataType == "bigint", unsigned && (dataType == "mediumint" || dataType == "int"):
 			e.Type = "long"
 		}
 	case "float", "double":

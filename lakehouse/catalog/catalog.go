@@ -15,8 +15,11 @@ var (
 	ErrNoTable = errors.New("no such table")
 	// ErrNotIceberg means that the name is taken by something else.
 	ErrNotIceberg = errors.New("not an Iceberg table")
-	// ErrConflict means that another writer got there first.
+	// ErrConflict means that another writer got there first. Nothing was committed.
 	ErrConflict = errors.New("another writer changed the table")
+	// ErrOvertaken means that others have committed since, and that a commit
+	// may or may not be among theirs.
+	ErrOvertaken = errors.New("other writers overtook the commit")
 )
 
 // Catalog holds the tables of one database. It is safe for concurrent use.
@@ -25,8 +28,10 @@ type Catalog interface {
 	Files() icebergio.WriteFileIO
 	Load(ctx context.Context, name string) (table.Metadata, error)
 	Create(ctx context.Context, name string, schema *iceberg.Schema, spec *iceberg.PartitionSpec, properties iceberg.Properties) (table.Metadata, error)
-	Commit(ctx context.Context, name string, requirements []table.Requirement, updates []table.Update) (table.Metadata, error)
-	// LockPath is a local file by which the processes of one host can tell
-	// that the table is in use.
-	LockPath(name string) string
+	// Commit applies updates to base, if that is still what Load would return.
+	// After any error but ErrConflict, only the table can tell the outcome.
+	Commit(ctx context.Context, name string, base table.Metadata, updates []table.Update) (table.Metadata, error)
+	// LockDir returns a local directory for a table's locks, which is the same
+	// for all processes of a host. With create, it makes sure that it exists.
+	LockDir(name string, create bool) (string, error)
 }

@@ -136,18 +136,18 @@ var jsonEscapes = [256]byte{'"': '"', '\\': '\\', '\b': 'b', '\f': 'f', '\n': 'n
 
 func (p *jsonPrinter) quote(s []byte) {
 	p.budget -= len(s)
-	text := append(p.text, '"')
+	p.text = append(p.text, '"')
 	for _, c := range s {
 		switch {
 		case jsonEscapes[c] != 0:
-			text = append(text, '\\', jsonEscapes[c])
+			p.text = append(p.text, '\\', jsonEscapes[c])
 		case c < ' ':
-			text = fmt.Appendf(text, `\u%04x`, c)
+			p.text = fmt.Appendf(p.text, `\u%04x`, c)
 		default:
-			text = append(text, c)
+			p.text = append(p.text, c)
 		}
 	}
-	p.text = append(text, '"')
+	p.text = append(p.text, '"')
 }
 
 // opaque prints an SQL value that was put into a document.

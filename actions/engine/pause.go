@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"lakesync/cdc"
+	"lakesync/lakehouse"
+	"lakesync/schema"
+)
+
+// A paused target is simply left out of the next attempt, so it stays as it
+// was last committed. Trying it again is an attempt that includes it.
+
+// ErrPaused means that a bounded run has caught up, except for some targets.
+var ErrPaused = errors.New("some tables are paused")
+
+var errRetryPaused = errors.New("the paused tables are due for another try")
+
+// fault is an error that concerns only some targets.
+type fault struct {
+	error
+	targets []string
+}
+
+func (f *fault) Unwrap() error { return f.error }
+
+// blame marks an error as the target's, unless it is the source's or the job's.
+func blame(target string, err error) error {
+	if err == nil || errors.Is(err, cdc.ErrUnavailable) || errors.Is(err, lakehouse.ErrJobHeld) {
+		return err
+	}
+	return &fault{err, []string{target}}
+}
+
+// blameLog finds the targets that a log's error concerns, if not all.
+func (r *run) blameLog(s *server, err error) error {
+	if cause, ok := errors.AsType[*cdc.TableError](err); ok {
+		return blame(r.Naming.Target(cause.Table), err)
+	}
+	if !errors.Is(err, cdc.ErrPositionLost) {
+		return err
+	}
+	// The log may still serve the tables that are ahead of where it was to begin.
+	lost := &fault{error: err}
+	for _, sh := range s.shards {
+		if !sh.Detached && s.at.Covers(sh.position) {
+			lost.targets = append(lost.targets, sh.target.name)
+		}
+	}
+	return lost
+}
+
+// pauses are the targets that are left out, and why.
+type pauses struct {
+	causes  map[string]error
+	tries   int
+	retryAt time.Time
+}
+
+func (p *pauses) has(target string) bool { return p.causes[target] != nil }
+
+func (p *pauses) names() []string { return slices.Sorted(maps.Keys(p.causes)) }
+
+func (p *pauses) err() error {
+	if len(p.causes) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: %s; mend the cause, and they will catch up in the next run", ErrPaused, schema.Enumerate(p.names()))
+}
+
+// pause leaves out the targets at fault, if the policy allows and others remain.
+func (r *run) pause(err error) bool {
+	f, ok := errors.AsType[*fault](err)
+	if !ok || !r.PauseOnError || !slices.ContainsFunc(f.targets, func(name string) bool { return !r.pauses.has(name) }) {
+		return false
+	}
+	if !slices.ContainsFunc(r.wanted, func(name string) bool { return !r.pauses.has(name) && !slices.Contains(f.targets, name) }) {
+		return false
+	}
+	for _, name := range f.targets {
+		cause := err
+		if errors.Is(err, cdc.ErrPositionLost) {
+			cause = fmt.Errorf("%w; run once with --recopy %s", err, shellPattern(name))
+		}
+		if !r.pauses.has(name) {
+			r.pauses.causes[name] = cause
+			r.Log.Error("pausing the table", "target", name, "cause", cause)
+		}
+	}
+	return true
+}
+
+// pausedAreDue reports whether to try the paused targets again. That sets the
+// log back to their positions and interrupts copies, so it is done ever more rarely.
+func (r *run) pausedAreDue() bool {
+	p := &r.pauses
+	switch {
+	case len(p.causes) == 0:
+		return false
+	case p.retryAt.IsZero():
+		p.retryAt = time.Now().Add(r.idleInterval() << min(p.tries, 4))
+	case len(r.copying) == 0 && time.Now().After(p.retryAt):
+		p.tries, p.retryAt = p.tries+1, time.Time{}
+		return true
+	}
+	return false
+}
+
+// excuse pauses a target on the spot while the run has written nothing, which
+// spares a start one attempt for each. A first run's usage errors are not excused.
+func (p *planner) excuse(target string, err error) error {
+	err = blame(target, err)
+	if _, isUsage := errors.AsType[*schema.UsageError](err); isUsage && p.starting && len(p.record.Tables) == 0 {
+		return errors.Unwrap(err)
+	}
+	if !p.starting || mayPass(err) || !p.pause(err) {
+		return err
+	}
+	if t := p.targets[target]; t != nil {
+		for _, sh := range t.shards {
+			p.endCopy(sh)
+		}
+		t.forget(func(*shard) bool { return true })
+	}
+	return nil
+}

@@ -1,0 +1,37 @@
+// Lakesync on a disk that follows a faults.Plan. It also fails if a goroutine outlives the run.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+	_ "time/tzdata"
+
+	"go.uber.org/goleak"
+
+	"lakesync/factory"
+	"lakesync/integration/faults"
+	"lakesync/lakehouse/catalog"
+)
+
+func main() {
+	var plan faults.Plan
+	if err := json.Unmarshal([]byte(os.Getenv(faults.Variable)), &plan); err != nil {
+		log.Fatalf("read $%s: %v", faults.Variable, err)
+	}
+	interceptor, err := plan.Interceptor()
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	before := goleak.IgnoreCurrent()
+	code := factory.Run(catalog.WithInterceptor(ctx, interceptor), os.Args[1:], os.Stdout, os.Stderr)
+	if err := goleak.Find(before); err != nil {
+		log.Panic(err)
+	}
+	stop()
+	os.Exit(code)
+}
