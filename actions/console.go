@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"lakesync/actions/engine"
+	"lakesync/schema"
 )
 
 // Console carries the log and, on a terminal, a line of progress below it.
@@ -126,9 +127,9 @@ func (m measure) String() string {
 	switch m.Phase {
 	case engine.Copying:
 		return fmt.Sprintf("Copying %s: %s, %s rows/s, time left %s",
-			plural(int64(m.TablesCopying), "table"), plural(m.CopiedRows, "row"), humanize.Comma(int64(m.rate)), m.timeLeft())
+			schema.Count(m.TablesCopying, "table"), schema.Count(m.CopiedRows, "row"), humanize.Comma(int64(m.rate)), m.timeLeft())
 	case engine.Following:
-		return fmt.Sprintf("Following the log: %s, lag %.1fs", plural(m.Changes, "change"), m.Lag.Seconds())
+		return fmt.Sprintf("Following the log: %s, lag %.1fs", schema.Count(m.Changes, "change"), m.Lag.Seconds())
 	case engine.StandingBy:
 		return "Standing by"
 	default:

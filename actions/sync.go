@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -15,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"lakesync/actions/engine"
+	"lakesync/schema"
 )
 
 // Sync keeps the targets of a job equal to their sources.
@@ -24,20 +24,6 @@ type Sync struct {
 	DryRun      bool
 	Output      Output
 	Console     *Console
-}
-
-// MemoryShares divides a memory limit. What is left is for the batches in
-// flight, and for the garbage collector to work in.
-type MemoryShares struct {
-	Changes, Indexes, RowGroup int64
-}
-
-// MemoryPerWorker is the least that a memory limit must have for each worker.
-const MemoryPerWorker = 16 << 20
-
-// ShareMemory divides limit for a job with that many workers.
-func ShareMemory(limit int64, workers int) MemoryShares {
-	return MemoryShares{Changes: limit / 4, Indexes: limit / 16, RowGroup: min(limit/8/int64(workers), 128<<20)}
 }
 
 // Run implements Action.
@@ -50,11 +36,7 @@ func (s *Sync) Run(ctx context.Context) error {
 		return s.Output.print(plan, func(w io.Writer) error { return printPlan(w, plan) })
 	}
 
-	// Most memory is short-lived batches, so collecting only near the limit
-	// saves much work. The binary itself and mapped indexes are outside it.
-	debug.SetMemoryLimit(s.MemoryLimit * 5 / 8)
-	debug.SetGCPercent(400)
-
+	limitMemory(s.MemoryLimit)
 	began, progress := time.Now(), engine.NewProgress()
 	stopShowing := s.Console.show(progress)
 	err := engine.Sync(ctx, s.Job, progress)
@@ -71,17 +53,10 @@ type syncResult struct {
 	Seconds float64 `json:"seconds"`
 }
 
-func plural(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(n) + " " + noun
-}
-
 func (r syncResult) print(w io.Writer) error {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Synced %s into %s in %.1fs: copied %s, applied %s from %s.\n", plural(int64(len(r.Tables)), "table"), r.Database,
-		r.Seconds, plural(r.CopiedRows, "row"), plural(r.Changes, "change"), plural(r.Transactions, "transaction"))
+	fmt.Fprintf(&text, "Synced %s into %s in %.1fs: copied %s, applied %s from %s.\n", schema.Count(len(r.Tables), "table"), r.Database,
+		r.Seconds, schema.Count(r.CopiedRows, "row"), schema.Count(r.Changes, "change"), schema.Count(r.Transactions, "transaction"))
 	for _, server := range slices.Sorted(maps.Keys(r.Positions)) {
 		fmt.Fprintf(&text, "Position on %s: %s\n", server, r.Positions[server])
 	}

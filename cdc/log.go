@@ -79,8 +79,9 @@ type Event struct {
 type Effect struct {
 	// Origins maps each renamed column to its old name, each new one to "".
 	Origins map[string]string
-	// Filled is set when a new column is not NULL in them.
-	Filled bool
+	// Filled holds the new columns that are not NULL in them, each with its
+	// value as SQL spells it, or with nil if only the server knows.
+	Filled map[string]*string
 	// Converted is set when their values may have changed.
 	Converted bool
 	// Thinned is set when some of them were removed.

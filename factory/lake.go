@@ -1,18 +1,80 @@
 package factory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
-	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"lakesync/actions"
 	"lakesync/lakehouse"
+	"lakesync/lakehouse/history"
 )
+
+// lakeLayer is what every action takes: where the lake is, and the process's means.
+type lakeLayer struct {
+	lake        lakehouse.Config
+	warehouse   string // by the flag; the catalog's key wins
+	memoryLimit int64
+	asJSON      bool
+
+	// These keys of the lake's conf are for a sync to heed.
+	lowerCase       bool
+	sinkParallelism int
+	tags            tagKeys
+}
+
+func (l *lakeLayer) warehouseOptions() []option {
+	return []option{
+		{name: "warehouse", value: "DIR", set: into(&l.warehouse, someText),
+			usage: "The directory that holds the lake. Short for `--catalog_conf warehouse=DIR`."},
+		{name: "catalog_conf", value: "KEY=VALUE", repeats: true, conf: l.catalogConf(), usage: "A setting of the catalog."},
+	}
+}
+
+func (l *lakeLayer) databaseOption() option {
+	return option{name: "database", value: "NAME", required: true, set: into(&l.lake.Database, someText), usage: "The database in the lake."}
+}
+
+func (l *lakeLayer) processOptions() []option {
+	return []option{
+		{name: "memory_limit", value: "SIZE", fallback: "512MiB", set: into(&l.memoryLimit, size(128<<20)),
+			usage: "The memory that the process keeps within."},
+		{name: "cache_dir", value: "DIR", set: into(&l.lake.CacheDir, someText),
+			usage: "Where key indexes, large transactions and large sorts are kept. Deleting it loses nothing. By default `lakesync` in the user's cache directory."},
+		{name: "output", value: "text|json", fallback: "text", set: into(&l.asJSON, oneOf(map[string]bool{"text": false, "json": true})),
+			usage: "The form of the result on standard output."},
+		{name: "force_start_flink_job", value: boolean},
+		{name: "path", value: "DIR", set: func(string) error { return errors.New("use --warehouse and --database") }},
+	}
+}
+
+func (l *lakeLayer) finish() (err error) {
+	if l.lake.CacheDir == "" {
+		base, err := os.UserCacheDir()
+		if l.lake.CacheDir = filepath.Join(base, "lakesync"); err != nil { // a service may have no home
+			l.lake.CacheDir = filepath.Join(os.TempDir(), fmt.Sprint("lakesync-", os.Getuid()))
+		}
+	}
+	if r := history.RetentionOf(l.lake.Properties); r.Max < r.Min && l.lake.Properties[history.MaxSnapshotsKey] != "" {
+		return errors.New("snapshot.num-retained.max is below snapshot.num-retained.min")
+	}
+	l.lake.Warehouse, err = localWarehouse(cmp.Or(l.lake.Warehouse, l.warehouse))
+	return err
+}
+
+// shareMemory gives the lake its shares, and returns the one for buffered changes.
+func (l *lakeLayer) shareMemory(workers int) int64 {
+	shares := actions.ShareMemory(l.memoryLimit, workers)
+	l.lake.IndexMemory, l.lake.RowGroupBytes, l.lake.SortBytes = shares.Indexes, shares.RowGroup, shares.Sort
+	return shares.Changes
+}
 
 // localWarehouse returns the absolute path of a warehouse.
 func localWarehouse(location string) (string, error) {
@@ -27,16 +89,16 @@ func localWarehouse(location string) (string, error) {
 	return filepath.Abs(location)
 }
 
-func (s *syncLayer) catalogConf() *conf {
+func (l *lakeLayer) catalogConf() *conf {
 	const defaultPrefix = "table-default."
 	return &conf{
 		keys: []option{
-			{name: "warehouse", value: "DIR", set: into(&s.job.Lake.Warehouse, someText),
+			{name: "warehouse", value: "DIR", set: into(&l.lake.Warehouse, someText),
 				usage: "The directory that holds the lake, as a path or a `file:` URL."},
 			{name: "metastore", aliases: []string{"type"}, value: "filesystem", fallback: "filesystem",
 				set:   into(new(bool), oneOf(map[string]bool{"filesystem": true, "hadoop": true})),
 				usage: "The kind of catalog: a directory in Iceberg's Hadoop layout."},
-			{name: "case-sensitive", aliases: []string{"allow-upper-case"}, value: boolean, fallback: "true", set: into(&s.shape.LowerCase, untruth),
+			{name: "case-sensitive", aliases: []string{"allow-upper-case"}, value: boolean, fallback: "true", set: into(&l.lowerCase, untruth),
 				usage: "With false, the names of tables and columns are put in lower case."},
 		},
 		meaningless: []string{
@@ -46,80 +108,18 @@ func (s *syncLayer) catalogConf() *conf {
 		passed: []string{defaultPrefix + "*"},
 		pass: func(key, value string) error {
 			// Only what is stored with a table can be a default for new ones.
-			var defaults syncLayer
+			var defaults lakeLayer
 			problems := defaults.tableConf().apply("as a default,", []string{strings.TrimPrefix(key, defaultPrefix) + "=" + value}, &notes{})
 			if problems != nil {
 				return errors.New(problems[0])
-			} else if defaults.job.Lake.IgnoreDeletes {
+			} else if defaults.lake.IgnoreDeletes || defaults.tags.mode != "" {
 				return errors.New("give it to --table_conf instead")
+			} else if version := defaults.lake.FormatVersion; version != 0 {
+				setProperty(&l.lake.Defaults, table.PropertyFormatVersion, strconv.Itoa(version))
 			}
-			for property, value := range defaults.job.Lake.Properties {
-				setProperty(&s.job.Lake.Defaults, property, value)
+			for property, value := range defaults.lake.Properties {
+				setProperty(&l.lake.Defaults, property, value)
 			}
-			return nil
-		},
-	}
-}
-
-func setProperty(properties *iceberg.Properties, key, value string) {
-	if *properties == nil {
-		*properties = iceberg.Properties{}
-	}
-	(*properties)[key] = value
-}
-
-// property declares a Paimon key that stands for an Iceberg table property.
-func property[T any](s *syncLayer, paimon, key, value, usage string, parse func(string) (T, error)) option {
-	return option{name: paimon, aliases: []string{key}, value: value, usage: usage, set: func(text string) error {
-		parsed, err := parse(text)
-		setProperty(&s.job.Lake.Properties, key, fmt.Sprint(parsed))
-		return err
-	}}
-}
-
-func (s *syncLayer) tableConf() *conf {
-	codecs := map[string]string{"none": "uncompressed"}
-	for name := range lakehouse.Codecs {
-		codecs[name] = name
-	}
-	milliseconds := func(text string) (string, error) {
-		d, err := duration(text)
-		return strconv.FormatInt(d.Milliseconds(), 10), err
-	}
-	const lastWins = "a target holds the source's latest row for each key"
-	return &conf{
-		keys: []option{
-			property(s, "file.compression", table.ParquetCompressionKey, "CODEC", "`zstd` (the default), `snappy`, `gzip`, `lz4`, `brotli` or `none`.", oneOf(codecs)),
-			property(s, "file.compression.zstd-level", table.ParquetCompressionLevelKey, "N", "The level of compression; 1 by default.", number(1, 22)),
-			property(s, "target-file-size", table.WriteTargetFileSizeBytesKey, "SIZE", "The size at which a data file ends; 128 MiB by default.", size(1<<10)),
-			property(s, "parquet.block.size", table.ParquetRowGroupSizeBytesKey, "SIZE", "The most data in a row group, before compression.", size(1<<10)),
-			property(s, "snapshot.time-retained", table.MaxSnapshotAgeMsKey, "DURATION", "How long an expiry of snapshots is to keep them.", milliseconds),
-			property(s, "snapshot.num-retained.min", table.MinSnapshotsToKeepKey, "N", "How many snapshots an expiry is to keep at least.", number(1, 1<<30)),
-			{name: "sink.parallelism", value: "N", set: into(&s.sinkParallelism, number(1, 1<<15)), usage: "Stands in for `--parallelism`."},
-			{name: "ignore-delete", aliases: []string{"deduplicate.ignore-delete"}, value: boolean, set: into(&s.job.Lake.IgnoreDeletes, truth),
-				usage: "Keep the rows that the source deletes, truncates or drops with a partition."},
-			{name: "merge-engine", set: only("deduplicate", lastWins)},
-			{name: "cdc.skip-corrupt-record", set: only("false", "a row that cannot be converted stops the job")},
-			{name: table.PropertyFormatVersion, set: only("2", "lakesync writes Iceberg format version 2")},
-			{name: table.WriteFormatDefaultKey, set: only("parquet", "lakesync writes Parquet")},
-		},
-		meaningless: []string{
-			"bucket", "bucket-key", "changelog-producer", "changelog-producer.*", "changelog.*", "write-buffer-*", "write-only", "file.format",
-			"snapshot.num-retained.max", "snapshot.expire.*", "num-sorted-run.*", "num-levels", "full-compaction.*", "compaction.*",
-			"deletion-vectors.*", "dynamic-bucket.*", "partition.default-name", "partition.expiration-check-interval", "partition.timestamp-*",
-			"tag.*", "cdc.schema-change-*", "cdc.retry-*", "cdc.log-corrupt-record", "metadata.*", "metastore.*", "manifest.*", "sink.*",
-			"scan.*", "consumer*", "lookup*", "file-index.*", "orc.*", "parquet.*", "page-size", "local-merge-buffer-size", "sort-*",
-		},
-		refused: map[string]string{
-			"sequence.field": lastWins, "rowkind.field": lastWins, "fields.*": lastWins, "partial-update.*": lastWins,
-			"partition.expiration-time": "old rows are not expired", "record-level.*": "old rows are not expired",
-			"primary-key": "use --primary_keys", "partition": "use --partition_keys",
-			"encryption.*": "files are not encrypted", "write.metadata.path": "the directory catalog keeps metadata with its table",
-			"write.data.path": "data is kept with its table", "lakesync.*": "those properties are lakesync's own",
-		},
-		passed: []string{"write.*", "read.*", "commit.*", "history.*", "gc.*", "engine.*", "compatibility.*", "comment"},
-		pass: func(key, value string) error {
-			setProperty(&s.job.Lake.Properties, key, value)
 			return nil
 		},
 	}

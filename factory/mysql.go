@@ -212,7 +212,7 @@ func (m *mysqlLayer) finish() error {
 		return err
 	}
 	source.Selection, source.ExcludeColumns = m.job.Selection, m.excludeColumns
-	source.SpillDir, source.Log = m.job.Lake.CacheDir, m.job.Log
+	source.SpillDir, source.Log = m.lake.CacheDir, m.job.Log
 	if m.serverIDs[0] == 0 {
 		m.serverIDs = [2]uint32{1 << 30, math.MaxInt32}
 	}

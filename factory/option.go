@@ -38,6 +38,8 @@ type conf struct {
 	// passed are handed to pass as they are.
 	passed []string
 	pass   func(key, value string) error
+	// commaList lets one value hold several pairs.
+	commaList bool
 }
 
 // notes is what the user should know about options that were accepted.
@@ -104,6 +106,9 @@ func matchesAny(patterns []string, key string) bool {
 }
 
 func (c *conf) apply(flag string, pairs []string, notes *notes) (problems []string) {
+	if c.commaList && len(pairs) > 0 {
+		pairs = strings.Split(strings.Join(pairs, ","), ",")
+	}
 	given := map[string]string{} // the last value of a key wins
 	for _, pair := range pairs {
 		key, value, ok := splitPair(pair)

@@ -14,6 +14,11 @@ import (
 var registry = []command{
 	mysqlSyncDatabase,
 	mysqlSyncTable,
+
+	compact, compactDatabase, compactManifest, expireSnapshots, removeOrphanFiles,
+	createTag, replaceTag, createTagFromTimestamp, renameTag, deleteTag, expireTags,
+	createBranch, fastForward, deleteBranch, rollbackTo, rollbackToTimestamp,
+	dropPartition, expirePartitions,
 }
 
 // command is an action as the command line knows it.
@@ -49,8 +54,11 @@ func findCommand(name string, args []string) (command, error) {
 			confFlags = append(confFlags, "--"+source+"_conf")
 		}
 	}
+	if advice := adviceFor(spelled); advice != "" {
+		return command{}, schema.Usagef("lakesync has no %s: %s", spelled, advice)
+	}
 	if confFlags != nil {
 		return command{}, schema.Usagef("%s needs %s to tell its source", name, strings.Join(confFlags, " or "))
 	}
-	return command{}, schema.Usagef("unknown action %q%s; there are %s", name, suggest("", spelled, names), strings.Join(names, ", "))
+	return command{}, schema.Usagef("unknown action %q%s; lakesync --help lists them", name, suggest("", spelled, names))
 }

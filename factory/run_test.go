@@ -139,15 +139,26 @@ func reference() string {
 			fmt.Fprintf(&page, "| `%s%s%s%s` | %s |\n", prefix, o.name, separator, strings.ReplaceAll(o.value, "|", `\|`), o.describe())
 		}
 	}
-	isShared := func(o option) bool {
-		return !slices.ContainsFunc(registry, func(c command) bool { return !slices.Contains(names(c.factory().options()), o.name) })
+	// share returns the options that all the commands have, and that have not been listed.
+	share := func(commands []command, listed []option) []option {
+		return slices.DeleteFunc(commands[0].factory().options(), func(o option) bool {
+			return slices.Contains(names(listed), o.name) ||
+				slices.ContainsFunc(commands, func(c command) bool { return !slices.Contains(names(c.factory().options()), o.name) })
+		})
 	}
-	last := registry[len(registry)-1].factory().options()
-	table("Flags of every action", "--", " ", slices.DeleteFunc(slices.Clone(last), func(o option) bool { return !isShared(o) }))
-	for _, c := range registry {
-		table("Flags of `"+c.name+"`", "--", " ", slices.DeleteFunc(c.factory().options(), isShared))
-		fmt.Fprintf(&page, "\n```sh\n%s\n```\n", c.example)
+	syncs := slices.DeleteFunc(slices.Clone(registry), func(c command) bool { return !strings.Contains(c.name, "_sync_") })
+	everywhere := share(registry, nil)
+	inSyncs := share(syncs, everywhere)
+	table("Flags of every action", "--", " ", everywhere)
+	table("Flags of every sync", "--", " ", inSyncs)
+	for i, c := range registry {
+		listed := everywhere
+		if i < len(syncs) {
+			listed = slices.Concat(everywhere, inSyncs)
+		}
+		table(fmt.Sprintf("`%s`\n\n%s.\n\n```sh\n%s\n```", c.name, c.summary, c.example), "--", " ", share(registry[i:i+1], listed))
 	}
+	last := syncs[len(syncs)-1].factory().options()
 	code := func(keys []string) string { return "`" + strings.Join(keys, "`, `") + "`" }
 	for _, o := range last {
 		if o.conf == nil {

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -23,16 +21,14 @@ import (
 // syncLayer is what every sync takes. A scope adds to it what a sync of a
 // database or of one table takes, and a source its own conf.
 type syncLayer struct {
+	lakeLayer
 	job      engine.Config
 	shape    schema.Shape
 	mappings []string
 
-	warehouse       string // by the flag; the catalog's key wins
-	sinkParallelism int
-	mostWorkers     int
-	excludeColumns  *schema.Pattern
-	memoryLimit     int64
-	dryRun, asJSON  bool
+	mostWorkers    int
+	excludeColumns *schema.Pattern
+	dryRun         bool
 }
 
 // layer is a part of a sync's factory.
@@ -49,7 +45,7 @@ type syncFactory struct {
 }
 
 func (f syncFactory) options() []option {
-	return slices.Concat(f.targetOptions(), f.source.options(), f.scope.options(), f.shapeOptions(), f.runOptions())
+	return slices.Concat(f.targetOptions(), f.source.options(), f.scope.options(), f.shapeOptions(), f.runOptions(), f.processOptions())
 }
 
 func (f syncFactory) build(out *actions.Output, console *actions.Console) (actions.Action, error) {
@@ -60,21 +56,15 @@ func (f syncFactory) build(out *actions.Output, console *actions.Console) (actio
 	workers := cmp.Or(f.job.Parallelism, f.sinkParallelism, min(max(runtime.GOMAXPROCS(0), 2), 8))
 	workers = min(workers, int(f.memoryLimit/actions.MemoryPerWorker))
 	f.job.Parallelism = min(workers, cmp.Or(f.mostWorkers, workers))
-	shares := actions.ShareMemory(f.memoryLimit, f.job.Parallelism)
-	f.job.BufferBytes, f.job.Lake.IndexMemory, f.job.Lake.RowGroupBytes = shares.Changes, shares.Indexes, shares.RowGroup
+	f.job.BufferBytes = f.shareMemory(f.job.Parallelism)
+	f.job.Lake = f.lake
 	f.job.Job = cmp.Or(f.job.Job, defaultJobName(f.job))
 	return &actions.Sync{Job: f.job, MemoryLimit: f.memoryLimit, DryRun: f.dryRun, Output: *out, Console: console}, nil
 }
 
 func (s *syncLayer) targetOptions() []option {
-	return []option{
-		{name: "warehouse", value: "DIR", set: into(&s.warehouse, someText),
-			usage: "The directory that holds the lake. Short for `--catalog_conf warehouse=DIR`."},
-		{name: "database", value: "NAME", required: true, set: into(&s.job.Lake.Database, someText),
-			usage: "The target database."},
-		{name: "catalog_conf", value: "KEY=VALUE", repeats: true, conf: s.catalogConf(), usage: "A setting of the catalog."},
-		{name: "table_conf", value: "KEY=VALUE", repeats: true, conf: s.tableConf(), usage: "A setting of every target."},
-	}
+	return append(s.warehouseOptions(), s.databaseOption(),
+		option{name: "table_conf", value: "KEY=VALUE", repeats: true, conf: s.tableConf(), usage: "A setting of every target."})
 }
 
 var typeMappings = []string{
@@ -156,28 +146,15 @@ func (s *syncLayer) runOptions() []option {
 			usage: "How long after this run's last sign of life another may take the job over. An idle job saves its position three times a lease."},
 		{name: "parallelism", value: "N", set: into(&s.job.Parallelism, number(1, 256)),
 			usage: "Chunks copied, and tables committed, at once. By default the number of processors, from 2 to 8; at most one for each 16 MiB of `--memory_limit`."},
-		{name: "memory_limit", value: "SIZE", fallback: "512MiB", set: into(&s.memoryLimit, size(128<<20)),
-			usage: "The memory that the process keeps within."},
-		{name: "cache_dir", value: "DIR", set: into(&s.job.Lake.CacheDir, someText),
-			usage: "Where key indexes and large transactions are kept. Deleting it loses nothing. By default `lakesync` in the user's cache directory."},
-		{name: "output", value: "text|json", fallback: "text", set: into(&s.asJSON, oneOf(map[string]bool{"text": false, "json": true})),
-			usage: "The form of the summary or plan on standard output."},
-		{name: "force_start_flink_job", value: boolean},
-		{name: "path", value: "DIR", set: func(string) error { return errors.New("use --warehouse and --database") }},
 	}
 }
 
 func (s *syncLayer) finish() (err error) {
-	job, lake := &s.job, &s.job.Lake
-	if lake.Warehouse, err = localWarehouse(cmp.Or(lake.Warehouse, s.warehouse)); err != nil {
+	if err := s.lakeLayer.finish(); err != nil {
 		return err
 	}
-	if lake.CacheDir == "" {
-		base, err := os.UserCacheDir()
-		if lake.CacheDir = filepath.Join(base, "lakesync"); err != nil { // a service may have no home
-			lake.CacheDir = filepath.Join(os.TempDir(), fmt.Sprint("lakesync-", os.Getuid()))
-		}
-	}
+	job := &s.job
+	job.Tagging, s.shape.LowerCase = s.tags.tagging(), s.lowerCase
 	if s.shape.Computed, err = schema.OrderComputed(s.shape.Computed); err != nil {
 		return fmt.Errorf("--computed_column %w", err)
 	}

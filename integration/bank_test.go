@@ -197,14 +197,17 @@ type jobRecord struct {
 	}
 }
 
-// readCut returns the snapshots that are inside the cut of one version of the job record.
-func (b *bank) readCut(path string) map[string]int64 {
+func (f *fixture) readRecord(metadataFile string) (record jobRecord) {
 	var metadata struct{ Properties map[string]string }
-	var record jobRecord
-	require.NoError(b.t, json.Unmarshal(must(os.ReadFile(path)), &metadata), path)
-	require.NoError(b.t, json.Unmarshal([]byte(metadata.Properties["lakesync.state"]), &record))
+	require.NoError(f.t, json.Unmarshal(must(os.ReadFile(metadataFile)), &metadata), metadataFile)
+	require.NoError(f.t, json.Unmarshal([]byte(metadata.Properties["lakesync.state"]), &record))
+	return record
+}
+
+// readCut returns the snapshots that are inside the cut of one version of the job record.
+func (b *bank) readCut(metadataFile string) map[string]int64 {
 	cut := map[string]int64{}
-	for name, table := range record.State.Tables {
+	for name, table := range b.readRecord(metadataFile).State.Tables {
 		if table.Outside == "" {
 			cut[name] = table.Snapshot
 		}

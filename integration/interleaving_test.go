@@ -46,7 +46,9 @@ func TestMySQLStatementsDuringAChunk(t *testing.T) {
 					p.await(f.hasRows("t", 100))
 					f.sql(statement)
 					gate.open()
-					p.exits(0)
+					if p.exits(0); name == "truncate" { // which ends the copy, so the run may have caught up before the INSERT
+						f.sync()
+					}
 					f.requireEqual("t")
 				})
 			}

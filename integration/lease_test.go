@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -25,9 +24,9 @@ func (f *fixture) jobTable() string {
 	return filepath.Base(must(filepath.Glob(f.location("lakesync_job_*")))[0])
 }
 
-func (f *fixture) record() (record jobRecord) {
-	require.NoError(f.t, json.Unmarshal([]byte(f.read(f.jobTable()).Properties["lakesync.state"]), &record))
-	return record
+func (f *fixture) record() jobRecord {
+	directory := filepath.Join(f.location(f.jobTable()), "metadata")
+	return f.readRecord(filepath.Join(directory, "v"+string(must(os.ReadFile(filepath.Join(directory, "version-hint.text"))))+".metadata.json"))
 }
 
 func TestMySQLSecondRunAndStandbyOnAnotherHost(t *testing.T) {

@@ -64,7 +64,10 @@ func runScripts(t *testing.T, f *flavor, dir string) {
 	}
 	testscript.Run(t, testscript.Params{
 		Dir: dir, Cmds: commands,
-		Condition: func(name string) (bool, error) { return server.MariaDB, expect(name == "mariadb", "unknown condition") },
+		Condition: func(name string) (bool, error) {
+			holds, known := map[string]bool{"mariadb": server.MariaDB, "gtid": f == mysql9 || slices.Contains(f.options, gtidOptions[0])}[name]
+			return holds, expect(known, "unknown condition")
+		},
 		Setup: func(env *testscript.Env) error {
 			s := &script{test: env.T()}
 			s.fixture, env.Values[script{}] = makeFixture(s, server, env.WorkDir, env.Defer), s

@@ -32,6 +32,10 @@ type Branch struct {
 
 	added []*entry
 	dirty bool
+	// adopts is set while added has files of the staging branch.
+	adopts bool
+	// emptied is set if all rows were removed since the last commit.
+	emptied bool
 
 	pending      []changes
 	pendingBytes int64
@@ -74,7 +78,7 @@ func (b *Branch) readManifests() error {
 			if err != nil {
 				return err
 			}
-			e := &entry{file: committed.DataFile(), committed: committed, manifest: m}
+			e := &entry{file: committed.DataFile(), committed: committed, manifest: m, firstRow: committed.DataFile().FirstRowID()}
 			if m.entries = append(m.entries, e); e.file.ContentType() != iceberg.EntryContentData {
 				deletes = append(deletes, e)
 				continue
@@ -129,7 +133,7 @@ func (b *Branch) Remove(ctx context.Context, values map[string]string) error {
 		for _, e := range b.sharedDeletes {
 			b.removeEntry(e)
 		}
-		b.files, b.sharedDeletes = nil, nil
+		b.files, b.sharedDeletes, b.emptied = nil, nil, true
 	}
 	for _, f := range b.files {
 		if err := b.removeMatching(ctx, f, values); err != nil {
@@ -212,7 +216,7 @@ func (b *Branch) setLayout(layout *schema.Layout) error {
 // widenBounds rewrites a file's 4-byte bounds on columns that now have 8 bytes.
 // The specification lets them stay, but readers then fail on any filter there.
 func (b *Branch) widenBounds(f *dataFile, widened map[int]schema.Kind) (err error) {
-	f.file, err = b.describeAgain(f.file, f.file, func(id int, bound []byte) []byte {
+	f.file, err = b.describeAgain(f.file, f.file, f.firstRow, func(id int, bound []byte) []byte {
 		if len(bound) != 4 || widened[id] == "" {
 			return bound
 		}

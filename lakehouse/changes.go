@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"lakesync/lakehouse/batches"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
 )
@@ -42,7 +43,7 @@ func (b *Branch) Apply(columns []arrow.Array, deleted []bool, during *Copy) {
 	}
 	const bytesPerKey = int64(unsafe.Sizeof(keyindex.Key{}) + unsafe.Sizeof(keyindex.Entry{})*2)
 	b.pending = append(b.pending, c)
-	b.pendingBytes += batchSize(c.rows) + bytesPerKey*int64(len(deleted))
+	b.pendingBytes += batches.Size(c.rows) + bytesPerKey*int64(len(deleted))
 }
 
 // Flush moves the buffered changes into files. Only the last change to each key

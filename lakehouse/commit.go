@@ -3,6 +3,7 @@ package lakehouse
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"lakesync/lakehouse/catalog"
+	"lakesync/lakehouse/history"
 )
 
 // Stamp is what a commit says about the rows.
@@ -25,6 +29,8 @@ type Stamp struct {
 	Mark string
 	// Dropped says that the source no longer has the table.
 	Dropped bool
+	// Pinned is a snapshot that expiry has to leave.
+	Pinned int64
 }
 
 // The keys that we add to a snapshot's summary.
@@ -33,18 +39,22 @@ const (
 	positionKey   = "lakesync.position"
 	markKey       = "lakesync.resume"
 	stagedKey     = "lakesync.staged"
+	// basisKey names, in an action's snapshot, the sync's that it builds on.
+	basisKey = "lakesync.basis"
 )
 
 const (
 	commentProperty = "comment"
 	droppedProperty = "lakesync.dropped-at-source"
+	// trimmedProperty says that an action has removed rows that the source may have.
+	trimmedProperty = "lakesync.trimmed"
 	keptHeadAge     = 7 * 24 * time.Hour
 )
 
 // newTableProperties keep the metadata directory from growing with the square
 // of the number of commits.
 var newTableProperties = iceberg.Properties{
-	table.PropertyFormatVersion:               strconv.Itoa(formatVersion),
+	table.PropertyFormatVersion:               "2",
 	table.MetadataDeleteAfterCommitEnabledKey: "true",
 	table.MetadataPreviousVersionsMaxKey:      "20",
 	table.ParquetCompressionKey:               "zstd",
@@ -54,6 +64,7 @@ var newTableProperties = iceberg.Properties{
 func (t *Table) Create(ctx context.Context, state json.RawMessage) error {
 	properties := maps.Clone(newTableProperties)
 	maps.Copy(properties, t.lake.cfg.Defaults)
+	properties[table.PropertyFormatVersion], t.stored.Swept = strconv.Itoa(t.version()), time.Now().UTC()
 	own, err := t.changedProperties(state)
 	if err == nil {
 		maps.Copy(properties, own)
@@ -68,7 +79,7 @@ func (t *Table) Create(ctx context.Context, state json.RawMessage) error {
 
 // changedProperties takes on the state, and returns the properties to set.
 func (t *Table) changedProperties(state json.RawMessage) (iceberg.Properties, error) {
-	t.stored = storedTable{versioned: versioned{stateVersion}, Head: t.stored.Head, Sequence: t.stored.Sequence, Layout: t.main.Layout(), State: state}
+	t.stored.Version, t.stored.Layout, t.stored.Staging, t.stored.State = stateVersion, t.main.Layout(), nil, state
 	if t.staging != nil {
 		t.stored.Staging = t.staging.Layout()
 	}
@@ -83,7 +94,13 @@ func (t *Table) changedProperties(state json.RawMessage) (iceberg.Properties, er
 
 // Changed reports whether a commit would have anything to store but the state.
 func (t *Table) Changed() bool {
-	return slices.ContainsFunc(t.branches(), (*Branch).changed) || !maps.Equal(t.properties(), t.metadata.Properties())
+	return slices.ContainsFunc(t.branches(), (*Branch).changed) || t.HasRewritten() ||
+		t.version() != t.metadata.Version() || !maps.Equal(t.properties(), t.metadata.Properties())
+}
+
+// Trimmed reports whether rows were removed by an action, and the table has not been emptied since.
+func (t *Table) Trimmed() bool {
+	return t.metadata != nil && t.metadata.Properties()[trimmedProperty] != "" && !t.main.emptied
 }
 
 func (b *Branch) changed() bool {
@@ -99,80 +116,119 @@ func (t *Table) Commit(ctx context.Context, stamp Stamp) error {
 	if err := t.Refresh(ctx); err != nil {
 		return err
 	}
-	c := &commit{table: t, sequence: t.metadata.LastSequenceNumber(), schemas: t.metadata.Schemas(), specs: t.metadata.PartitionSpecs()}
-	err := c.prepare(stamp)
+	suspects := t.listSuspects()
+	c := t.newCommit()
+	err := c.prepare(ctx, stamp)
 	if err == nil {
-		t.metadata, err = t.scribe.commit(ctx, t.name, t.metadata, c.updates)
+		err = c.publish(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("commit %s: %w", t, err)
 	}
+	t.committed(c, suspects)
 	return nil
 }
 
 // commit gathers the changes to a table's metadata.
 type commit struct {
-	table   *Table
-	updates []table.Update
+	table *Table
+	*history.History
+	// Of the rewrites offered, those that are not out of date land.
+	offered, landed []*Rewrite
 
-	sequence int64
-	schemas  []*iceberg.Schema
-	specs    []iceberg.PartitionSpec
+	sequence, nextRow int64
+	schemas           []*iceberg.Schema
+	specs             []iceberg.PartitionSpec
 }
 
-func (c *commit) prepare(stamp Stamp) error {
-	t, metadata := c.table, c.table.metadata
+func (t *Table) newCommit() *commit {
+	m := t.metadata
+	c := &commit{table: t, History: history.Of(m), sequence: m.LastSequenceNumber(), nextRow: m.NextRowID(), schemas: m.Schemas(), specs: m.PartitionSpecs()}
+	if t.version() != m.Version() {
+		c.update(table.NewUpgradeFormatVersionUpdate(t.version()))
+	}
+	return c
+}
+
+func (c *commit) update(updates ...table.Update) { c.Updates = append(c.Updates, updates...) }
+
+func (c *commit) publish(ctx context.Context) error {
+	t := c.table
+	next, err := t.scribe.commit(ctx, t.name, t.metadata, c.Updates)
+	if !errors.Is(err, catalog.ErrConflict) {
+		for _, r := range c.landed {
+			r.storage.scribe.takeFresh()
+		}
+	}
+	if err == nil {
+		t.metadata = next
+	}
+	return err
+}
+
+func (c *commit) prepare(ctx context.Context, stamp Stamp) error {
+	t := c.table
 	if head := t.main.head; t.keepHead && head != nil {
-		tag := "lakesync-before-" + time.Now().UTC().Format("20060102T150405") + "-" + strconv.FormatInt(head.SequenceNumber, 10)
-		c.updates = append(c.updates, table.NewSetSnapshotRefUpdate(tag, head.SnapshotID, table.TagRef, keptHeadAge.Milliseconds(), 0, 0))
+		c.SetTag("lakesync-before-"+time.Now().UTC().Format("20060102T150405")+"-"+strconv.FormatInt(head.SequenceNumber, 10), head, keptHeadAge)
 	}
 	t.keepHead = false
 	c.forgetStagedSnapshots()
+	c.setFlag(droppedProperty, stamp.Dropped)
+	c.setFlag(trimmedProperty, t.Trimmed())
 
 	if staged := t.staging; staged != nil {
 		if schemaID := c.use(staged.format); staged.changed() || !t.main.changed() {
-			if err := c.addSnapshot(staged, schemaID, iceberg.Properties{consistentKey: "false", stagedKey: "true"}); err != nil {
+			if err := c.addSnapshot(ctx, staged, schemaID, iceberg.Properties{consistentKey: "false", stagedKey: "true"}); err != nil {
 				return err
 			}
 		}
 	}
-	schemaID := c.use(t.main.format)
-	c.updates = append(c.updates, table.NewSetDefaultSpecUpdate(t.main.format.spec.ID()))
-	if t.staging == nil || t.main.changed() {
-		summary := iceberg.Properties{consistentKey: strconv.FormatBool(stamp.Consistent), positionKey: stamp.Position}
-		if stamp.Mark != "" {
-			summary[markKey] = stamp.Mark
-		}
-		if err := c.addSnapshot(t.main, schemaID, summary); err != nil {
+	schemaID, rewritten := c.use(t.main.format), t.rewritten()
+	c.update(table.NewSetDefaultSpecUpdate(t.main.format.spec.ID()))
+	summary := iceberg.Properties{consistentKey: strconv.FormatBool(stamp.Consistent), positionKey: stamp.Position}
+	if stamp.Mark != "" {
+		summary[markKey] = stamp.Mark
+	}
+	if t.main.changed() || t.staging == nil && len(rewritten) == 0 {
+		if err := c.addSnapshot(ctx, t.main, schemaID, summary); err != nil {
 			return err
 		}
 		t.stored.Head, t.stored.Sequence = t.main.head.SnapshotID, t.main.head.SequenceNumber
 	}
-	properties, err := t.changedProperties(stamp.State)
-	if stamp.Dropped {
-		properties[droppedProperty] = "true"
-	} else if metadata.Properties()[droppedProperty] != "" {
-		c.updates = append(c.updates, table.NewRemovePropertiesUpdate([]string{droppedProperty}))
+	if len(rewritten) > 0 {
+		if err := c.addRewrites(ctx, rewritten, schemaID, summary); err != nil {
+			return err
+		}
+		t.stored.Head, t.stored.Sequence = t.main.head.SnapshotID, t.main.head.SequenceNumber
 	}
-	c.updates = append(c.updates, table.NewSetPropertiesUpdate(properties))
+	if t.cleansUp() {
+		c.ExpireRefs(table.TagRef)
+		c.ExpireRefs(table.BranchRef)
+		c.Expire(history.RetentionOf(t.properties()), stamp.Pinned)
+	}
+	properties, err := t.changedProperties(stamp.State)
+	c.update(table.NewSetPropertiesUpdate(properties))
 	return err
+}
+
+// setFlag has a property be "true" or absent.
+func (c *commit) setFlag(property string, on bool) {
+	if was := c.table.metadata.Properties()[property] != ""; on && !was {
+		c.update(table.NewSetPropertiesUpdate(iceberg.Properties{property: "true"}))
+	} else if was && !on {
+		c.update(table.NewRemovePropertiesUpdate([]string{property}))
+	}
 }
 
 // forgetStagedSnapshots drops a finished or abandoned staging branch with its
 // history. Left for another engine to expire, those snapshots could take with
 // them the files that they added, which are by then in the main branch.
 func (c *commit) forgetStagedSnapshots() {
-	t := c.table
-	if t.metadata.SnapshotByName(stagingRef) == nil || t.staging != nil && t.staging.head != nil {
+	if staging := c.table.staging; c.Head(stagingRef) == nil || staging != nil && staging.head != nil {
 		return
 	}
-	var staged []int64
-	for _, snapshot := range t.metadata.Snapshots() {
-		if snapshot.Summary != nil && snapshot.Summary.Properties[stagedKey] != "" {
-			staged = append(staged, snapshot.SnapshotID)
-		}
-	}
-	c.updates = append(c.updates, table.NewRemoveSnapshotRefUpdate(stagingRef), table.NewRemoveSnapshotsUpdate(staged, false))
+	c.RemoveRef(stagingRef)
+	c.Remove(slices.DeleteFunc(c.Snapshots(), func(s *table.Snapshot) bool { return s.Summary == nil || s.Summary.Properties[stagedKey] == "" }))
 }
 
 // use makes a format's schema the current one, adding it and its spec if new.
@@ -184,35 +240,68 @@ func (c *commit) use(f *format) (schemaID int) {
 		for _, other := range c.schemas {
 			wanted.ID = max(wanted.ID, other.ID+1)
 		}
-		c.schemas, c.updates = append(c.schemas, wanted), append(c.updates, table.NewAddSchemaUpdate(wanted))
+		c.schemas = append(c.schemas, wanted)
+		c.update(table.NewAddSchemaUpdate(wanted))
 	}
-	c.updates = append(c.updates, table.NewSetCurrentSchemaUpdate(wanted.ID))
+	c.update(table.NewSetCurrentSchemaUpdate(wanted.ID))
 	if !slices.ContainsFunc(c.specs, func(s iceberg.PartitionSpec) bool { return s.ID() == f.spec.ID() }) {
-		c.specs, c.updates = append(c.specs, f.spec), append(c.updates, table.NewAddPartitionSpecUpdate(&f.spec, false))
+		c.specs = append(c.specs, f.spec)
+		c.update(table.NewAddPartitionSpecUpdate(&f.spec, false))
 	}
 	return wanted.ID
 }
 
-func (c *commit) addSnapshot(b *Branch, schemaID int, summary iceberg.Properties) error {
+func (c *commit) addSnapshot(ctx context.Context, b *Branch, schemaID int, summary iceberg.Properties) error {
 	if err := b.load(); err != nil {
 		return err
 	}
-	if err := b.writeDeletes(); err != nil {
+	if err := b.writeDeletes(ctx); err != nil {
 		return err
 	}
 	c.sequence++
-	snapshot := newSnapshot(b.head, c.sequence, schemaID)
+	snapshot, version := newSnapshot(b.head, c.sequence, schemaID), c.table.version()
 	added, removed, err := b.writeManifests(snapshot.SnapshotID, c.sequence)
 	if err != nil {
 		return err
 	}
 	var live []*entry
-	manifests := make([]iceberg.ManifestFile, len(b.manifests))
+	manifests, firstRow := make([]iceberg.ManifestFile, len(b.manifests)), c.nextRow
 	for i, m := range b.manifests {
-		manifests[i], live = m.file, append(live, m.entries...)
+		if manifests[i], live = m.file, append(live, m.entries...); version >= 3 {
+			c.nextRow += m.numberRows(c.nextRow)
+		}
 	}
-	snapshot.Summary = summarize(added, removed, live, summary)
-	updates, err := c.table.scribe.writeSnapshot(c.table.metadata, snapshot, b.ref, manifests)
-	c.updates, b.head, b.dirty = append(c.updates, updates...), snapshot, false
-	return err
+	if version >= 3 {
+		snapshot.FirstRowID, snapshot.AddedRows = &firstRow, new(c.nextRow-firstRow)
+	}
+	if snapshot.Summary = summarize(added, removed, live, maps.Clone(summary)); b.adopts {
+		snapshot.Summary.Properties[history.AdoptsKey] = "true"
+	}
+	if manifests, err = c.table.scribe.writeList(c.table.metadata, version, snapshot, manifests); err != nil {
+		return err
+	}
+	for i, listed := range manifests {
+		b.manifests[i].file = listed
+	}
+	c.Add(snapshot, b.ref)
+	b.head, b.dirty, b.adopts, b.emptied = snapshot, false, false, false
+	return nil
+}
+
+// addRewrites makes a snapshot that changes the main branch's files, and none of its rows.
+func (c *commit) addRewrites(ctx context.Context, rewrites []*Rewrite, schemaID int, summary iceberg.Properties) error {
+	main := c.table.main
+	c.offered = rewrites
+	for _, r := range rewrites {
+		if landed, err := main.land(ctx, r); err != nil {
+			return err
+		} else if landed {
+			c.landed = append(c.landed, r)
+		}
+	}
+	if err := c.addSnapshot(ctx, main, schemaID, summary); err != nil {
+		return err
+	}
+	main.head.Summary.Operation = table.OpReplace
+	return nil
 }

@@ -26,6 +26,8 @@ type dataFile struct {
 	dead        *roaring.Bitmap
 	deadChanged bool
 	index       *keyindex.Index
+	// rewriting is set while a Rewrite has the file.
+	rewriting bool
 }
 
 func (b *Branch) newDataFile(e *entry) *dataFile {
@@ -38,6 +40,18 @@ func (b *Branch) newDataFile(e *entry) *dataFile {
 
 func (f *dataFile) isFromCopy() bool {
 	return strings.HasPrefix(path.Base(f.file.FilePath()), copyFile)
+}
+
+// deadRows needs no file read. It misses those in shared delete files until they are loaded.
+func (f *dataFile) deadRows() int64 {
+	if f.dead != nil {
+		return int64(f.dead.GetCardinality())
+	}
+	return min(count(f.deletes).deletes, f.file.Count())
+}
+
+func (f *dataFile) liveBytes() int64 {
+	return int64(float64(f.file.FileSizeBytes()) * (1 - float64(f.deadRows())/float64(max(f.file.Count(), 1))))
 }
 
 func (f *dataFile) kill(row uint32) {

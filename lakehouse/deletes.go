@@ -12,12 +12,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/errgroup"
 
 	"lakesync/schema"
 )
 
 // The columns of a position delete file.
-var deleteFields = []schema.Field{{ID: 2147483546, Type: schema.String.Type()}, {ID: 2147483545, Type: schema.Long.Type()}}
+var deleteFields = []schema.Field{{ID: 2147483546, Name: "file_path", Type: schema.String.Type()}, {ID: 2147483545, Name: "pos", Type: schema.Long.Type()}}
 
 // coveredFile returns the one data file that a delete file covers, or "".
 func coveredFile(deletes iceberg.DataFile) string {
@@ -38,6 +39,12 @@ func (b *Branch) loadDead(ctx context.Context, f *dataFile) error {
 	}
 	dead, path := roaring.New(), f.file.FilePath()
 	for _, e := range slices.Concat(f.deletes, b.sharedDeletes) {
+		if e.file.FileFormat() == iceberg.PuffinFile {
+			if err := b.readVector(e.file, dead); err != nil {
+				return err
+			}
+			continue
+		}
 		err := b.table.storage().readColumns(ctx, e.file, deleteFields, func(columns []arrow.Array) error {
 			paths := columns[0].(*array.String)
 			for i, row := range columns[1].(*array.Int64).Values() {
@@ -58,25 +65,59 @@ func (b *Branch) loadDead(ctx context.Context, f *dataFile) error {
 // writeDeletes gives each data file with new dead rows one delete file of all
 // its dead rows, in place of those that it had. Readers then apply one delete
 // file per data file, and compacting a data file cannot strand another's deletes.
-func (b *Branch) writeDeletes() error {
+func (b *Branch) writeDeletes(ctx context.Context) (err error) {
+	var changed []*dataFile
 	for _, f := range b.files {
-		if !f.deadChanged {
-			continue
-		}
-		if int64(f.dead.GetCardinality()) == f.file.Count() {
+		if f.deadChanged && f.deadRows() == f.file.Count() {
 			b.removeFile(f)
-			continue
+		} else if f.deadChanged {
+			changed = append(changed, f)
 		}
-		described, err := b.writeDeleteFile(f)
-		if err != nil {
-			return fmt.Errorf("write a delete file: %w", err)
+	}
+	b.files = slices.DeleteFunc(b.files, func(f *dataFile) bool { return f.removed })
+
+	described := make([]iceberg.DataFile, len(changed))
+	if b.table.version() >= 3 {
+		described, err = b.writeVectors(ctx, changed)
+	} else {
+		// Most of a small file's time goes into waiting for its sync.
+		var writers errgroup.Group
+		writers.SetLimit(4)
+		for i, f := range changed {
+			writers.Go(func() (err error) {
+				described[i], err = b.writeDeleteFile(f)
+				return err
+			})
 		}
+		err = writers.Wait()
+	}
+	if err != nil {
+		return fmt.Errorf("write a delete file: %w", err)
+	}
+	for i, f := range changed {
 		for _, old := range f.deletes {
 			b.removeEntry(old)
 		}
-		f.deletes, f.deadChanged = []*entry{b.addEntry(described)}, false
+		f.deletes, f.deadChanged = []*entry{b.addEntry(described[i])}, false
 	}
-	b.files = slices.DeleteFunc(b.files, func(f *dataFile) bool { return f.removed })
+	return nil
+}
+
+// foldSharedDeletes replaces other engines' delete files with one for each data file.
+func (b *Branch) foldSharedDeletes(ctx context.Context) error {
+	if len(b.sharedDeletes) == 0 {
+		return nil
+	}
+	for _, f := range b.files {
+		if err := b.loadDead(ctx, f); err != nil {
+			return err
+		}
+		f.deadChanged = !f.dead.IsEmpty()
+	}
+	for _, e := range b.sharedDeletes {
+		b.removeEntry(e)
+	}
+	b.sharedDeletes = nil
 	return nil
 }
 
@@ -103,7 +144,7 @@ func (b *Branch) writeDeleteFile(f *dataFile) (_ iceberg.DataFile, err error) {
 			if err != nil {
 				return nil, err
 			}
-			return b.describeAgain(described, f.file, nil)
+			return b.describeAgain(described, f.file, nil, nil)
 		}
 		for _, row := range rows[:n] {
 			positions.Append(int64(row))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -64,6 +65,8 @@ func (t *Table) CheckUntouched() error {
 	}
 	for snapshot != nil && snapshot.SnapshotID != t.stored.Head {
 		switch {
+		case isOurs(snapshot) && snapshot.Summary.Properties[basisKey] == strconv.FormatInt(t.stored.Head, 10):
+			return nil
 		case isOurs(snapshot):
 			return &RolledBack{snapshot.SnapshotID, snapshot.Summary.Properties[markKey]}
 		case snapshot.Summary == nil || snapshot.Summary.Operation != table.OpReplace:
@@ -88,8 +91,8 @@ func isOurs(snapshot *table.Snapshot) bool {
 // concerns the wanted columns, or why the table cannot take them.
 func (t *Table) Adapt(wanted *schema.Layout) (*schema.Layout, error) {
 	current := t.metadata.CurrentSchema()
-	if v := t.metadata.Version(); v != formatVersion {
-		return nil, fmt.Errorf("it has Iceberg format version %d, and lakesync writes version %d", v, formatVersion)
+	if v := t.metadata.Version(); v < 2 {
+		return nil, fmt.Errorf("it has Iceberg format version %d, and lakesync writes versions 2 and 3", v)
 	}
 	if head := t.metadata.CurrentSnapshot(); head != nil && (head.Summary == nil || head.Summary.Properties["total-records"] != "0") {
 		return nil, errors.New("it holds rows that lakesync did not write")

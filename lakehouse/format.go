@@ -1,6 +1,7 @@
 package lakehouse
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -39,6 +40,10 @@ func icebergField(f schema.Field) iceberg.NestedField {
 	case schema.FloatList:
 		field.Type = &iceberg.ListType{ElementID: int(f.ElementID), Element: iceberg.PrimitiveTypes.Float32}
 	default:
+	}
+	if f.Initial != "" {
+		_ = json.Unmarshal([]byte(f.Initial), &field.InitialDefault) // schema.Constant made it
+		field.WriteDefault = field.InitialDefault
 	}
 	return field
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"lakesync/lakehouse/catalog"
+	"lakesync/lakehouse/history"
 	"lakesync/schema"
 )
 
@@ -34,6 +35,8 @@ type Job struct {
 	lease time.Duration
 	lock  *flock.Flock
 	held  bool
+	// interrupted means that the last holder did not end in good order.
+	interrupted bool
 }
 
 type storedJob struct {
@@ -47,7 +50,9 @@ type storedJob struct {
 // Job returns a job whose record is yet to be read.
 func (l *Lake) Job(name string) *Job { return &Job{lake: l, name: name, scribe: l.newScribe()} }
 
-func (j *Job) table() string { return schema.ReservedPrefix + "job_" + j.name }
+const jobPrefix = schema.ReservedPrefix + "job_"
+
+func (j *Job) table() string { return jobPrefix + j.name }
 
 // Read loads the record. It fails with ErrJobHeld if this run has lost the job.
 func (j *Job) Read(ctx context.Context) error {
@@ -131,18 +136,15 @@ func (j *Job) create(ctx context.Context, properties iceberg.Properties) (table.
 }
 
 func (j *Job) replace(ctx context.Context, properties iceberg.Properties) (table.Metadata, error) {
-	parent := j.metadata.CurrentSnapshot()
-	snapshot := newSnapshot(parent, j.metadata.LastSequenceNumber()+1, j.metadata.CurrentSchema().ID)
-	snapshot.Summary = summarize(nil, nil, nil, iceberg.Properties{})
-	updates, err := j.scribe.writeSnapshot(j.metadata, snapshot, table.MainBranch, nil)
+	h := history.Of(j.metadata)
+	parent := h.Head(table.MainBranch)
+	snapshot, err := j.scribe.emptySnapshot(j.metadata, parent)
 	if err != nil {
 		return nil, err
 	}
-	updates = append(updates, table.NewSetPropertiesUpdate(properties))
-	if parent != nil { // only the newest record is of use
-		updates = append(updates, table.NewRemoveSnapshotsUpdate([]int64{parent.SnapshotID}, false))
-	}
-	metadata, err := j.scribe.commit(ctx, j.table(), j.metadata, updates)
+	h.Add(snapshot, table.MainBranch)
+	h.Remove(h.Snapshots()) // only the newest record is of use
+	metadata, err := j.scribe.commit(ctx, j.table(), j.metadata, append(h.Updates, table.NewSetPropertiesUpdate(properties)))
 	if err == nil && parent != nil {
 		_ = j.lake.catalog.Files().Remove(parent.ManifestList) // left over, it only takes up room
 	}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/apache/iceberg-go"
@@ -25,13 +26,18 @@ type Config struct {
 	Properties, Defaults iceberg.Properties
 	// IgnoreDeletes keeps deleted rows in the targets.
 	IgnoreDeletes bool
+	// FormatVersion, if set, is what new targets have and older ones are upgraded to.
+	FormatVersion int
 	ReadOnly      bool
+	Writer        Writer // Sync by default
 
 	CacheDir string
 	// IndexMemory is for the key indexes of all tables together.
 	IndexMemory int64
 	// RowGroupBytes is the data that each open writer holds at most.
 	RowGroupBytes int64
+	// SortBytes is the data that each rewrite sorts in memory.
+	SortBytes int64
 }
 
 // Lake is the target database. It is safe for concurrent use; its tables are not.
@@ -48,6 +54,24 @@ func Open(ctx context.Context, cfg Config) (*Lake, error) {
 		return nil, err
 	}
 	return &Lake{cfg: cfg, catalog: directory, indexes: keyindex.NewBudget(cfg.IndexMemory)}, nil
+}
+
+// Databases lists those of a warehouse.
+func Databases(ctx context.Context, cfg Config) ([]string, error) {
+	return catalog.Databases(ctx, cfg.Warehouse)
+}
+
+// List returns the names of the database's tables, and apart from them of its jobs.
+func (l *Lake) List(ctx context.Context) (tables, jobs []string, err error) {
+	names, err := l.catalog.List(ctx)
+	for _, name := range names {
+		if job, isJob := strings.CutPrefix(name, jobPrefix); isJob {
+			jobs = append(jobs, job)
+		} else {
+			tables = append(tables, name)
+		}
+	}
+	return tables, jobs, err
 }
 
 // lastingErrors are the system's refusals that no wait will change.

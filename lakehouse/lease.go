@@ -114,6 +114,7 @@ func (j *Job) Claim(ctx context.Context, lease time.Duration) error {
 		return err
 	}
 	if j.held = true; previous != nil && !j.isOurs(previous) {
+		j.interrupted = true
 		path, _ := j.lockPath(previous.Run, false)
 		_ = os.Remove(path) // left over, it only takes up room
 	}
@@ -125,6 +126,13 @@ func (j *Job) Held() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.held
+}
+
+// Interrupted reports whether the run before this one may have left files behind.
+func (j *Job) Interrupted() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.interrupted
 }
 
 // Epoch returns the number of the job's present line of holders. A target last

@@ -16,6 +16,8 @@ type entry struct {
 	committed iceberg.ManifestEntry
 	manifest  *manifest
 	removed   bool
+	// firstRow is the id of a data file's first row, once a version 3 commit has given it one.
+	firstRow *int64
 }
 
 // manifest is a manifest of a branch's head, with its live entries.
@@ -90,12 +92,18 @@ func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*m
 	}
 	spec, schema := b.specOf(entries[0].file)
 	var out bytes.Buffer
-	w, err := iceberg.NewManifestWriter(formatVersion, &out, withAvroNames(spec), schema, snapshotID, iceberg.WithManifestWriterContent(content))
+	w, err := iceberg.NewManifestWriter(b.table.version(), &out, withAvroNames(spec), schema, snapshotID, iceberg.WithManifestWriterContent(content))
 	if err != nil {
 		return nil, err
 	}
 	m := &manifest{}
 	for _, e := range entries {
+		// A file keeps its row ids by spelling them out in its later manifests.
+		if (e.firstRow == nil) != (e.file.FirstRowID() == nil) {
+			if e.file, err = b.describeAgain(e.file, e.file, e.firstRow, nil); err != nil {
+				return nil, err
+			}
+		}
 		write := w.Existing
 		if e.committed == nil {
 			write, e.committed = w.Add, iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &snapshotID, &sequence, &sequence, e.file)
@@ -117,12 +125,8 @@ func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*m
 	if err != nil {
 		return nil, err
 	}
-	written, err := w.ToManifestFile(path, int64(out.Len()), iceberg.WithManifestFileContent(content))
-	if err != nil {
-		return nil, err
-	}
-	m.file = withSequence(written, sequence)
-	return m, nil
+	m.file, err = w.ToManifestFile(path, int64(out.Len()), iceberg.WithManifestFileContent(content))
+	return m, err
 }
 
 var notInAvroName = regexp.MustCompile(`^\d|\W`)
@@ -137,17 +141,19 @@ func withAvroNames(spec iceberg.PartitionSpec) iceberg.PartitionSpec {
 	return iceberg.NewPartitionSpecID(spec.ID(), fields...)
 }
 
-// withSequence fills in what a manifest otherwise learns only by being read
-// back from its manifest list.
-func withSequence(m iceberg.ManifestFile, sequence int64) iceberg.ManifestFile {
-	least := m.MinSequenceNum()
-	if least < 0 {
-		least = sequence
+// numberRows gives the files of a manifest that is new to version 3 the row ids
+// that they inherit from it, and returns how many ids the manifest takes.
+func (m *manifest) numberRows(next int64) (taken int64) {
+	if m.file.ManifestContent() != iceberg.ManifestContentData || m.file.FirstRowID() != nil {
+		return 0
 	}
-	return iceberg.NewManifestFile(m.Version(), m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
-		Content(m.ManifestContent()).SequenceNum(sequence, least).Partitions(m.Partitions()).
-		AddedFiles(m.AddedDataFiles()).ExistingFiles(m.ExistingDataFiles()).DeletedFiles(m.DeletedDataFiles()).
-		AddedRows(m.AddedRows()).ExistingRows(m.ExistingRows()).DeletedRows(m.DeletedRows()).Build()
+	for _, e := range m.entries {
+		if e.firstRow == nil {
+			e.firstRow = new(next)
+			next += e.file.Count()
+		}
+	}
+	return m.file.ExistingRows() + m.file.AddedRows()
 }
 
 // specOf returns a file's partition spec, and a schema that has its source columns.
@@ -168,9 +174,9 @@ func (b *Branch) specOf(file iceberg.DataFile) (iceberg.PartitionSpec, *iceberg.
 	return *spec, b.format.schema
 }
 
-// describeAgain returns file's description with the partition of home, and with
-// each bound passed through convert, unless that is nil.
-func (b *Branch) describeAgain(file, home iceberg.DataFile, convert func(id int, bound []byte) []byte) (iceberg.DataFile, error) {
+// describeAgain returns file's description with the partition of home, with
+// firstRow, and with each bound passed through convert, unless that is nil.
+func (b *Branch) describeAgain(file, home iceberg.DataFile, firstRow *int64, convert func(id int, bound []byte) []byte) (iceberg.DataFile, error) {
 	spec, _ := b.specOf(home)
 	builder, err := iceberg.NewDataFileBuilder(spec, file.ContentType(), file.FilePath(), file.FileFormat(),
 		home.Partition(), nil, nil, file.Count(), file.FileSizeBytes())
@@ -191,6 +197,9 @@ func (b *Branch) describeAgain(file, home iceberg.DataFile, convert func(id int,
 		LowerBoundValues(bounds(file.LowerBoundValues())).UpperBoundValues(bounds(file.UpperBoundValues()))
 	if path := file.ReferencedDataFile(); path != nil {
 		builder.ReferencedDataFile(*path)
+	}
+	if firstRow != nil {
+		builder.FirstRowID(*firstRow)
 	}
 	return builder.Build(), nil
 }

@@ -18,6 +18,7 @@ import (
 	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
+	"lakesync/lakehouse/batches"
 	"lakesync/lakehouse/keyindex"
 )
 
@@ -44,11 +45,20 @@ type storage struct {
 	rowGroupBytes int64
 }
 
+func (s storage) dataDirectory() string {
+	return s.properties.Get(table.WriteDataPathKey, s.location+"/data")
+}
+
+func (s storage) fileBytes() int64 {
+	return s.properties.GetInt64(table.WriteTargetFileSizeBytesKey, defaultFileBytes)
+}
+
 // The beginnings of our file names. Files of one copy share no key with each other.
 const (
 	copyFile   = "copy"
 	changeFile = "change"
 	deleteFile = "delete"
+	mergedFile = "merged"
 )
 
 // parquetFile is a data or delete file being written.
@@ -62,8 +72,7 @@ type parquetFile struct {
 
 // createParquet starts a file that suits the sample of its rows.
 func (s storage) createParquet(kind string, args table.DataFileArgs, sample arrow.RecordBatch) (*parquetFile, error) {
-	directory := s.properties.Get(table.WriteDataPathKey, s.location+"/data")
-	args.FilePath, args.Format = s.scribe.newPath(directory, kind, "parquet"), iceberg.ParquetFile
+	args.FilePath, args.Format = s.scribe.newPath(s.dataDirectory(), kind, "parquet"), iceberg.ParquetFile
 	codec, known := Codecs[strings.ToLower(s.properties.Get(table.ParquetCompressionKey, "zstd"))]
 	if !known {
 		return nil, fmt.Errorf("%s is %s, which lakesync cannot write; set it with --table_conf", table.ParquetCompressionKey, s.properties[table.ParquetCompressionKey])
@@ -100,7 +109,7 @@ func (s storage) createParquet(kind string, args table.DataFileArgs, sample arro
 func repeats(column arrow.Array) bool {
 	const sampleRows, sampleBytes = 512, 1 << 20
 	rows := min(column.Len(), sampleRows)
-	if arraySize(column) > int64(column.Len())*sampleBytes/sampleRows {
+	if batches.ArraySize(column) > int64(column.Len())*sampleBytes/sampleRows {
 		return false
 	}
 	distinct := map[keyindex.Key]bool{}
@@ -118,18 +127,10 @@ func (f *parquetFile) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func columnOf(batches []arrow.RecordBatch, i int) []arrow.Array {
-	parts := make([]arrow.Array, len(batches))
-	for j, batch := range batches {
-		parts[j] = batch.Column(i)
-	}
-	return parts
-}
-
-func (f *parquetFile) writeRowGroup(batches []arrow.RecordBatch) error {
+func (f *parquetFile) writeRowGroup(group []arrow.RecordBatch) error {
 	err := f.writer.NewRowGroupChecked()
-	for i, field := range batches[0].Schema().Fields() {
-		if column := arrow.NewChunked(field.Type, columnOf(batches, i)); err == nil {
+	for i, field := range group[0].Schema().Fields() {
+		if column := arrow.NewChunked(field.Type, batches.Column(group, i)); err == nil {
 			err = f.writer.WriteColumnChunked(column, 0, int64(column.Len()))
 		}
 	}
@@ -176,26 +177,4 @@ func columnsWithoutBounds(footer *metadata.FileMetaData) []string {
 func (f *parquetFile) abort() {
 	_ = f.out.Close()
 	_ = f.files.Remove(f.args.FilePath) // left over, it only takes up room
-}
-
-// arraySize returns the memory that an array holds on to.
-func arraySize(a arrow.Array) int64 {
-	const bookkeeping = 256
-	size := int64(bookkeeping)
-	for _, buffer := range a.Data().Buffers() {
-		if buffer != nil {
-			size += int64(cap(buffer.Buf()))
-		}
-	}
-	if list, ok := a.(*array.List); ok {
-		size += arraySize(list.ListValues())
-	}
-	return size
-}
-
-func batchSize(batch arrow.RecordBatch) (size int64) {
-	for _, column := range batch.Columns() {
-		size += arraySize(column)
-	}
-	return size
 }

@@ -1,22 +1,28 @@
 package lakehouse
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
+	icebergio "github.com/apache/iceberg-go/io"
 
 	"lakesync/schema"
 )
 
 // readColumns delivers some columns of a file, found by field id, in row
-// order. A column that is newer than the file is NULL.
+// order and in the fields' types. A column that is newer than the file has its
+// initial default, or is NULL.
 func (s storage) readColumns(ctx context.Context, from iceberg.DataFile, fields []schema.Field, visit func([]arrow.Array) error) error {
 	if from.FileFormat() != iceberg.ParquetFile {
 		return fmt.Errorf("another engine wrote %s as %s, and lakesync reads only Parquet; copy the table again with --recopy", from.FilePath(), from.FileFormat())
@@ -26,14 +32,30 @@ func (s storage) readColumns(ctx context.Context, from iceberg.DataFile, fields 
 		return err
 	}
 	defer in.Close()
-	reader, err := file.NewParquetReader(in)
+	watched := &watchedFile{File: in}
+	reader, err := file.NewParquetReader(watched)
 	if err == nil {
 		err = readFields(ctx, reader, fields, visit)
 	}
 	if err != nil {
-		return fmt.Errorf("read %s: %w", from.FilePath(), err)
+		return fmt.Errorf("read %s: %w", from.FilePath(), cmp.Or(watched.err, err))
 	}
 	return nil
+}
+
+// watchedFile remembers why a read failed, which arrow-go passes on only as text.
+type watchedFile struct {
+	icebergio.File
+	once sync.Once
+	err  error
+}
+
+func (f *watchedFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.File.ReadAt(p, offset)
+	if err != nil && !errors.Is(err, io.EOF) {
+		f.once.Do(func() { f.err = err })
+	}
+	return n, err
 }
 
 func readFields(ctx context.Context, reader *file.Reader, fields []schema.Field, visit func([]arrow.Array) error) error {
@@ -64,14 +86,17 @@ func readFields(ctx context.Context, reader *file.Reader, fields []schema.Field,
 		return err
 	}
 	defer batches.Release()
-	columns := make([]arrow.Array, len(fields))
 	for batches.Next() {
-		batch := batches.RecordBatch()
+		batch, columns := batches.RecordBatch(), make([]arrow.Array, len(fields))
+		batch.Retain() // or the next would empty it
 		for i, field := range fields {
-			if place := slices.Index(found, field.ID); place >= 0 {
-				columns[i] = batch.Column(place)
-			} else {
-				columns[i] = array.MakeArrayOfNull(memory.DefaultAllocator, field.Type.Arrow(), int(batch.NumRows()))
+			if place := slices.Index(found, field.ID); place < 0 {
+				columns[i], err = field.Fill(int(batch.NumRows()))
+			} else if columns[i] = batch.Column(place); !arrow.TypeEqual(columns[i].DataType(), field.Type.Arrow()) {
+				columns[i], err = compute.CastToType(ctx, columns[i], field.Type.Arrow())
+			}
+			if err != nil {
+				return fmt.Errorf("column %s: %w", field.Name, err)
 			}
 		}
 		if err := visit(columns); err != nil {

@@ -26,21 +26,32 @@ func newSnapshot(parent *table.Snapshot, sequence int64, schemaID int) *table.Sn
 	return snapshot
 }
 
-// writeSnapshot writes the manifest list, and returns the updates that make
-// the snapshot the head of ref.
-func (s *scribe) writeSnapshot(metadata table.Metadata, snapshot *table.Snapshot, ref string, manifests []iceberg.ManifestFile) ([]table.Update, error) {
+// writeList writes a snapshot's manifest list, and returns the manifests as a
+// reader finds them there: with sequence numbers and, in version 3, row ids.
+func (s *scribe) writeList(of table.Metadata, version int, snapshot *table.Snapshot, manifests []iceberg.ManifestFile) ([]iceberg.ManifestFile, error) {
+	var firstRow int64
+	if snapshot.FirstRowID != nil {
+		firstRow = *snapshot.FirstRowID
+	}
 	var list bytes.Buffer
-	err := iceberg.WriteManifestList(formatVersion, &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, manifests)
+	err := iceberg.WriteManifestList(version, &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, firstRow, manifests)
 	if err == nil {
-		snapshot.ManifestList, err = s.writeMetadata(metadata, "snap", list.Bytes())
+		snapshot.ManifestList, err = s.writeMetadata(of, "snap", list.Bytes())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("write a manifest list: %w", err)
 	}
-	return []table.Update{
-		table.NewAddSnapshotUpdate(snapshot),
-		table.NewSetSnapshotRefUpdate(ref, snapshot.SnapshotID, table.BranchRef, 0, 0, 0),
-	}, nil
+	return iceberg.ReadManifestList(&list)
+}
+
+// emptySnapshot writes a snapshot without files.
+func (s *scribe) emptySnapshot(of table.Metadata, parent *table.Snapshot) (*table.Snapshot, error) {
+	snapshot := newSnapshot(parent, of.LastSequenceNumber()+1, of.CurrentSchema().ID)
+	if snapshot.Summary = summarize(nil, nil, nil, iceberg.Properties{}); of.Version() >= 3 {
+		snapshot.FirstRowID, snapshot.AddedRows = new(of.NextRowID()), new(int64(0))
+	}
+	_, err := s.writeList(of, of.Version(), snapshot, nil)
+	return snapshot, err
 }
 
 // tally counts some files of a snapshot.
@@ -48,7 +59,11 @@ type tally struct{ dataFiles, records, deleteFiles, deletes, bytes int64 }
 
 func count(entries []*entry) (t tally) {
 	for _, e := range entries {
-		if t.bytes += e.file.FileSizeBytes(); e.file.ContentType() == iceberg.EntryContentData {
+		size := e.file.FileSizeBytes()
+		if part := e.file.ContentSizeInBytes(); part != nil {
+			size = *part
+		}
+		if t.bytes += size; e.file.ContentType() == iceberg.EntryContentData {
 			t.dataFiles, t.records = t.dataFiles+1, t.records+e.file.Count()
 		} else {
 			t.deleteFiles, t.deletes = t.deleteFiles+1, t.deletes+e.file.Count()

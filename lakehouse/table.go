@@ -1,6 +1,7 @@
 package lakehouse
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -18,12 +20,9 @@ import (
 	"lakesync/schema"
 )
 
-const (
-	formatVersion = 2
-	// stagingRef is the branch of a new copy. Being a branch keeps its files
-	// safe from other engines' clean-ups.
-	stagingRef = "lakesync_copy"
-)
+// stagingRef is the branch of a new copy. Being a branch keeps its files safe
+// from other engines' clean-ups.
+const stagingRef = "lakesync_copy"
 
 // Table is one target. One goroutine uses it at a time.
 type Table struct {
@@ -37,6 +36,7 @@ type Table struct {
 	staging *Branch
 	// keepHead asks the next commit to tag the snapshot that it supersedes.
 	keepHead bool
+	upkeep
 }
 
 // storedTable is the table property that every commit rewrites. A property,
@@ -46,10 +46,12 @@ type storedTable struct {
 	// Head is the last snapshot that lakesync made on the main branch.
 	Head int64 `json:"head,omitempty"`
 	// Sequence is Head's number, by which a rollback shows once Head has expired.
-	Sequence int64           `json:"sequence,omitempty"`
-	Layout   *schema.Layout  `json:"layout"`
-	Staging  *schema.Layout  `json:"staging,omitempty"`
-	State    json.RawMessage `json:"state"`
+	Sequence int64 `json:"sequence,omitempty"`
+	// Swept is when the table was last searched for orphans.
+	Swept   time.Time       `json:"swept"`
+	Layout  *schema.Layout  `json:"layout"`
+	Staging *schema.Layout  `json:"staging,omitempty"`
+	State   json.RawMessage `json:"state"`
 }
 
 // OpenTable opens a target, whether it exists yet or not.
@@ -71,14 +73,26 @@ func (l *Lake) OpenTable(ctx context.Context, name string) (*Table, error) {
 func (t *Table) String() string { return t.lake.cfg.Database + "." + t.name }
 
 // Close removes the files that were not committed. Nothing may be writing any.
-func (t *Table) Close() { t.scribe.discard() }
+func (t *Table) Close() {
+	t.scribe.discard()
+	t.retire(slices.Clone(t.rewrites))
+}
+
+// version returns the format version that the next commit leaves the table in.
+func (t *Table) version() int {
+	cfg := t.lake.cfg
+	if t.metadata == nil {
+		return cmp.Or(cfg.FormatVersion, cfg.Defaults.GetInt(table.PropertyFormatVersion, 2))
+	}
+	return max(t.metadata.Version(), cfg.FormatVersion)
+}
+
+// HasDefaults reports whether a new column can have a value in the existing rows.
+func (t *Table) HasDefaults() bool { return t.version() >= 3 }
 
 func (t *Table) restore() (err error) {
 	if found, err := readState(t.metadata, &t.stored); !found || err != nil {
 		return err
-	}
-	if v := t.metadata.Version(); v != formatVersion {
-		return fmt.Errorf("it has Iceberg format version %d, and lakesync writes version %d", v, formatVersion)
 	}
 	if t.main, err = t.newBranch(table.MainBranch, t.stored.Layout); err == nil && t.stored.Staging != nil &&
 		t.metadata.SnapshotByName(stagingRef) != nil {
@@ -199,6 +213,7 @@ func (t *Table) Promote(ctx context.Context, supersede bool) error {
 		moved := main.addFile(f.file)
 		moved.dead, moved.deadChanged = f.dead, !f.dead.IsEmpty()
 	}
+	main.adopts = true
 	t.DropStaging()
 	return nil
 }

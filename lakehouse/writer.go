@@ -6,10 +6,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/compute"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"lakesync/lakehouse/batches"
 )
 
 // maxOpenFiles bounds the descriptors of one writer, however many partitions it meets.
@@ -40,41 +40,17 @@ func (f *format) batch(columns []arrow.Array) arrow.RecordBatch {
 	return array.NewRecordBatch(f.arrow, columns, int64(columns[0].Len()))
 }
 
-// take returns the given rows of a batch.
-func take(ctx context.Context, batch arrow.RecordBatch, rows []int32) (arrow.RecordBatch, error) {
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(rows))}
-	indices := array.NewInt32Data(array.NewData(arrow.PrimitiveTypes.Int32, len(rows), buffers, nil, 0, 0))
-	columns := make([]arrow.Array, batch.NumCols())
-	for i, column := range batch.Columns() {
-		var err error
-		if columns[i], err = compute.TakeArray(ctx, column, indices); err != nil {
-			return nil, err
-		}
-	}
-	return array.NewRecordBatch(batch.Schema(), columns, int64(len(rows))), nil
-}
-
 // writeSome writes the rows of a batch that keep accepts.
-func (w *rowWriter) writeSome(ctx context.Context, batch arrow.RecordBatch, keep func(row int) bool) (err error) {
-	var rows []int32
-	for row := range int(batch.NumRows()) {
-		if keep(row) {
-			rows = append(rows, int32(row))
-		}
+func (w *rowWriter) writeSome(ctx context.Context, batch arrow.RecordBatch, keep func(row int) bool) error {
+	kept, err := batches.Filter(ctx, batch, keep)
+	if kept == nil {
+		return err
 	}
-	if len(rows) == 0 {
-		return nil
-	}
-	if len(rows) < int(batch.NumRows()) {
-		if batch, err = take(ctx, batch, rows); err != nil {
-			return err
-		}
-	}
-	return w.write(ctx, batch)
+	return w.write(ctx, kept)
 }
 
 func (w *rowWriter) write(ctx context.Context, batch arrow.RecordBatch) error {
-	size := batchSize(batch)
+	size := batches.Size(batch)
 	if !w.format.spec.IsUnpartitioned() {
 		w.assignPartitions(batch)
 		size *= 2 // sorting the rows out copies them
@@ -95,15 +71,12 @@ func (w *rowWriter) writeWaiting(ctx context.Context) error {
 	if w.format.spec.IsUnpartitioned() {
 		return w.writeRowGroup("", nil, waiting...)
 	}
-	columns := make([]arrow.Array, w.format.arrow.NumFields())
-	for i := range columns {
-		var err error
-		if columns[i], err = array.Concatenate(columnOf(waiting, i), memory.DefaultAllocator); err != nil {
-			return err
-		}
+	all, err := batches.Join(waiting)
+	if err != nil {
+		return err
 	}
 	for id, p := range w.partitions {
-		rows, err := take(ctx, w.format.batch(columns), p.rows)
+		rows, err := batches.Take(ctx, all, p.rows)
 		if err == nil {
 			err = w.writeRowGroup(id, p.values, rows)
 		}
@@ -115,12 +88,12 @@ func (w *rowWriter) writeWaiting(ctx context.Context) error {
 	return nil
 }
 
-func (w *rowWriter) writeRowGroup(id string, values map[int]any, batches ...arrow.RecordBatch) error {
-	file, err := w.fileFor(id, values, batches[0])
+func (w *rowWriter) writeRowGroup(id string, values map[int]any, group ...arrow.RecordBatch) error {
+	file, err := w.fileFor(id, values, group[0])
 	if err == nil {
-		err = file.writeRowGroup(batches)
+		err = file.writeRowGroup(group)
 	}
-	if err == nil && (len(w.open) > maxOpenFiles || file.args.FileSize >= w.properties.GetInt64(table.WriteTargetFileSizeBytesKey, defaultFileBytes)) {
+	if err == nil && (len(w.open) > maxOpenFiles || file.args.FileSize >= w.fileBytes()) {
 		return w.finishFile(id)
 	}
 	return err

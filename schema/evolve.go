@@ -11,6 +11,8 @@ type Evolution struct {
 	// Origins maps a wanted column to the current one that holds its values,
 	// where that is not its namesake. The empty name stands for none.
 	Origins map[string]string
+	// Initials holds the value that a new column has in the existing rows.
+	Initials map[string]Constant
 	// Additive retains the columns that are no longer wanted, and narrows none.
 	Additive bool
 	// KeepDecimals retains the type of every decimal column.
@@ -34,14 +36,14 @@ func (e Evolution) Evolve(current, wanted *Layout, lastID FieldID) (next *Layout
 			old := current.Fields[i]
 			renamed[old.Name] = field.Name
 			if field.Type = e.typeAfter(old.Type, field.Type); old.Type.Promotes(field.Type) {
-				field.ID, field.ElementID = old.ID, old.ElementID
+				field.ID, field.ElementID, field.Initial = old.ID, old.ElementID, old.Initial
 			} else {
 				obstacle = fmt.Sprintf("column %s changes from %s to %s", field.Name, old.Type, field.Type)
 			}
 		}
 		if field.ID == 0 {
 			lastID++
-			field.ID = lastID
+			field.ID, field.Initial = lastID, e.Initials[field.Name]
 		}
 		next.Fields = append(next.Fields, field)
 	}

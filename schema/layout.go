@@ -19,6 +19,8 @@ type Field struct {
 	Type      Type    `json:"type"`
 	Required  bool    `json:"required,omitempty"`
 	Comment   string  `json:"comment,omitempty"`
+	// Initial is the value in the rows that are older than the field.
+	Initial Constant `json:"initial,omitempty"`
 }
 
 // Mode says what a change does to the rows that share its key.

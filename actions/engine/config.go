@@ -45,6 +45,8 @@ type Config struct {
 	CommitInterval     time.Duration
 	CommitTransactions int64
 
+	Tagging Tagging
+
 	Parallelism int
 	// BufferBytes is the memory for changes that are not yet in files.
 	BufferBytes int64

@@ -123,8 +123,26 @@ func (p *planner) alter(sh *shard, e cdc.Event) error {
 		for name, origin := range e.Origins {
 			work.origins[p.Shape.Name(name)] = p.Shape.Name(origin)
 		}
+		work.initials = p.initials(sh, e.Effect)
 	}
 	return nil
+}
+
+// initials returns the values that the target's metadata can give the existing rows in new columns.
+func (r *run) initials(sh *shard, effect cdc.Effect) map[string]schema.Constant {
+	t := sh.target
+	if !t.table.HasDefaults() || len(t.shards) > 1 || len(r.Shape.Computed) > 0 || r.Shape.ToString || sh.branch().Layout().Mode != schema.Upsert {
+		return nil
+	}
+	initials := map[string]schema.Constant{}
+	for _, column := range sh.table.Schema().Columns {
+		if text := effect.Filled[column.Name]; text != nil {
+			if value, ok := schema.ParseConstant(column.Type, *text); ok {
+				initials[r.Shape.Name(column.Name)] = value
+			}
+		}
+	}
+	return initials
 }
 
 // needsCopy reports whether the target's rows of a shard, read under its new
@@ -152,7 +170,8 @@ func (r *run) needsCopy(sh *shard, old *schema.Table, effect cdc.Effect) bool {
 		retyped := i >= 0 && (old.Columns[i].Type != column.Type || old.Columns[i].Millis != column.Millis)
 		// A wider source type can have a narrower target type, or print otherwise.
 		rewritten := retyped && (derives || !old.Columns[i].Type.Promotes(column.Type) || layout.Field(r.Shape.Name(origin)).Type.Kind == schema.String)
-		if i < 0 && effect.Filled || (renamed || reused) && (!followsIDs || derives) || rewritten {
+		_, filled := effect.Filled[column.Name]
+		if filled && r.initials(sh, effect)[r.Shape.Name(column.Name)] == "" || (renamed || reused) && (!followsIDs || derives) || rewritten {
 			return true
 		}
 	}

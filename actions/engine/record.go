@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 type jobState struct {
 	cut
 	Time time.Time `json:"time"`
+	// Tagged is the last automatic tag that every target has got.
+	Tagged string `json:"tagged,omitempty"`
 }
 
 // cut says that each table, at that snapshot, has all changes up to the
@@ -58,7 +61,7 @@ func readRecord(ctx context.Context, job *lakehouse.Job) (state jobState, err er
 }
 
 // recordCut saves where the logs and the targets stand, unless the record has that already.
-func (r *run) recordCut(ctx context.Context) (err error) {
+func (r *run) recordCut(ctx context.Context, tag string) (err error) {
 	now := cut{Positions: positions{}, Tables: map[string]cutTable{}}
 	for _, s := range r.servers {
 		if now.Positions[s.Address()], err = json.Marshal(s.at); err != nil {
@@ -77,13 +80,41 @@ func (r *run) recordCut(ctx context.Context) (err error) {
 	for name := range r.pauses.causes {
 		now.Tables[name] = cutTable{Version: r.record.Tables[name].Version, Outside: paused, Positions: r.record.positionsOf(name)}
 	}
-	if reflect.DeepEqual(now, r.record.cut) {
+	if reflect.DeepEqual(now, r.record.cut) && tag == "" {
 		return nil
 	}
-	r.record.cut, r.record.Time = now, time.Now().UTC()
+	r.record = jobState{now, time.Now().UTC(), cmp.Or(tag, r.record.Tagged)}
 	state, err := json.Marshal(r.record)
 	if err != nil {
 		return err
 	}
 	return r.job.Save(ctx, state)
+}
+
+// Cut returns what each table of a job held at its last recorded transaction boundary.
+func Cut(ctx context.Context, lake *lakehouse.Lake, job string) (map[string]lakehouse.Version, error) {
+	record, err := readRecord(ctx, lake.Job(job))
+	if err != nil {
+		return nil, err
+	} else if len(record.Tables) == 0 {
+		return nil, fmt.Errorf("job %s has recorded no cut; run its sync first", job)
+	}
+	versions := map[string]lakehouse.Version{}
+	for name, table := range record.Tables {
+		switch table.Outside {
+		case "":
+			versions[name] = table.Version
+		case withoutSource:
+		default:
+			return nil, fmt.Errorf("%s is %s, so job %s has no cut of all its tables; try again once it has caught up", name, table.Outside, job)
+		}
+	}
+	return versions, nil
+}
+
+// Owner returns the job that last synced a table, or "".
+func Owner(t *lakehouse.Table) string {
+	var state targetState
+	_ = json.Unmarshal(t.State(), &state) // a table without a state has no owner
+	return state.Job
 }

@@ -14,8 +14,9 @@ type reshaping struct {
 	added  []*shard
 	recopy []*shard
 	resume []resumption
-	// origins is as in schema.Evolution.
-	origins map[string]string
+	// origins and initials are as in schema.Evolution.
+	origins  map[string]string
+	initials map[string]schema.Constant
 	// replace writes the target anew even if it could be carried on.
 	replace bool
 }
@@ -46,7 +47,9 @@ func (r *run) reshape(ctx context.Context, t *target, change reshaping) error {
 	if t.replacing {
 		current = t.table.Staging()
 	}
-	next, obstacle := r.evolution(t, change.origins).Evolve(current.Layout(), design.Layout, t.table.LastFieldID())
+	evolution := r.evolution(t, change.origins)
+	evolution.Initials = change.initials
+	next, obstacle := evolution.Evolve(current.Layout(), design.Layout, t.table.LastFieldID())
 	requested := slices.ContainsFunc(change.recopy, func(sh *shard) bool { return sh.Requested })
 	all := containsAll(slices.Concat(change.recopy, change.added), t.shards) || requested && containsAll(change.recopy, t.live())
 	switch {

@@ -48,10 +48,16 @@ func (r *run) commitRound(ctx context.Context, last bool) error {
 		}
 	}
 	// A table ahead of the log may owe its position to the present record.
-	if !allPassed || !committed && !last && !idleDue {
+	tag := r.dueTag()
+	if !allPassed || !committed && !last && !idleDue && tag == "" {
 		return nil
 	}
-	return r.recordCut(ctx)
+	if tag != "" {
+		if err := r.tagTargets(ctx, tag); err != nil {
+			return err
+		}
+	}
+	return r.recordCut(ctx, tag)
 }
 
 func (r *run) commitTargets(ctx context.Context) error {
@@ -73,7 +79,7 @@ func (r *run) commitTarget(ctx context.Context, t *target) error {
 	if err != nil {
 		return err
 	}
-	stamp := lakehouse.Stamp{Consistent: t.consistent(), Dropped: len(t.live()) == 0}
+	stamp := lakehouse.Stamp{Consistent: t.consistent(), Dropped: len(t.live()) == 0, Pinned: r.record.Tables[t.name].Snapshot}
 	if stamp.State, err = json.Marshal(state); err != nil {
 		return err
 	}
@@ -94,6 +100,7 @@ func (r *run) commitTarget(ctx context.Context, t *target) error {
 	if err := t.table.Commit(ctx, stamp); err != nil {
 		return err
 	}
+	t.written = true
 	r.progress.commits.Add(1)
 	return nil
 }

@@ -34,6 +34,7 @@ type run struct {
 	turn       sync.Mutex
 	calls      chan call
 	goroutines sync.WaitGroup
+	chores     chores
 
 	commitDue bool
 	// midway is set while the targets hold a part of a transaction.
@@ -59,7 +60,8 @@ type server struct {
 	at    cdc.Position
 	heard bool
 	// goal is where a bounded run ends.
-	goal cdc.Position
+	goal     cdc.Position
+	goalTime time.Time
 	// time is when the source was at at, as far as the log has told.
 	time         time.Time
 	transactions int64
@@ -95,7 +97,9 @@ func (r *run) sync(life, stop context.Context) error {
 	// A stop ends the start-up at once. Later it leaves time for a last commit.
 	ctx, cancel := context.WithCancelCause(life)
 	defer r.close()
+	defer r.cleanUp(life)
 	defer r.goroutines.Wait()
+	defer r.chores.running.Wait()
 	defer cancel(nil)
 	detach := context.AfterFunc(stop, func() { cancel(errStopped) })
 	err := r.start(ctx)
@@ -126,8 +130,10 @@ func (r *run) start(ctx context.Context) error {
 	}
 	r.announce()
 	// A commit moves a table's head, so no earlier run can commit to it again.
-	for _, t := range r.targets {
-		t.changed = t.changed || t.epoch != r.job.Epoch()
+	for _, t := range r.sortedTargets() {
+		if t.changed = t.changed || t.epoch != r.job.Epoch(); r.job.Interrupted() || r.failed {
+			t.table.SweepSoon()
+		}
 	}
 	if err := r.commitTargets(ctx); err != nil {
 		return err
@@ -148,7 +154,7 @@ func (r *run) loop(ctx context.Context, stop <-chan struct{}) error {
 		if done, err := r.caughtUp(ctx); err != nil {
 			return err
 		} else if done {
-			return r.commitRound(ctx, true)
+			return r.finish(ctx, stop)
 		}
 		if r.commitDue {
 			interval.Reset(r.CommitInterval)
@@ -157,6 +163,9 @@ func (r *run) loop(ctx context.Context, stop <-chan struct{}) error {
 				return err
 			} else if retry {
 				return errRetryPaused
+			}
+			if err := r.startChores(ctx); err != nil {
+				return err
 			}
 		}
 
@@ -193,11 +202,14 @@ func (r *run) caughtUp(ctx context.Context) (done bool, err error) {
 			continue
 		}
 		if s.goal == nil {
+			s.goalTime = time.Now()
 			if s.goal, err = s.End(ctx); err != nil {
 				return false, err
 			}
 		}
-		done = done && s.passed(s.goal)
+		if done = done && s.passed(s.goal); done && s.time.Before(s.goalTime) {
+			s.time = s.goalTime
+		}
 	}
 	return done, nil
 }

@@ -25,6 +25,8 @@ type syncer struct {
 	pauses   pauses
 
 	connected bool
+	// failed means that an attempt has, and may have left files behind.
+	failed bool
 	// afresh restarts an interrupted --recopy, which would otherwise resume.
 	afresh bool
 }
@@ -109,7 +111,7 @@ func (s *syncer) persist(life, stop context.Context) error {
 			}
 			wait = failures.next()
 		case mayPass(err) && failures.within(s.RetryFor):
-			wait = failures.next()
+			wait, s.failed = failures.next(), true
 			s.Log.Warn("starting again from the last commit", "in", wait, "cause", err)
 		case r.pause(err):
 			failures = backoff{}

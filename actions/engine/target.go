@@ -27,6 +27,8 @@ type target struct {
 	replacing bool
 	// changed means that the state has to be stored even if no row changed.
 	changed bool
+	// written means that this run has committed the table, which is then due for upkeep.
+	written bool
 	tally   *tally
 }
 
@@ -95,7 +97,7 @@ func (t *target) forget(match func(*shard) bool) {
 
 // consistent reports whether the main branch equals the source at one boundary of each log.
 func (t *target) consistent() bool {
-	return t.atBoundary() && !slices.ContainsFunc(t.live(), func(sh *shard) bool { return sh.Partial })
+	return t.atBoundary() && !t.table.Trimmed() && !slices.ContainsFunc(t.live(), func(sh *shard) bool { return sh.Partial })
 }
 
 // atBoundary is consistent, but for rows that were left out on purpose.

@@ -4,9 +4,11 @@ package rig
 
 import (
 	"context"
+	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -15,6 +17,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -59,6 +62,7 @@ type Server struct {
 	MariaDB bool
 
 	program string
+	version string
 	dir     string
 	options []string
 	process *exec.Cmd
@@ -71,7 +75,7 @@ func StartServer(ctx context.Context, program string, options ...string) (_ *Ser
 	if err != nil {
 		return nil, fmt.Errorf("run %s, which integration/provision.sh installs: %w", program, err)
 	}
-	s := &Server{program: program, MariaDB: strings.Contains(string(version), "MariaDB")}
+	s := &Server{program: program, version: string(version), MariaDB: strings.Contains(string(version), "MariaDB")}
 	if s.dir, err = os.MkdirTemp("", "lakesync-server-"); err != nil {
 		return nil, err
 	}
@@ -117,28 +121,58 @@ func (s *Server) initialize(ctx context.Context, options []string) error {
 	if err != nil {
 		return err
 	}
-	base := []string{"--no-defaults", "--user=" + account.Username, "--datadir=" + s.Path(""), "--tmpdir=" + s.dir}
-	s.options = append(slices.Clone(base), "--bind-address=127.0.0.1", "--port="+strconv.Itoa(s.Port), "--server-id="+strconv.Itoa(s.Port),
+	fixed := []string{"--no-defaults", "--user=" + account.Username}
+	s.options = append(slices.Clone(fixed), "--datadir="+s.Path(""), "--tmpdir="+s.dir,
+		"--bind-address=127.0.0.1", "--port="+strconv.Itoa(s.Port), "--server-id="+strconv.Itoa(s.Port),
 		"--socket="+s.Socket(), "--pid-file="+filepath.Join(s.dir, "pid"), "--log-error="+filepath.Join(s.dir, "log"),
 		"--character-set-server=utf8mb4", "--skip-name-resolve", "--max-allowed-packet=1G", "--max-connections=500")
 	for _, option := range options {
 		if strings.HasPrefix(option, "--lower-case-table-names") { // fixed when the data directory is made
-			base = append(base, option)
+			fixed = append(fixed, option)
 		}
 	}
 
-	install := exec.CommandContext(ctx, s.program, append(base, "--initialize-insecure")...)
 	if s.MariaDB {
 		s.options = append(s.options, "--log-bin=binlog", "--binlog-format=ROW")
-		install = exec.CommandContext(ctx, "mariadb-install-db", append(base, "--auth-root-authentication-method=normal", "--skip-test-db")...)
 	} else {
 		s.options = append(s.options, "--loose-mysqlx=OFF")
 	}
 	s.options = append(s.options, options...)
-	if output, err := install.CombinedOutput(); err != nil {
-		return fmt.Errorf("initialize %s: %w\n%s", s.program, err, output)
+	template, err := s.template(ctx, fixed)
+	if err == nil {
+		err = os.CopyFS(s.Path(""), os.DirFS(template))
 	}
-	return nil
+	return err
+}
+
+var templates sync.Mutex
+
+// template returns a new server's data directory, to be copied. Making one takes many seconds, so it is kept.
+func (s *Server) template(ctx context.Context, options []string) (string, error) {
+	templates.Lock()
+	defer templates.Unlock()
+	template := Tool("templates", fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, s.version, options))))
+	if _, err := os.Stat(template); err == nil {
+		return template, nil
+	}
+	if err := os.MkdirAll(filepath.Dir(template), 0o777); err != nil {
+		return "", err
+	}
+	partial := template + filepath.Base(s.dir)
+	defer os.RemoveAll(partial)
+	options = append(slices.Clip(options), "--datadir="+partial, "--tmpdir="+s.dir)
+	install := exec.CommandContext(ctx, s.program, append(options, "--initialize-insecure", "--loose-innodb-redo-log-capacity=8M")...)
+	if s.MariaDB {
+		install = exec.CommandContext(ctx, "mariadb-install-db", append(options, "--auth-root-authentication-method=normal", "--skip-test-db")...)
+	}
+	if output, err := install.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("initialize %s: %w\n%s", s.program, err, output)
+	}
+	_ = os.Remove(filepath.Join(partial, "auto.cnf")) // so that each MySQL server makes up its own UUID
+	if err := os.Rename(partial, template); !errors.Is(err, fs.ErrExist) {
+		return template, err
+	}
+	return template, nil // another process has made it meanwhile
 }
 
 // Start runs the server on its data and port, and waits until it answers.

@@ -4,6 +4,7 @@ package catalog
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	icebergio "github.com/apache/iceberg-go/io"
@@ -22,10 +23,25 @@ var (
 	ErrOvertaken = errors.New("other writers overtook the commit")
 )
 
+// Files is where the tables' files are.
+type Files interface {
+	icebergio.WriteFileIO
+	// List returns the files under a directory, at any depth.
+	List(directory string) ([]File, error)
+}
+
+// File is a file that was listed.
+type File struct {
+	Path     string
+	Modified time.Time
+}
+
 // Catalog holds the tables of one database. It is safe for concurrent use.
 type Catalog interface {
 	// Files reads and writes the tables' files. A file is durable once closed.
-	Files() icebergio.WriteFileIO
+	Files() Files
+	// List returns the names of the tables, in order.
+	List(ctx context.Context) ([]string, error)
 	Load(ctx context.Context, name string) (table.Metadata, error)
 	Create(ctx context.Context, name string, schema *iceberg.Schema, spec *iceberg.PartitionSpec, properties iceberg.Properties) (table.Metadata, error)
 	// Commit applies updates to base, if that is still what Load would return.

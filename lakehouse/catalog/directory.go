@@ -18,7 +18,6 @@ import (
 	"sync"
 
 	"github.com/apache/iceberg-go"
-	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 )
@@ -49,22 +48,14 @@ func NewDirectory(ctx context.Context, warehouse, database string, readOnly bool
 	return &Directory{root: root, readOnly: readOnly, files: newDisk(ctx, root)}, err
 }
 
-// directoryName keeps a name to one level of a path, and free of what readers
-// take for the syntax of a URL. As in MySQL's own files, "/" becomes "@002f".
-func directoryName(name string) string {
-	var escaped strings.Builder
-	for i, r := range name {
-		if r < ' ' || strings.ContainsRune(`@/\:?#%`, r) || r == '.' && i == 0 {
-			fmt.Fprintf(&escaped, "@%04x", r)
-		} else {
-			escaped.WriteRune(r)
-		}
-	}
-	return escaped.String()
-}
-
 // Files implements Catalog.
-func (d *Directory) Files() icebergio.WriteFileIO { return d.files }
+func (d *Directory) Files() Files { return d.files }
+
+// List implements Catalog.
+func (d *Directory) List(context.Context) ([]string, error) {
+	names, err := d.files.subdirectories(d.root)
+	return slices.DeleteFunc(names, func(name string) bool { return isMissing(d.metadataPath(name, hintFile)) }), err
+}
 
 // LockDir implements Catalog.
 func (d *Directory) LockDir(name string, create bool) (dir string, err error) {
@@ -264,6 +255,11 @@ func (d *Directory) settle(name string, v version) error {
 		return err
 	}
 	return d.files.syncDir(filepath.Dir(v.path))
+}
+
+// IsTemporary reports whether a file's name is one that a commit uses in passing.
+func IsTemporary(name string) bool {
+	return strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".tmp")
 }
 
 // place gives path its content in one step, by a link or a rename.

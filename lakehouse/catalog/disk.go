@@ -119,6 +119,20 @@ func (d disk) list(dir string) ([]fs.DirEntry, error) {
 	return entries, err
 }
 
+func (d disk) List(directory string) (files []File, err error) {
+	entries, err := d.list(directory)
+	for _, entry := range entries {
+		path := filepath.Join(directory, entry.Name())
+		if entry.IsDir() {
+			below, failure := d.List(path)
+			files, err = append(files, below...), errors.Join(err, failure)
+		} else if info, failure := entry.Info(); failure == nil { // else it has just been removed
+			files = append(files, File{path, info.ModTime()})
+		}
+	}
+	return files, err
+}
+
 type diskFile struct {
 	icebergio.File
 	disk disk

@@ -14,6 +14,8 @@ type alteration struct {
 	old, next *Table
 	edits     []edit
 	effect    cdc.Effect
+	// alters is set by an ALTER clause, which may give a new column its default.
+	alters bool
 }
 
 // edit is a clause about one column.
@@ -28,7 +30,7 @@ type edit struct {
 // Apply returns the definition after an Alter statement. An error says which
 // clause has an outcome that only the server knows.
 func (s Statement) Apply(t *Table) (*Table, cdc.Effect, error) {
-	a := &alteration{parser: &s.clauses, old: t, next: t.clone(), effect: cdc.Effect{Origins: map[string]string{}}}
+	a := &alteration{parser: &s.clauses, old: t, next: t.clone(), effect: cdc.Effect{Origins: map[string]string{}, Filled: map[string]*string{}}}
 	if a.SQLMode&(modeOracle|modeMaxDB) != 0 {
 		return nil, a.effect, errors.New("its sql_mode renames types")
 	}
@@ -64,9 +66,10 @@ func (a *alteration) clause() {
 		if to := a.name(); strings.EqualFold(from, a.old.KeyName) {
 			a.next.KeyName = to
 		}
-	case a.accept("ALTER", "ENABLE KEYS", "DISABLE KEYS", "WITH VALIDATION", "WITHOUT VALIDATION"):
+	case a.at("ALTER"):
+		a.alters = true
 		a.skipItem() // defaults, visibility and checks concern later rows only
-	case a.accept("FORCE"):
+	case a.accept("ENABLE KEYS", "DISABLE KEYS", "WITH VALIDATION", "WITHOUT VALIDATION", "FORCE"):
 	default:
 		a.tableOption()
 	}
@@ -218,7 +221,11 @@ func (a *alteration) applyEdits() {
 		case e.old < 0:
 			column := a.settle(e.declared)
 			a.effect.Origins[e.name] = ""
-			a.effect.Filled = a.effect.Filled || column.NotNull || column.Generated || e.declared.hasDefault
+			if a.alters {
+				a.effect.Filled[e.name] = nil
+			} else if column.NotNull || column.Generated || e.declared.hasDefault {
+				a.effect.Filled[e.name] = e.declared.initialValue(a.Dialect)
+			}
 			a.place(column, e)
 		case e.first || e.after != "":
 			i := a.next.Index(e.name)

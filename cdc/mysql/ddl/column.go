@@ -29,9 +29,10 @@ var (
 // declaration is a column as one statement spells it.
 type declaration struct {
 	Column
-	nullStated bool // NULL or NOT NULL is spelled out
-	hasDefault bool // other than NULL
-	binary     bool // asks for the character set's binary collation
+	nullStated bool  // NULL or NOT NULL is spelled out
+	hasDefault bool  // other than NULL
+	literal    token // the default, if it is a plain number or string
+	binary     bool  // asks for the character set's binary collation
 	unique     bool
 	// unsure says why the server may have made something else of it.
 	unsure string
@@ -145,7 +146,7 @@ func (p *parser) attribute(d *declaration) {
 		d.NotNull, d.nullStated = false, true
 	case p.accept("DEFAULT NULL"):
 	case p.accept("DEFAULT"):
-		d.hasDefault = true
+		d.hasDefault, d.literal = true, p.peekLiteral()
 		p.value()
 	case p.accept("ON UPDATE"):
 		p.value()

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -127,13 +128,29 @@ func TestAlterations(t *testing.T) {
 			for _, c := range next.Columns {
 				got = append(got, c.Name)
 			}
-			for name, is := range map[string]bool{"filled": effect.Filled, "converted": effect.Converted, "thinned": effect.Thinned} {
+			for name, is := range map[string]bool{"filled": len(effect.Filled) > 0, "converted": effect.Converted, "thinned": effect.Thinned} {
 				if is {
 					got = append(got, name)
 				}
 			}
 		}
 		assert.Equal(t, want, strings.Join(got, " "), clause)
+	}
+}
+
+func TestInitialValues(t *testing.T) {
+	table := shownTable(t)
+	for column, want := range map[string]string{
+		"INT DEFAULT -12 NOT NULL": "-12", "INT NOT NULL": "0", "BOOL DEFAULT TRUE": "1", "DECIMAL(5,2) DEFAULT '1.5' FIRST": "1.5",
+		"VARCHAR(9) DEFAULT 'it''s'": "it's", "TEXT NOT NULL": "", "ENUM('a', 'b') NOT NULL": "a", "DATE DEFAULT '2031-03-04'": "2031-03-04",
+		"INT DEFAULT (1 + 1)": "?", "INT DEFAULT 1e2": "?", "INT DEFAULT x'10'": "?", "INT DEFAULT 0x10": "?", "VARCHAR(9) DEFAULT 007": "?",
+		"VARCHAR(9) DEFAULT 'a' 'b'": "?", "VARCHAR(9) DEFAULT _latin1 'a'": "?", "CHAR(9) DEFAULT 'a '": "?", "ENUM('a', 'b') DEFAULT 'B'": "?",
+		"DATETIME DEFAULT NOW()": "?", "DATE NOT NULL": "?", "INT AS (1)": "?", "INT, ALTER x SET DEFAULT 1": "?", "FLOAT DEFAULT 0.1": "?",
+	} {
+		_, effect, err := Parse("ALTER TABLE t ADD x "+column, "db", Dialect{}).Apply(table)
+		require.NoError(t, err, column)
+		require.Contains(t, effect.Filled, "x", column)
+		assert.Equal(t, want, *cmp.Or(effect.Filled["x"], new("?")), column)
 	}
 }
 

@@ -17,6 +17,9 @@ import (
 	"lakesync/lakehouse/catalog"
 )
 
+// patternClock times the matching of patterns, and ends by itself.
+const patternClock = "github.com/dlclark/regexp2/v2.runClock"
+
 func main() {
 	var plan faults.Plan
 	if err := json.Unmarshal([]byte(os.Getenv(faults.Variable)), &plan); err != nil {
@@ -29,7 +32,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	before := goleak.IgnoreCurrent()
 	code := factory.Run(catalog.WithInterceptor(ctx, interceptor), os.Args[1:], os.Stdout, os.Stderr)
-	if err := goleak.Find(before); err != nil {
+	if err := goleak.Find(before, goleak.IgnoreAnyFunction(patternClock)); err != nil {
 		log.Panic(err)
 	}
 	stop()

@@ -1,0 +1,134 @@
+package factory
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"lakesync/actions"
+	"lakesync/actions/maintain"
+	"lakesync/lakehouse"
+)
+
+// maintenance is the factory of a maintenance action: what all of them take,
+// with one action's own options and the job that it makes of them.
+type maintenance struct {
+	lakeLayer
+	table   string
+	console *actions.Console
+
+	own []option
+	job func() (maintain.Job, error)
+}
+
+// maintenanceCommand declares an action. flags are those of its example.
+func maintenanceCommand(name, summary, flags string, declare func(*maintenance)) command {
+	return command{
+		name: name, summary: summary, example: "lakesync " + name + " --warehouse ./lake " + flags,
+		factory: func() factory {
+			m := &maintenance{}
+			declare(m)
+			return m
+		},
+	}
+}
+
+func (m *maintenance) options() []option {
+	return slices.Concat(m.warehouseOptions(), m.own, m.processOptions())
+}
+
+func (m *maintenance) build(out *actions.Output, console *actions.Console) (actions.Action, error) {
+	m.console, out.JSON, m.lake.Writer = console, m.asJSON, lakehouse.Action
+	job, err := m.job()
+	if err = errors.Join(err, m.finish()); err != nil {
+		return nil, err
+	}
+	m.shareMemory(1)
+	return &actions.Maintenance{Job: job, Lake: m.lake, MemoryLimit: m.memoryLimit, Output: *out}, nil
+}
+
+// onTable declares an action on --table of --database. task is called once the options are set.
+func (m *maintenance) onTable(task func() maintain.Task, own ...option) {
+	m.own = append([]option{m.databaseOption(), {name: "table", value: "NAME", required: true, set: into(&m.table, someText), usage: "The table."}}, own...)
+	m.job = func() (maintain.Job, error) { return task().On(m.table), nil }
+}
+
+// tableIsOptional says what the action does without --table.
+func (m *maintenance) tableIsOptional(without string) {
+	table := &m.own[1]
+	table.required, table.usage = false, "The table. Without it, "+without+"."
+	table.set = func(name string) (err error) {
+		if name != "*" {
+			m.table, err = someText(name)
+		}
+		return err
+	}
+}
+
+// check has the action refuse to be made while problem returns an error.
+func (m *maintenance) check(problem func() error) {
+	job := m.job
+	m.job = func() (maintain.Job, error) {
+		if err := problem(); err != nil {
+			return nil, err
+		}
+		return job()
+	}
+}
+
+func (m *maintenance) dryRunOption() option {
+	return option{name: "dry_run", value: boolean, set: into(&m.lake.ReadOnly, truth), usage: "List what would be removed, and change nothing."}
+}
+
+// settingsOption takes table settings that hold for this action alone.
+func (m *maintenance) settingsOption(name string) option {
+	o := option{name: name, value: "KEY=VALUE", repeats: true, conf: m.tableConf(), usage: "A key of a sync's `--table_conf`, for this run only."}
+	o.conf.commaList = name == "options"
+	return o
+}
+
+// clockTime parses Paimon's spelling of a time, in the local zone.
+func clockTime(text string) (time.Time, error) {
+	for _, layout := range []string{time.DateTime, time.DateOnly, time.RFC3339} {
+		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%q is not a time such as '2031-05-09 07:08:09'", text)
+}
+
+func epochMillis(text string) (time.Time, error) {
+	millis, err := number[int64](0, 1<<53)(text)
+	return time.UnixMilli(millis), err
+}
+
+// ago parses a duration, as the time so long before now.
+func ago(text string) (time.Time, error) {
+	d, err := duration(text)
+	return time.Now().Add(-d), err
+}
+
+// paimonOnly says what to use for the actions that need Flink SQL or Paimon's own formats.
+var paimonOnly = map[string]string{
+	"delete merge_into data_evolution_merge_into": "a target equals its source, so change the rows there; drop_partition removes whole partitions",
+	"merge_branch": "use fast_forward",
+	"clone copy_files migrate_table migrate_database":            "sync the source into the new warehouse with mysql_sync_database",
+	"repair remove_unexisting_files remove_unexisting_manifests": "copy the table again, by running its sync once with --recopy",
+	"rescale reassign_row_id compact_chain_table":                "Iceberg has no buckets or chains; use compact",
+	"rewrite_file_index":                            "files are pruned by their bounds; use compact with --order_by",
+	"reset_consumer clear_consumers":                "Iceberg's readers keep their own positions; create_tag keeps a snapshot for one",
+	"expire_changelogs":                             "there are no changelog files; use expire_snapshots",
+	"create_tag_from_watermark mark_partition_done": "use create_tag, which without --table tags a whole job at one instant of the source",
+	"query_service":                                 "read the tables with any Iceberg engine",
+}
+
+func adviceFor(action string) string {
+	for names, advice := range paimonOnly {
+		if slices.Contains(strings.Fields(names), action) {
+			return advice
+		}
+	}
+	return ""
+}

@@ -1,0 +1,87 @@
+package factory
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"lakesync/lakehouse"
+	"lakesync/lakehouse/history"
+)
+
+func setProperty(properties *iceberg.Properties, key, value string) {
+	if *properties == nil {
+		*properties = iceberg.Properties{}
+	}
+	(*properties)[key] = value
+}
+
+// property declares a Paimon key that stands for an Iceberg table property.
+func property[T any](l *lakeLayer, paimon, key, value, usage string, parse func(string) (T, error)) option {
+	var aliases []string
+	if !strings.HasPrefix(key, "lakesync.") {
+		aliases = []string{key}
+	}
+	return option{name: paimon, aliases: aliases, value: value, usage: usage, set: func(text string) error {
+		parsed, err := parse(text)
+		setProperty(&l.lake.Properties, key, fmt.Sprint(parsed))
+		return err
+	}}
+}
+
+func (l *lakeLayer) tableConf() *conf {
+	codecs := map[string]string{"none": "uncompressed"}
+	for name := range lakehouse.Codecs {
+		codecs[name] = name
+	}
+	milliseconds := func(text string) (string, error) {
+		d, err := duration(text)
+		return strconv.FormatInt(d.Milliseconds(), 10), err
+	}
+	const lastWins = "a target holds the source's latest row for each key"
+	return &conf{
+		keys: append([]option{
+			property(l, "file.compression", table.ParquetCompressionKey, "CODEC", "`zstd` (the default), `snappy`, `gzip`, `lz4`, `brotli` or `none`.", oneOf(codecs)),
+			property(l, "file.compression.zstd-level", table.ParquetCompressionLevelKey, "N", "The level of compression; 1 by default.", number(1, 22)),
+			property(l, "target-file-size", table.WriteTargetFileSizeBytesKey, "SIZE", "The size at which a data file ends; 128 MiB by default.", size(1<<10)),
+			property(l, "parquet.block.size", table.ParquetRowGroupSizeBytesKey, "SIZE", "The most data in a row group, before compression.", size(1<<10)),
+			{name: table.PropertyFormatVersion, value: "2|3", set: into(&l.lake.FormatVersion, number(2, 3)),
+				usage: "Iceberg's format; 2 by default. With 3, existing targets are upgraded for good."},
+			property(l, "write-only", lakehouse.WriteOnlyProperty, boolean, "Leave compaction, expiry and orphans to the maintenance actions.", truth),
+			property(l, "num-sorted-run.compaction-trigger", lakehouse.TriggerProperty, "N", "How many small files of like size are merged; 5 by default.", number(2, 1<<20)),
+			property(l, "snapshot.time-retained", table.MaxSnapshotAgeMsKey, "DURATION", "How long snapshots are kept; an hour by default.", milliseconds),
+			property(l, "snapshot.num-retained.min", table.MinSnapshotsToKeepKey, "N", "How many are kept whatever their age; 10 by default.", number(1, math.MaxInt32)),
+			property(l, "snapshot.num-retained.max", history.MaxSnapshotsKey, "N", "How many are kept at most; 360 by default, or no limit if `snapshot.time-retained` is set.", number(1, math.MaxInt32)),
+			property(l, "snapshot.expire.limit", history.LimitKey, "N", "How many one expiry removes at most; 50 by default.", number(1, math.MaxInt32)),
+			{name: "sink.parallelism", value: "N", set: into(&l.sinkParallelism, number(1, 1<<15)), usage: "Stands in for `--parallelism`."},
+			{name: "ignore-delete", aliases: []string{"deduplicate.ignore-delete"}, value: boolean, set: into(&l.lake.IgnoreDeletes, truth),
+				usage: "Keep the rows that the source deletes, truncates or drops with a partition."},
+			{name: "merge-engine", set: only("deduplicate", lastWins)},
+			{name: "cdc.skip-corrupt-record", set: only("false", "a row that cannot be converted stops the job")},
+			{name: table.WriteFormatDefaultKey, set: only("parquet", "lakesync writes Parquet")},
+		}, l.tags.options()...),
+		meaningless: []string{
+			"bucket", "bucket-key", "changelog-producer", "changelog-producer.*", "changelog.*", "write-buffer-*", "file.format",
+			"snapshot.expire.*", "num-sorted-run.*", "num-levels", "full-compaction.*", "compaction.*",
+			"deletion-vectors.*", "dynamic-bucket.*", "partition.default-name", "partition.expiration-check-interval", "partition.timestamp-*",
+			"tag.*", "cdc.schema-change-*", "cdc.retry-*", "cdc.log-corrupt-record", "metadata.*", "metastore.*", "manifest.*", "sink.*",
+			"scan.*", "consumer*", "lookup*", "file-index.*", "orc.*", "parquet.*", "page-size", "local-merge-buffer-size", "sort-*",
+		},
+		refused: map[string]string{
+			"sequence.field": lastWins, "rowkind.field": lastWins, "fields.*": lastWins, "partial-update.*": lastWins,
+			"partition.expiration-time": "run expire_partitions from cron", "record-level.*": "old rows are not expired",
+			"primary-key": "use --primary_keys", "partition": "use --partition_keys",
+			"encryption.*": "files are not encrypted", "write.metadata.path": "the directory catalog keeps metadata with its table",
+			"write.data.path": "data is kept with its table", "lakesync.*": "those properties are lakesync's own",
+		},
+		passed: []string{"write.*", "read.*", "commit.*", "history.*", "gc.*", "engine.*", "compatibility.*", "comment"},
+		pass: func(key, value string) error {
+			setProperty(&l.lake.Properties, key, value)
+			return nil
+		},
+	}
+}

@@ -1,0 +1,91 @@
+package lakehouse
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+)
+
+// TriggerProperty is how many small files of like size a merge waits for.
+const TriggerProperty = "lakesync.compaction.trigger"
+
+const (
+	defaultTrigger = 5
+	// Below this, files count as of like size.
+	tinyBytes = 64 << 10
+	// A file with one dead row in this many is worn. It is also about how often
+	// an updated row's bytes are written again for it.
+	wornShare = 10
+	// mergeFiles bounds one rewrite, in files of the target size.
+	mergeFiles = 4
+)
+
+// partitions returns the files that a rewrite could take, by partition.
+func (b *Branch) partitions(take func(*dataFile) bool) [][]*dataFile {
+	var partitions [][]*dataFile
+	places := map[string]int{}
+	for _, f := range b.files {
+		if f.rewriting || f.committed == nil || f.file.FileFormat() != iceberg.ParquetFile || !take(f) {
+			continue
+		}
+		id := fmt.Sprintf("%d %#v", f.file.SpecID(), f.file.Partition())
+		if _, known := places[id]; !known {
+			places[id], partitions = len(partitions), append(partitions, nil)
+		}
+		partitions[places[id]] = append(partitions[places[id]], f)
+	}
+	return partitions
+}
+
+// dueForMerging returns the files of one partition that are worth rewriting now.
+//
+// Small files merge with their like, so each row is rewritten a logarithmic
+// number of times. A large file is rewritten once it is worn, and then takes
+// the small ones in, since most of its lost rows are there.
+func dueForMerging(files []*dataFile, fileBytes int64, trigger int) []*dataFile {
+	slices.SortFunc(files, func(a, b *dataFile) int { return cmp.Compare(a.liveBytes(), b.liveBytes()) })
+	var worn, small []*dataFile
+	for _, f := range files {
+		if f.deadRows()*wornShare >= f.file.Count() && f.file.FileSizeBytes() >= min(fileBytes/4, 16*tinyBytes) {
+			worn = append(worn, f)
+		} else if f.liveBytes() < fileBytes/4 {
+			small = append(small, f)
+		}
+	}
+	if len(worn) > 0 {
+		// So that a small worn file does not have much larger ones rewritten.
+		small = slices.DeleteFunc(small, func(f *dataFile) bool { return f.liveBytes() > worn[len(worn)-1].file.FileSizeBytes() })
+		return upTo(slices.Concat(worn, small), mergeFiles*fileBytes)
+	}
+	for len(small) >= trigger {
+		n, sum := 0, int64(0)
+		for ; n < len(small) && (n == 0 || small[n].liveBytes() <= max(2*sum, tinyBytes)); n++ {
+			sum += small[n].liveBytes()
+		}
+		if n >= trigger {
+			return upTo(small[:n], mergeFiles*fileBytes)
+		}
+		small = small[n:]
+	}
+	return nil
+}
+
+func upTo(files []*dataFile, bytes int64) []*dataFile {
+	for i, f := range files {
+		if bytes -= f.liveBytes(); bytes < 0 {
+			return files[:i+1]
+		}
+	}
+	return files
+}
+
+// dueForFullMerging returns the files of one partition that have dead rows or could be larger.
+func dueForFullMerging(files []*dataFile, fileBytes int64) []*dataFile {
+	files = slices.DeleteFunc(files, func(f *dataFile) bool { return f.deadRows() == 0 && f.file.FileSizeBytes() >= fileBytes*3/4 })
+	if len(files) == 1 && files[0].deadRows() == 0 {
+		return nil
+	}
+	return files
+}

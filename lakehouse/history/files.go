@@ -1,0 +1,103 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	icebergio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+
+	"lakesync/lakehouse/catalog"
+)
+
+// doubtful holds the files that may be of no more use, each with a sequence
+// number below which no snapshot can have it.
+type doubtful map[string]int64
+
+// reader visits each manifest once.
+type reader struct {
+	files icebergio.IO
+	seen  map[string]bool
+}
+
+// visit reports a snapshot's list, its manifests, and their live files.
+func (r reader) visit(ctx context.Context, snapshot *table.Snapshot, found func(path string, since int64)) error {
+	found(catalog.LocalPath(snapshot.ManifestList), snapshot.SequenceNumber)
+	manifests, err := snapshot.Manifests(r.files)
+	if err != nil {
+		return fmt.Errorf("read snapshot %d: %w", snapshot.SnapshotID, err)
+	}
+	for _, manifest := range manifests {
+		if r.seen[manifest.FilePath()] {
+			continue
+		}
+		r.seen[manifest.FilePath()] = true
+		found(catalog.LocalPath(manifest.FilePath()), manifest.SequenceNum())
+		for entry, err := range manifest.Entries(r.files, true) {
+			if err != nil {
+				return fmt.Errorf("read %s: %w", manifest.FilePath(), err)
+			}
+			found(catalog.LocalPath(entry.DataFile().FilePath()), orZero(entry.FileSequenceNum()))
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// clear returns the files that none of the snapshots needs. Those come oldest first.
+func (d doubtful) clear(ctx context.Context, files icebergio.IO, snapshots []*table.Snapshot) ([]string, error) {
+	r := reader{files, map[string]bool{}}
+	for _, snapshot := range slices.Backward(snapshots) {
+		if len(d) == 0 || snapshot.SequenceNumber < slices.Min(slices.Collect(maps.Values(d))) {
+			break
+		}
+		if err := r.visit(ctx, snapshot, func(path string, _ int64) { delete(d, path) }); err != nil {
+			return nil, err
+		}
+	}
+	return slices.Sorted(maps.Keys(d)), nil
+}
+
+// Unreachable returns those of the paths that no snapshot needs.
+func (h *History) Unreachable(ctx context.Context, files icebergio.IO, paths []string) ([]string, error) {
+	d := doubtful{}
+	for _, path := range paths {
+		d[path] = 0
+	}
+	return d.clear(ctx, files, h.Snapshots())
+}
+
+// Freed returns the files of removed snapshots that no remaining one needs.
+//
+// A file passes from parent to child until it is dropped, so it is enough to
+// look where a line of remaining snapshots begins, and at those that are older
+// than a removed one. Only a head or a cherry-pick can have been given it anew.
+func (h *History) Freed(ctx context.Context, files icebergio.IO, removed []*table.Snapshot) ([]string, error) {
+	d, r := doubtful{}, reader{files, map[string]bool{}}
+	var newest int64
+	for _, snapshot := range removed {
+		newest = max(newest, snapshot.SequenceNumber)
+		err := r.visit(ctx, snapshot, func(path string, since int64) {
+			if known, found := d[path]; !found || since < known {
+				d[path] = since
+			}
+		})
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // someone else has cleared it
+			return nil, err
+		}
+	}
+	heads := map[int64]bool{}
+	for _, ref := range h.refs {
+		heads[ref.SnapshotID] = true
+	}
+	return d.clear(ctx, files, slices.DeleteFunc(h.Snapshots(), func(s *table.Snapshot) bool {
+		picked := s.Summary != nil && (s.Summary.Properties["source-snapshot-id"] != "" || s.Summary.Properties[AdoptsKey] != "")
+		return s.SequenceNumber > newest && h.parent(s) != nil && !heads[s.SnapshotID] && !picked
+	}))
+}
+
+// AdoptsKey marks the summary of a snapshot that adds files of another branch.
+const AdoptsKey = "lakesync.adopts-staged-files"

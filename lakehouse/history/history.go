@@ -1,0 +1,186 @@
+// Package history edits the snapshots, tags and branches of an Iceberg table,
+// and works out which files they need. It commits nothing.
+package history
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+)
+
+// ErrNoSnapshot means that a snapshot is not, or no longer, in the table.
+var ErrNoSnapshot = errors.New("no such snapshot")
+
+// History is a table's snapshots and references, as they will be once Updates are committed.
+type History struct {
+	snapshots map[int64]*table.Snapshot
+	refs      map[string]table.SnapshotRef
+
+	Updates []table.Update
+	// RemovedRefs and Removed are what the updates take out.
+	RemovedRefs []string
+	Removed     []*table.Snapshot
+}
+
+// Of returns a table's history, as yet unchanged.
+func Of(metadata table.Metadata) *History {
+	h := &History{snapshots: map[int64]*table.Snapshot{}, refs: map[string]table.SnapshotRef{}}
+	snapshots := metadata.Snapshots()
+	for i := range snapshots {
+		h.snapshots[snapshots[i].SnapshotID] = &snapshots[i]
+	}
+	maps.Insert(h.refs, metadata.Refs())
+	return h
+}
+
+func bySequence(a, b *table.Snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) }
+
+// Snapshots returns all of them, oldest first.
+func (h *History) Snapshots() []*table.Snapshot {
+	return slices.SortedFunc(maps.Values(h.snapshots), bySequence)
+}
+
+// Snapshot returns nil if there is none with that id.
+func (h *History) Snapshot(id int64) *table.Snapshot { return h.snapshots[id] }
+
+// Head returns the snapshot of a tag or branch, or nil.
+func (h *History) Head(name string) *table.Snapshot {
+	if ref, exists := h.refs[name]; exists {
+		return h.snapshots[ref.SnapshotID]
+	}
+	return nil
+}
+
+// Refs returns the names of the tags, or of the branches, in order.
+func (h *History) Refs(kind table.RefType) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(h.refs)), func(name string) bool { return h.refs[name].SnapshotRefType != kind })
+}
+
+// Is reports whether there is a reference of that name and kind.
+func (h *History) Is(name string, kind table.RefType) bool {
+	return h.refs[name].SnapshotRefType == kind
+}
+
+func (h *History) parent(s *table.Snapshot) *table.Snapshot {
+	if s.ParentSnapshotID == nil {
+		return nil
+	}
+	return h.snapshots[*s.ParentSnapshotID]
+}
+
+// Ancestry yields a reference's snapshot and then its ancestors, as far as they are kept.
+func (h *History) Ancestry(name string) iter.Seq[*table.Snapshot] {
+	return func(yield func(*table.Snapshot) bool) {
+		for s := h.Head(name); s != nil && yield(s); {
+			s = h.parent(s)
+		}
+	}
+}
+
+// Find resolves a snapshot's id, else its sequence number, or a tag.
+func (h *History) Find(version string) (*table.Snapshot, error) {
+	number, err := strconv.ParseInt(version, 10, 64)
+	if err != nil && h.Is(version, table.TagRef) {
+		return h.Head(version), nil
+	} else if err != nil {
+		return nil, fmt.Errorf("there is no tag %s", version)
+	}
+	if s := h.snapshots[number]; s != nil {
+		return s, nil
+	}
+	for _, s := range h.snapshots {
+		if s.SequenceNumber == number {
+			return s, nil
+		}
+	}
+	return nil, fmt.Errorf("%w: none has the id or sequence number %d", ErrNoSnapshot, number)
+}
+
+// Add makes a new snapshot the head of a branch.
+func (h *History) Add(snapshot *table.Snapshot, branch string) {
+	h.snapshots[snapshot.SnapshotID], h.Updates = snapshot, append(h.Updates, table.NewAddSnapshotUpdate(snapshot))
+	h.SetBranch(branch, snapshot)
+}
+
+// SetBranch creates or moves a branch. It keeps its own retention, if it has one.
+func (h *History) SetBranch(name string, head *table.Snapshot) {
+	ref := h.refs[name]
+	ref.SnapshotID, ref.SnapshotRefType = head.SnapshotID, table.BranchRef
+	h.set(name, ref)
+}
+
+// SetTag creates or moves a tag, which lasts for so long from now, or with zero for ever.
+func (h *History) SetTag(name string, snapshot *table.Snapshot, retained time.Duration) {
+	ref := table.SnapshotRef{SnapshotID: snapshot.SnapshotID, SnapshotRefType: table.TagRef}
+	if retained > 0 { // Iceberg counts from the snapshot's time
+		ref.MaxRefAgeMs = new(max(time.Now().Add(retained).UnixMilli()-snapshot.TimestampMs, 1))
+	}
+	h.set(name, ref)
+}
+
+// Rename gives a reference another name.
+func (h *History) Rename(from, to string) {
+	h.set(to, h.refs[from])
+	h.RemoveRef(from)
+}
+
+func orZero[T any](value *T) (zero T) {
+	if value != nil {
+		return *value
+	}
+	return zero
+}
+
+func (h *History) set(name string, ref table.SnapshotRef) {
+	h.refs[name] = ref
+	h.Updates = append(h.Updates, table.NewSetSnapshotRefUpdate(name, ref.SnapshotID, ref.SnapshotRefType,
+		orZero(ref.MaxRefAgeMs), orZero(ref.MaxSnapshotAgeMs), orZero(ref.MinSnapshotsToKeep)))
+}
+
+// RemoveRef removes a tag or a branch, and leaves its snapshots to expiry.
+func (h *History) RemoveRef(name string) {
+	delete(h.refs, name)
+	h.RemovedRefs, h.Updates = append(h.RemovedRefs, name), append(h.Updates, table.NewRemoveSnapshotRefUpdate(name))
+}
+
+// Remove takes out those of the snapshots that no reference points to.
+func (h *History) Remove(snapshots []*table.Snapshot) {
+	referenced := map[int64]bool{}
+	for _, ref := range h.refs {
+		referenced[ref.SnapshotID] = true
+	}
+	var ids []int64
+	for _, s := range snapshots {
+		if !referenced[s.SnapshotID] {
+			delete(h.snapshots, s.SnapshotID)
+			ids, h.Removed = append(ids, s.SnapshotID), append(h.Removed, s)
+		}
+	}
+	if ids != nil {
+		h.Updates = append(h.Updates, table.NewRemoveSnapshotsUpdate(ids, false))
+	}
+}
+
+// RollBack returns the main branch to an earlier snapshot, and removes the later ones with their tags.
+func (h *History) RollBack(to *table.Snapshot) {
+	later := slices.DeleteFunc(h.Snapshots(), func(s *table.Snapshot) bool { return s.SequenceNumber <= to.SequenceNumber })
+	h.SetBranch(table.MainBranch, to)
+	for _, branch := range h.Refs(table.BranchRef) {
+		for s := range h.Ancestry(branch) {
+			later = slices.DeleteFunc(later, func(other *table.Snapshot) bool { return other == s })
+		}
+	}
+	for _, tag := range h.Refs(table.TagRef) {
+		if slices.Contains(later, h.Head(tag)) {
+			h.RemoveRef(tag)
+		}
+	}
+	h.Remove(later)
+}

@@ -1,0 +1,112 @@
+package lakehouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"lakesync/lakehouse/catalog"
+)
+
+// RemoveOrphans removes the files from before a time that a table does not
+// need. Whatever the time, it leaves those that lakesync may yet commit.
+func (l *Lake) RemoveOrphans(ctx context.Context, name string, before time.Time) (o Outcome, err error) {
+	const tries = 10
+	for range tries {
+		// A sync's expiry may take away, meanwhile, a snapshot that has to be read.
+		if o.RemovedFiles, err = l.findOrphans(ctx, name, before); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	if err != nil || l.cfg.ReadOnly {
+		return o, err
+	}
+	return o, l.remove(o.RemovedFiles)
+}
+
+// findOrphans goes in this order: a file that it lists is from a run that it
+// then sees at work, or else has been committed by the time it reads the table.
+func (l *Lake) findOrphans(ctx context.Context, name string, before time.Time) ([]string, error) {
+	t, err := l.OpenExisting(ctx, name)
+	if err != nil {
+		return nil, err
+	} else if !t.removesFiles() {
+		return nil, fmt.Errorf("%s has gc.enabled=false, so its files may be shared with other tables", t)
+	}
+	files, err := t.listFiles()
+	if err != nil {
+		return nil, err
+	}
+	since, running, err := l.runningSince(ctx)
+	if err == nil {
+		t, err = l.OpenExisting(ctx, name)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	const clockSlack = time.Hour
+	inUse := t.ownFiles()
+	var suspects []string
+	for _, file := range files {
+		writer, _ := writerOf(file.Path)
+		pending := writer == Action && time.Since(file.Modified) < actionTime || writer == Sync && running && file.Modified.After(since.Add(-clockSlack))
+		if file.Modified.Before(before) && !pending && !inUse(file.Path) {
+			suspects = append(suspects, file.Path)
+		}
+	}
+	return t.History().Unreachable(ctx, l.catalog.Files(), suspects)
+}
+
+// runningSince returns when the earliest of the runs began that may be at work.
+// Any job counts, since it may be about to take a table over from its owner.
+func (l *Lake) runningSince(ctx context.Context) (earliest time.Time, running bool, err error) {
+	_, jobs, err := l.List(ctx)
+	for _, name := range jobs {
+		job := l.Job(name)
+		if err := job.Read(ctx); err != nil {
+			return earliest, false, err
+		}
+		if h := job.rival(); h != nil && (!running || h.Since.Before(earliest)) {
+			earliest, running = h.Since, true
+		}
+	}
+	return earliest, running, err
+}
+
+var metadataVersion = regexp.MustCompile(`^v?(\d+)[.-].*metadata\.json`)
+
+// ownFiles returns a test for the files that belong to a table, and to no snapshot of it.
+func (t *Table) ownFiles() func(path string) bool {
+	versionOf := func(file string) int {
+		if match := metadataVersion.FindStringSubmatch(path.Base(file)); match != nil {
+			number, _ := strconv.Atoi(match[1])
+			return number
+		}
+		return math.MaxInt
+	}
+	var logged []int
+	for previous := range t.metadata.PreviousFiles() {
+		logged = append(logged, versionOf(previous.MetadataFile))
+	}
+	statistics := map[string]bool{}
+	for s := range t.metadata.Statistics() {
+		statistics[catalog.LocalPath(s.StatisticsPath)] = true
+	}
+	for s := range t.metadata.PartitionStatistics() {
+		statistics[catalog.LocalPath(s.StatisticsPath)] = true
+	}
+	return func(file string) bool {
+		if path.Ext(file) == ".json" {
+			return logged == nil || slices.Contains(logged, math.MaxInt) || versionOf(file) >= slices.Min(logged)
+		}
+		return statistics[file] || path.Ext(file) == ".text" || path.Ext(file) == ".crc"
+	}
+}

@@ -1,0 +1,244 @@
+package lakehouse
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"reflect"
+	"slices"
+	"sync/atomic"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+
+	"lakesync/lakehouse/batches"
+	"lakesync/lakehouse/sorter"
+	"lakesync/schema"
+)
+
+// Rewrite merges the live rows of some files of one partition into sorted new
+// files. It runs apart from its table, which may go on changing. It notes where
+// each row came from, so that deletes made meanwhile can be carried over.
+type Rewrite struct {
+	storage storage
+	cfg     *Config
+	layout  *schema.Layout // the table's
+	format  *format        // the new files'
+	order   sorter.Order
+	inputs  []input
+
+	outputs []iceberg.DataFile
+	// origins has a word for each row written: its input's place, and its row there.
+	origins *os.File
+	ended   atomic.Bool
+	failed  bool
+}
+
+// input is a data file as it was when the rewrite was planned.
+type input struct {
+	file     iceberg.DataFile
+	dead     *roaring.Bitmap
+	firstRow *int64
+	sequence int64
+}
+
+// A row that is only moved keeps its id, and the number of the commit that wrote it.
+var lineageFields = []schema.Field{
+	{ID: iceberg.RowIDFieldID, Name: iceberg.RowIDColumnName, Type: schema.Long.Type()},
+	{ID: iceberg.LastUpdatedSequenceNumberFieldID, Name: iceberg.LastUpdatedSequenceNumberColumnName, Type: schema.Long.Type()},
+}
+
+// planRewrite takes committed files. With no columns to order by, it sorts by the key.
+func (b *Branch) planRewrite(ctx context.Context, files []*dataFile, order sorter.Order) (r *Rewrite, err error) {
+	r = &Rewrite{storage: b.table.storage(), cfg: &b.table.lake.cfg, layout: b.Layout(), order: order}
+	if r.storage.scribe = r.storage.scribe.apart(); len(order.Columns) == 0 {
+		r.order = sorter.Order{Columns: b.format.key, Curve: sorter.Lexical}
+	}
+	written := &schema.Layout{Fields: r.layout.Fields}
+	if b.table.version() >= 3 {
+		written.Fields = slices.Concat(written.Fields, lineageFields)
+	}
+	if r.format, err = newFormat(written, nil); err != nil {
+		return nil, err
+	}
+	for _, f := range files {
+		if err := b.loadDead(ctx, f); err != nil {
+			return nil, err
+		}
+		f.rewriting, r.inputs = true, append(r.inputs, input{f.file, f.dead.Clone(), f.firstRow, f.committed.SequenceNum()})
+	}
+	return r, nil
+}
+
+func (r *Rewrite) inputBytes() (bytes int64) {
+	for _, in := range r.inputs {
+		bytes += in.file.FileSizeBytes()
+	}
+	return bytes
+}
+
+// run writes the new files. It may be called in any goroutine.
+func (r *Rewrite) run(ctx context.Context) error {
+	defer r.ended.Store(true)
+	w := r.storage.newRowWriter(r.format, mergedFile)
+	err := r.merge(ctx, w)
+	if r.outputs, r.failed = w.done, err != nil; r.failed {
+		w.abort()
+	}
+	return err
+}
+
+func (r *Rewrite) merge(ctx context.Context, w *rowWriter) (err error) {
+	if r.origins, err = r.scratch(); err != nil {
+		return err
+	}
+	spill, err := r.scratch()
+	if err != nil {
+		return err
+	}
+	defer spill.Close()
+
+	traced := arrow.NewSchema(append(r.format.arrow.Fields(), arrow.Field{Type: arrow.PrimitiveTypes.Uint64}), nil)
+	rows := sorter.New(traced, r.order, r.cfg.SortBytes, spill)
+	for place := range r.inputs {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		if err := r.read(ctx, place, traced, rows); err != nil {
+			return err
+		}
+	}
+	origins := bufio.NewWriter(r.origins)
+	err = rows.Drain(ctx, func(batch arrow.RecordBatch) error {
+		columns, last := batch.Columns(), batch.NumCols()-1
+		_, _ = origins.Write(arrow.GetBytes(columns[last].(*array.Uint64).Values())) // Flush tells
+		return w.write(ctx, r.format.batch(columns[:last]))
+	})
+	if err = errors.Join(err, origins.Flush()); err != nil {
+		return err
+	}
+	return w.finish(ctx)
+}
+
+// scratch returns a file without a name, so that a crash leaves nothing behind.
+func (r *Rewrite) scratch() (file *os.File, err error) {
+	if err = os.MkdirAll(r.cfg.CacheDir, 0o700); err == nil {
+		file, err = os.CreateTemp(r.cfg.CacheDir, "rewrite-")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("check --cache_dir: %w", err)
+	}
+	_ = os.Remove(file.Name()) // someone may have cleared the cache
+	return file, nil
+}
+
+// read gives the sorter the live rows of one input, each with its origin.
+func (r *Rewrite) read(ctx context.Context, place int, traced *arrow.Schema, rows *sorter.Sorter) error {
+	in := r.inputs[place]
+	var next uint32
+	return r.storage.readColumns(ctx, in.file, r.format.layout.Fields, func(columns []arrow.Array) error {
+		first, origins := next, array.NewUint64Builder(memory.DefaultAllocator)
+		for range columns[0].Len() {
+			origins.Append(uint64(place)<<32 | uint64(next))
+			next++
+		}
+		if lineage := columns[len(r.layout.Fields):]; len(lineage) > 0 && in.firstRow != nil {
+			lineage[0] = inherit(lineage[0], func(row int) int64 { return *in.firstRow + int64(first) + int64(row) })
+			lineage[1] = inherit(lineage[1], func(int) int64 { return in.sequence })
+		}
+		batch := array.NewRecordBatch(traced, append(columns, origins.NewArray()), int64(next-first))
+		live, err := batches.Filter(ctx, batch, func(row int) bool { return !in.dead.Contains(first + uint32(row)) })
+		if live == nil {
+			return err
+		}
+		return rows.Add(ctx, live)
+	})
+}
+
+// inherit fills in the NULLs of a lineage column.
+func inherit(stored arrow.Array, inherited func(row int) int64) arrow.Array {
+	values := array.NewInt64Builder(memory.DefaultAllocator)
+	for row, value := range stored.(*array.Int64).Values() {
+		if stored.IsNull(row) {
+			value = inherited(row)
+		}
+		values.Append(value)
+	}
+	return values.NewArray()
+}
+
+// close removes the new files, unless a commit may have them.
+func (r *Rewrite) close() {
+	if r.storage.scribe.discard(); r.origins != nil {
+		_ = r.origins.Close()
+	}
+}
+
+// land puts a finished rewrite's files in place of its inputs, unless the
+// layout has changed or a rollback has revived rows that it left out.
+func (b *Branch) land(ctx context.Context, r *Rewrite) (landed bool, err error) {
+	if err := b.load(); err != nil || !reflect.DeepEqual(r.layout, b.Layout()) {
+		return false, err
+	}
+	byPath := map[string]*dataFile{}
+	for _, f := range b.files {
+		byPath[f.file.FilePath()] = f
+	}
+	var replaced []*dataFile
+	died := make([]*roaring.Bitmap, len(r.inputs))
+	for i, in := range r.inputs {
+		f := byPath[in.file.FilePath()]
+		if f == nil { // whether its rows were deleted or moved, these copies must not live
+			died[i] = roaring.Flip(in.dead, 0, uint64(in.file.Count()))
+			continue
+		}
+		if err := b.loadDead(ctx, f); err != nil || !roaring.AndNot(in.dead, f.dead).IsEmpty() {
+			return false, err
+		}
+		replaced, died[i] = append(replaced, f), roaring.AndNot(f.dead, in.dead)
+	}
+	if len(replaced) == 0 {
+		return false, nil
+	}
+
+	for _, f := range replaced {
+		b.removeFile(f)
+	}
+	b.files = slices.DeleteFunc(b.files, func(f *dataFile) bool { return f.removed })
+	origins := bufio.NewReaderSize(io.NewSectionReader(r.origins, 0, math.MaxInt64), 256<<10)
+	for _, output := range r.outputs {
+		described, err := b.describeAgain(output, r.inputs[0].file, nil, nil)
+		if err == nil {
+			err = carryOver(b.addFile(described), origins, died)
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return true, b.foldSharedDeletes(ctx)
+}
+
+// carryOver kills the rows of a new file whose originals have died.
+func carryOver(f *dataFile, origins *bufio.Reader, died []*roaring.Bitmap) error {
+	if !slices.ContainsFunc(died, func(rows *roaring.Bitmap) bool { return !rows.IsEmpty() }) {
+		return nil
+	}
+	var word [8]byte
+	for row := range uint32(f.file.Count()) {
+		if _, err := io.ReadFull(origins, word[:]); err != nil {
+			return err
+		}
+		if origin := binary.NativeEndian.Uint64(word[:]); died[origin>>32].Contains(uint32(origin)) {
+			f.kill(row)
+		}
+	}
+	return nil
+}

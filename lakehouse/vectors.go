@@ -1,0 +1,48 @@
+package lakehouse
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table/dv"
+)
+
+// readVector adds the rows of a deletion vector to dead.
+func (b *Branch) readVector(vector iceberg.DataFile, dead *roaring.Bitmap) error {
+	rows, err := dv.ReadDV(b.table.lake.catalog.Files(), vector)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", vector.FilePath(), err)
+	}
+	for row := range rows.Positions() {
+		dead.Add(uint32(row))
+	}
+	return nil
+}
+
+// writeVectors writes one Puffin file with a deletion vector for each data file, in their order.
+func (b *Branch) writeVectors(ctx context.Context, files []*dataFile) ([]iceberg.DataFile, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
+	storage, specs := b.table.storage(), map[int32]iceberg.PartitionSpec{}
+	writer := dv.NewDVWriter(storage.files, func(id int32) *iceberg.PartitionSpec { return new(specs[id]) })
+	for _, f := range files {
+		// A vector is a count of 32-bit bitmaps, then each after its high bits.
+		const bitmaps, highBits = 1, 0
+		encoded := bytes.NewBuffer(binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(nil, bitmaps), highBits))
+		if _, err := f.dead.WriteTo(encoded); err != nil {
+			return nil, err
+		}
+		rows, err := dv.DeserializeRoaringPositionBitmap(encoded.Bytes())
+		if err != nil {
+			return nil, err
+		}
+		specs[f.file.SpecID()], _ = b.specOf(f.file)
+		writer.Load(f.file.FilePath(), rows, f.file.SpecID(), f.file.Partition())
+	}
+	return writer.Flush(ctx, storage.scribe.newPath(storage.dataDirectory(), deleteFile, "puffin"))
+}
