@@ -13,9 +13,13 @@ build: # bin/lakesync, a static binary
 demo: build # sync a small shop from a throw-away server
 	@server=$$($(provision) any-server) && CGO_ENABLED=0 go run -trimpath ./integration/demo "$$server"
 
+# Instrumented, these libraries would take a second of every start, and most of each test's time.
+unraced = github.com/klauspost github.com/apache/arrow-go github.com/goccy github.com/antlr4-go github.com/substrait-io
+
+test: export GOFLAGS += $(unraced:%=-gcflags=%/...=-race=false)
 test: # every test, against real servers and with the race detector
 	$(provision) mysql-8.4 mysql-8.0 mysql-9 mariadb percona-toolkit toxiproxy python
-	go test -race -count=1 -timeout=35m ./...
+	go test -race -count=1 -parallel=4 -timeout=35m ./... $(ARGS)
 
 KILLS ?= 1000
 soak: # the fault harness at length, and a transaction of over 4 GiB

@@ -26,6 +26,7 @@ func TestUsageErrors(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const valid = "mysql_sync_database --warehouse lake --database ods --mysql_conf hostname=127.0.0.1:1 --mysql_conf username=u " +
 		"--mysql_conf password=hunter2 --mysql_conf database-name=d "
+	action := func(name, flags string) string { return name + " --warehouse lake --database ods --table t " + flags }
 	for line, want := range map[string]string{
 		"":                                "mysql_sync_table",
 		"mysql_sync_databse":              "did you mean mysql_sync_database?",
@@ -51,6 +52,17 @@ func TestUsageErrors(t *testing.T) {
 		valid + "--type_mapping tostring": "did you mean to-string?",
 		valid + "--including_tables (":    "lakesync: --including_tables '(' is not a valid",
 
+		"merge_into --warehouse lake":                                                 "lakesync has no merge_into: a target equals its source",
+		action("compact", "--order_strategy zorder"):                                  "needs --order_by",
+		action("compact", "--where a~1"):                                              "cannot read",
+		action("drop_partition", "--partition a"):                                     "field=value",
+		action("expire_snapshots", "--older_than yesterday"):                          "not a time such as",
+		action("expire_snapshots", "--retain_min 3 --retain_max 2"):                   "below --retain_min",
+		action("expire_partitions", "--expiration_time 1d --timestamp_formatter EEE"): "is not yyyy",
+		action("delete_branch", "--branch_name a,main"):                               "a branch that the sync writes",
+		action("rollback_to", ""):                                                     "--version is required",
+
+		valid + "--table_conf format-version=1":                          "from 2 to 3",
 		valid + "--catalog_conf metastore=hive":                          "filesystem",
 		valid + "--catalog_conf warehouse=s3://bucket/x":                 "the warehouse is on s3",
 		valid + "--catalog_conf table-default.sequence.field=x":          "does not implement it",

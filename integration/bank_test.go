@@ -30,8 +30,9 @@ type bank struct {
 	mu      sync.Mutex
 	history [][3]ledger
 
-	audited map[int64]ledger // by snapshot
-	cuts    map[string]bool
+	audited  map[int64]ledger // by snapshot
+	cuts     map[string]bool
+	rewrites map[int64]bool
 }
 
 var bankTables = []string{"checking", "savings", "coins"}
@@ -53,7 +54,7 @@ func (l *ledger) add(a account) {
 
 // newBank opens accounts under an integer key, under a text key, and under none.
 func newBank(f *fixture, random *rand.Rand, accounts int) *bank {
-	b := &bank{fixture: f, random: random, lastID: accounts, audited: map[int64]ledger{}, cuts: map[string]bool{}}
+	b := &bank{fixture: f, random: random, lastID: accounts, audited: map[int64]ledger{}, cuts: map[string]bool{}, rewrites: map[int64]bool{}}
 	for i, id := range []string{"BIGINT PRIMARY KEY", "VARCHAR(20) PRIMARY KEY", "INT"} {
 		f.sql(fmt.Sprintf("CREATE TABLE %s (id %s, balance INT)", bankTables[i], id), "INSERT INTO "+bankTables[i]+" SELECT n, 100 FROM "+numbers(accounts))
 		for id := range accounts {
@@ -152,7 +153,7 @@ func (b *bank) ledgerAt(table string, snapshot int64) ledger {
 	return l
 }
 
-// audit requires, of a lake that nothing is writing, that its tables open, that
+// audit requires, of a lake that nothing is writing, that its tables are whole, that
 // each consistent snapshot is a state of its source, and that each cut is one of the bank.
 func (b *bank) audit() {
 	present := map[int64]bool{}
@@ -160,11 +161,16 @@ func (b *bank) audit() {
 		if _, err := os.Stat(filepath.Join(b.location(name), "metadata", "version-hint.text")); err != nil {
 			continue // it has not been announced to readers yet
 		}
+		missing, _ := b.inventory(name)
+		require.Empty(b.t, missing, "a kept snapshot has lost files")
 		for _, snapshot := range b.read(name).Snapshots {
 			if present[snapshot.ID] = true; snapshot.Summary["lakesync.consistent"] == "true" {
 				l := b.ledgerAt(name, snapshot.ID)
 				require.True(b.t, b.was(func(state [3]ledger) bool { return state[i] == l }),
 					"snapshot %d of %s is no transaction boundary: %v", snapshot.ID, name, snapshot.Summary)
+				if snapshot.Summary["operation"] == "replace" {
+					b.rewrites[snapshot.ID] = true
+				}
 			}
 		}
 	}

@@ -69,7 +69,9 @@ func runEpisode(f *fixture, program string, number uint64, tally map[string]int)
 	e.bank = newBank(f, rand.New(rand.NewPCG(*seed, ^number)), 100+random.IntN(400))
 	e.flags = slices.Concat([]string{"--keyless_tables", "sync", "--mode", "combined", "--excluding_tables", "away"}, conf("hostname="+e.proxy.Address),
 		conf("heartbeat.interval=100ms"), conf("jdbc.properties.socketTimeout=1s"), conf("connect.timeout=1s"), conf("connect.max-retries=1000"),
-		pick(random, nil, nil, []string{"--partition_keys", "bucket(2,balance)"}))
+		pick(random, nil, nil, []string{"--partition_keys", "bucket(2,balance)"}),
+		tableConf(fmt.Sprint("format-version=", 2+number/2%2)), tableConf(pick(random, "num-sorted-run.compaction-trigger=2", "write-only=false")),
+		tableConf(pick(random, "snapshot.num-retained.max=2", "snapshot.num-retained.max=8", "write-only=false")))
 
 	stopTrading := e.trade()
 	for target := tally["kills"] + episodeKills; tally["kills"] < target; {
@@ -80,8 +82,11 @@ func runEpisode(f *fixture, program string, number uint64, tally map[string]int)
 	e.start(nil, "--until", "caught_up").exits(0)
 	e.requireEqual(bankTables...)
 	e.audit()
+	e.act("remove_orphan_files", "--older_than", time.Now().Format(time.RFC3339Nano))
+	e.audit()
 	tally["snapshots checked"] += len(e.audited)
 	tally["cuts checked"] += len(e.cuts)
+	tally["rewrites checked"] += len(e.rewrites)
 }
 
 func (e *episode) start(plan []faults.Fault, flags ...string) *process {
@@ -146,10 +151,24 @@ func (e *episode) disturb() {
 		require.NoError(e.t, e.proxy.Mend(ctx))
 	case 3:
 		_ = os.RemoveAll(e.cache()) // the run may be writing there
+	case 4, 5:
+		table := pick(e.random, bankTables...)
+		e.act(pick(e.random, []string{"compact_database"}, []string{"compact", "--table", table, "--order_by", "balance"},
+			[]string{"compact_manifest", "--table", table}, []string{"expire_snapshots", "--table", table, "--retain_max", "1"},
+			[]string{"remove_orphan_files", "--older_than", time.Now().Format(time.RFC3339Nano)})...)
 	default:
 		return
 	}
 	e.pause(500 * time.Millisecond)
+}
+
+// act runs a maintenance action, which may fail only if the sync has yet to create its table.
+func (e *episode) act(args ...string) {
+	p := e.launchFaulty(e.program, nil, e.actionArgs(args[0], args[1:]...)...)
+	if p.ends(); matches("there is no table|has no table|no target in", p.stderr.String()) != nil {
+		p.exits(0)
+		e.tally["actions"]++
+	}
 }
 
 // takeOver suspends a run, has a standby replace it, and wakes it again.
@@ -174,7 +193,7 @@ func TestMySQLUnderRandomFaults(t *testing.T) {
 		})
 	}
 	t.Log(tally)
-	for _, what := range []string{"power cuts", "restarts after a fault", "snapshots checked", "cuts checked"} {
+	for _, what := range []string{"power cuts", "restarts after a fault", "actions", "rewrites checked", "snapshots checked", "cuts checked"} {
 		assert.Positive(t, tally[what], what)
 	}
 }

@@ -24,6 +24,9 @@ import (
 // patience bounds a wait for something that must happen. It is no measure of speed.
 const patience = 3 * time.Minute
 
+// processZone is lakesync's. It is neither the servers' nor a whole number of hours from UTC.
+const processZone = "America/St_Johns"
+
 // fixture is a source database with an empty warehouse.
 type fixture struct {
 	t      require.TestingT
@@ -106,6 +109,14 @@ func (f *fixture) args(action string, flags ...string) []string {
 	return slices.Concat([]string{action, "--warehouse", f.warehouse(), "--database", "ods", "--cache_dir", f.cache()}, f.server.Flags(f.db), flags)
 }
 
+// actionArgs returns the command line of a maintenance action.
+func (f *fixture) actionArgs(action string, flags ...string) []string {
+	if action != "compact_database" {
+		flags = append([]string{"--database", "ods"}, flags...)
+	}
+	return append([]string{action, "--warehouse", f.warehouse(), "--cache_dir", f.cache()}, flags...)
+}
+
 // process is a run of lakesync.
 type process struct {
 	t              require.TestingT
@@ -135,7 +146,7 @@ func (l *lockedText) String() string {
 func (f *fixture) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(context.Background(), program, args...)
 	cmd.Dir = f.dir
-	cmd.Env = []string{"HOME=" + f.dir, "TZ=America/St_Johns", "AWS_EC2_METADATA_DISABLED=true", "GORACE=halt_on_error=1 atexit_sleep_ms=0"}
+	cmd.Env = []string{"HOME=" + f.dir, "TZ=" + processZone, "AWS_EC2_METADATA_DISABLED=true", "GORACE=halt_on_error=1 atexit_sleep_ms=0"}
 	return cmd
 }
 
@@ -285,6 +296,29 @@ func (f *fixture) hasRows(target string, least int64) func() error {
 			return err
 		}
 		return expect(table.Count >= least, "%s has %d rows", target, table.Count)
+	}
+}
+
+// inventory compares the files that a target's snapshots need with those that it has.
+func (f *fixture) inventory(target string) (missing, surplus []string) {
+	table, err := reader.Read(rig.Scan{Location: f.location(target), Mode: rig.Needed})
+	require.NoError(f.t, err)
+	present := slices.Concat(must(filepath.Glob(f.location(target)+"/data/*")), must(filepath.Glob(f.location(target)+"/metadata/*.avro")))
+	without := func(all, some []string) []string {
+		return slices.DeleteFunc(slices.Clone(all), func(path string) bool { return slices.Contains(some, path) })
+	}
+	return without(table.Files, present), without(present, table.Files)
+}
+
+// tidy returns the check that each target has just the files that it needs.
+func (f *fixture) tidy(targets ...string) func() error {
+	return func() error {
+		for _, target := range targets {
+			if missing, surplus := f.inventory(target); len(missing)+len(surplus) > 0 {
+				return fmt.Errorf("%s lacks %q, and has no use for %q", target, missing, surplus)
+			}
+		}
+		return nil
 	}
 }
 

@@ -174,7 +174,7 @@ func TestMySQLHugeTransaction(t *testing.T) {
 	f.sql("INSERT INTO t VALUES (-2, 'later')")
 	run().exits(0)
 
-	lake := must(reader.Read(rig.Scan{Location: f.location("t"), Checksum: true}))
+	lake := must(reader.Read(rig.Scan{Location: f.location("t"), Mode: rig.Checksum}))
 	assert.Equal(t, f.query("SELECT COUNT(*), SUM(CRC32(CONCAT_WS('|', id, v))) FROM $DB.t")[0], []string{fmt.Sprint(lake.Count), fmt.Sprint(lake.Checksum)})
 	for _, snapshot := range lake.Snapshots[1:] {
 		assert.GreaterOrEqual(t, must(strconv.Atoi(snapshot.Summary["total-records"])), 4_000_000, "it was published whole")

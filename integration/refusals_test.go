@@ -23,7 +23,8 @@ func (f *fixture) refusal(code int, flags ...string) string {
 	return message
 }
 
-func conf(pair string) []string { return []string{"--mysql_conf", pair} }
+func conf(pair string) []string      { return []string{"--mysql_conf", pair} }
+func tableConf(pair string) []string { return []string{"--table_conf", pair} }
 
 func TestMySQLCommonMistakes(t *testing.T) {
 	t.Parallel()

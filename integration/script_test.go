@@ -3,11 +3,13 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
@@ -20,6 +22,11 @@ func TestMySQLFlags(t *testing.T) {
 	runScripts(t, mysql84, "testdata/flags")
 }
 
+func TestMySQLUpkeepAndActions(t *testing.T) {
+	t.Parallel()
+	runScripts(t, mysql84, "testdata/upkeep")
+}
+
 func TestMySQLSchemaChanges(t *testing.T) {
 	onEach(t, flavors, func(t *testing.T, f *flavor) { runScripts(t, f, "testdata/ddl") })
 }
@@ -29,8 +36,10 @@ func TestMySQLSchemaChanges(t *testing.T) {
 //	sql STATEMENT...       run in one session; @FILE stands for a file's content
 //	sync FLAG...           mysql_sync_database until caught up; sync_table likewise
 //	lakesync ARG...        just these arguments; the server is at $PORT
-//	exits N COMMAND...     one of those three, with another exit code than 0
-//	start FLAG..., stop    a continuous run; start_table likewise; "ends N" awaits its own exit
+//	act ACTION FLAG...     an action on the database ods of the warehouse
+//	exits N COMMAND...     one of those four, with another exit code than 0
+//	now VARIABLE           note the time in milliseconds, and as VARIABLE_TIME on the clock
+//	start FLAG..., stop    a continuous run; start_table and crash likewise; "ends N" awaits its own exit
 //	await CHECK...         repeat a check until it passes
 //
 // and these checks:
@@ -38,9 +47,11 @@ func TestMySQLSchemaChanges(t *testing.T) {
 //	equal TARGET[=DATABASE.TABLE]...   the lake equals the source
 //	rows TARGET ROW...                 cells are joined by |
 //	where FILTER TARGET ROW...         the same through a filter
-//	tagged TARGET ROW...               the same at the newest tag
+//	reads FILTER TARGET SHARE          the filter leaves at most that share of the files to read
+//	at REF TARGET ROW...               the same at a tag or branch; REF is a regexp
+//	tidy TARGET...                     it has the files that its snapshots need, and no others
 //	columns TARGET 'NAME TYPE, ...'    required ones end in !
-//	lake TARGET REGEXP                 matches its key, partitions, docs, properties and summary
+//	lake TARGET REGEXP                 matches its key, partitions, counts, refs, docs, properties and summary
 //	targets NAME...
 //	log REGEXP                         of the continuous run
 type script struct {
@@ -53,7 +64,7 @@ type script struct {
 func runScripts(t *testing.T, f *flavor, dir string) {
 	server := f.shared(t)
 	commands := map[string]func(*testscript.TestScript, bool, []string){}
-	for _, name := range strings.Fields("sql sync sync_table lakesync exits start start_table stop ends await equal rows where tagged columns lake targets log") {
+	for _, name := range strings.Fields("sql sync sync_table lakesync act exits now start start_table stop crash ends await equal rows where reads at tidy columns lake targets log") {
 		commands[name] = func(ts *testscript.TestScript, negated bool, args []string) {
 			s := ts.Value(script{}).(*script)
 			s.ts = ts
@@ -97,8 +108,12 @@ func (s *script) run(name string, args []string) error {
 	switch name {
 	case "sql":
 		s.sql(args...)
-	case "sync", "sync_table", "lakesync":
+	case "sync", "sync_table", "lakesync", "act":
 		s.show(s.launchAs(name, args).exits(0))
+	case "now":
+		now := time.Now()
+		s.ts.Setenv(args[0], fmt.Sprint(now.UnixMilli()))
+		s.ts.Setenv(args[0]+"_TIME", now.In(must(time.LoadLocation(processZone))).Format(time.DateTime+".000"))
 	case "exits":
 		s.show(s.launchAs(args[1], args[2:]).exits(s.number(args[0])))
 	case "start", "start_table":
@@ -106,6 +121,8 @@ func (s *script) run(name string, args []string) error {
 		s.running.awaitLog("msg=syncing")
 	case "stop":
 		s.show(s.running.stop())
+	case "crash":
+		s.running.kill()
 	case "ends":
 		s.show(s.running.exits(s.number(args[0])))
 	case "await":
@@ -128,6 +145,8 @@ func (s *script) launchAs(command string, args []string) *process {
 		action = "mysql_sync_table"
 	}
 	switch {
+	case command == "act":
+		args = s.actionArgs(args[0], args[1:]...)
 	case strings.HasPrefix(command, "sync"):
 		args = append(s.args(action, args...), "--until", "caught_up")
 	case strings.HasPrefix(command, "start") && !slices.Contains(args, "--commit_interval"):
@@ -160,22 +179,32 @@ func (s *script) check(name string, args []string) error {
 			errs = append(errs, s.compare(target, database, table))
 		}
 		return errors.Join(errs...)
+	case "tidy":
+		return s.tidy(args...)()
 	case "targets":
 		return expect(slices.Equal(s.targets(), args), "the targets are %q", s.targets())
 	case "log":
 		return matches(args[0], s.running.stderr.String())
 	case "where":
 		return checkRows(rig.Scan{Location: s.location(args[1]), Filter: args[0]}, args[2:])
+	case "reads":
+		some, all := must(reader.Read(rig.Scan{Location: s.location(args[1]), Filter: args[0]})).Files, s.read(args[1]).Files
+		return expect(float64(len(some)) <= must(strconv.ParseFloat(args[2], 64))*float64(len(all)), "it reads %d of %d files", len(some), len(all))
 	case "rows":
 		return checkRows(rig.Scan{Location: s.location(args[0])}, args[1:])
 	}
 
+	var ref string
+	if name == "at" {
+		ref, args = args[0], args[1:]
+	}
 	table, err := s.tryRead(args[0])
 	if err != nil {
 		return err
 	}
 	var columns []string
-	about := fmt.Sprintf("key %v\npartition %v\nfiles %d\nsnapshots %d\n", table.Key, table.Partition, len(table.Files), len(table.Snapshots))
+	about := fmt.Sprintf("key %v\npartition %v\nformat %d\nfiles %d\ndeletes %d\nmanifests %d\nsnapshots %d\nrefs %v\n%s\n", table.Key, table.Partition, table.Format,
+		len(table.Files), len(table.Deletes), table.Manifests, len(table.Snapshots), slices.Sorted(maps.Keys(table.Refs)), strings.Join(table.Deletes, "\n"))
 	for _, c := range table.Columns {
 		columns, about = append(columns, c.Name+" "+c.Type+map[bool]string{true: "!"}[c.Required]), about+"doc "+c.Name+" "+c.Doc+"\n"
 	}
@@ -191,13 +220,13 @@ func (s *script) check(name string, args []string) error {
 		return matches(args[1], about)
 	}
 	for _, snapshot := range slices.Backward(table.Snapshots) {
-		for ref, id := range table.Refs {
-			if id == snapshot.ID && strings.HasPrefix(ref, "lakesync-before-") {
+		for name, id := range table.Refs {
+			if id == snapshot.ID && matches(ref, name) == nil {
 				return checkRows(rig.Scan{Location: s.location(args[0]), Snapshot: id}, args[1:])
 			}
 		}
 	}
-	return errors.New("there is no tag")
+	return fmt.Errorf("no tag or branch matches %s", ref)
 }
 
 func matches(pattern, text string) error {

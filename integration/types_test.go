@@ -253,11 +253,11 @@ func TestMySQLLargeObjects(t *testing.T) {
 	f.sql("INSERT INTO t VALUES (4, REPEAT('fedcba9876543210', 4 << 20))", "UPDATE t SET id = 5 WHERE id = 1")
 	f.sync()
 
-	lake, err := reader.Read(rig.Scan{Location: f.location("t"), Checksum: true})
+	lake, err := reader.Read(rig.Scan{Location: f.location("t"), Mode: rig.Checksum})
 	require.NoError(t, err)
 	assert.Equal(t, f.query("SELECT COUNT(*), SUM(CRC32(CONCAT_WS('|', id, note))) FROM $DB.t"), [][]string{{fmt.Sprint(lake.Count), fmt.Sprint(lake.Checksum)}})
 	// A value too long for statistics must not leave bounds that exclude it.
-	lake, err = reader.Read(rig.Scan{Location: f.location("t"), Filter: "note > 'y'", Checksum: true})
+	lake, err = reader.Read(rig.Scan{Location: f.location("t"), Filter: "note > 'y'", Mode: rig.Checksum})
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, lake.Count)
 }

@@ -182,8 +182,8 @@ func (r *Rewrite) close() {
 	}
 }
 
-// land puts a finished rewrite's files in place of its inputs, unless the
-// layout has changed or a rollback has revived rows that it left out.
+// land puts a finished rewrite's files in place of its inputs, unless the layout
+// has changed, an upgrade has given the rows ids, or a rollback has revived some.
 func (b *Branch) land(ctx context.Context, r *Rewrite) (landed bool, err error) {
 	if err := b.load(); err != nil || !reflect.DeepEqual(r.layout, b.Layout()) {
 		return false, err
@@ -200,7 +200,7 @@ func (b *Branch) land(ctx context.Context, r *Rewrite) (landed bool, err error) 
 			died[i] = roaring.Flip(in.dead, 0, uint64(in.file.Count()))
 			continue
 		}
-		if err := b.loadDead(ctx, f); err != nil || !roaring.AndNot(in.dead, f.dead).IsEmpty() {
+		if err := b.loadDead(ctx, f); err != nil || (in.firstRow == nil) != (f.firstRow == nil) || !roaring.AndNot(in.dead, f.dead).IsEmpty() {
 			return false, err
 		}
 		replaced, died[i] = append(replaced, f), roaring.AndNot(f.dead, in.dead)

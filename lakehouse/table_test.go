@@ -25,7 +25,18 @@ import (
 
 func testLake(t *testing.T) *Lake {
 	t.Helper()
-	lake, err := Open(t.Context(), Config{Warehouse: t.TempDir(), Database: "ods", CacheDir: t.TempDir(), IndexMemory: 1 << 10, RowGroupBytes: 1 << 20})
+	return openLake(t, Config{Warehouse: t.TempDir(), Database: "ods", CacheDir: t.TempDir(), IndexMemory: 1 << 10, RowGroupBytes: 1 << 20, SortBytes: 1 << 20})
+}
+
+// openLake spares the tests the wait for the disk.
+func openLake(t *testing.T, cfg Config) *Lake {
+	t.Helper()
+	lake, err := Open(catalog.WithInterceptor(t.Context(), func(op catalog.Op, _ string, call func() error) error {
+		if op == catalog.OpSync {
+			return nil
+		}
+		return call()
+	}), cfg)
 	require.NoError(t, err)
 	return lake
 }
@@ -62,10 +73,14 @@ func commitNow(t *testing.T, target *Table) {
 	require.NoError(t, target.Commit(t.Context(), Stamp{State: json.RawMessage("{}")}))
 }
 
-// scan reads the table with iceberg-go's scanner, which the writer does not use.
-func scan(t *testing.T, target *Table) map[int64]int64 {
+// scanner is iceberg-go's, which the writer does not use.
+func scanner(metadata table.Metadata, options ...table.ScanOption) *table.Scan {
+	return table.New([]string{"t"}, metadata, "", icebergio.LoadFSFunc(nil, "/"), nil).Scan(options...)
+}
+
+func scan(t *testing.T, metadata table.Metadata, options ...table.ScanOption) map[int64]int64 {
 	t.Helper()
-	batches, err := table.New([]string{"t"}, target.metadata, "", icebergio.LoadFSFunc(nil, "/"), nil).Scan().ToArrowTable(t.Context())
+	batches, err := scanner(metadata, options...).ToArrowTable(t.Context())
 	require.NoError(t, err)
 	rows := map[int64]int64{}
 	for reader := array.NewTableReader(batches, -1); reader.Next(); {
@@ -125,7 +140,7 @@ func TestTheLogWinsOverChunks(t *testing.T) {
 			}
 		}
 		commitNow(t, target)
-		require.Equal(t, source, scan(t, target), "seed %d", seed)
+		require.Equal(t, source, scan(t, target.metadata), "seed %d", seed)
 		assert.Less(t, len(target.main.manifests), mergeAtCount+2)
 		for _, f := range target.main.files {
 			assert.LessOrEqual(t, len(f.deletes), 1)
@@ -136,9 +151,7 @@ func TestTheLogWinsOverChunks(t *testing.T) {
 func TestStaleWriterCannotCommit(t *testing.T) {
 	lake := testLake(t)
 	first := open(t, lake, pairs())
-	other, err := Open(t.Context(), lake.cfg)
-	require.NoError(t, err)
-	second := open(t, other, pairs())
+	second := open(t, openLake(t, lake.cfg), pairs())
 	commitNow(t, first)
 	assert.ErrorIs(t, second.Commit(t.Context(), Stamp{State: json.RawMessage("{}")}), catalog.ErrConflict)
 }

@@ -72,11 +72,12 @@ func Named(specs []string) (lakehouse.Chooser, error) {
 
 // Idle narrows a choice, which may be nil, to the partitions last written before a time.
 func Idle(choice lakehouse.Chooser, before time.Time) lakehouse.Chooser {
-	return func(fields []string) (accepts func(lakehouse.Partition) bool, err error) {
+	return func(fields []string) (_ func(lakehouse.Partition) bool, err error) {
+		chosen := all().accepts
 		if choice != nil {
-			accepts, err = choice(fields)
+			chosen, err = choice(fields)
 		}
-		return func(p lakehouse.Partition) bool { return p.Modified.Before(before) && (accepts == nil || accepts(p)) }, err
+		return func(p lakehouse.Partition) bool { return p.Modified.Before(before) && chosen(p) }, err
 	}
 }
 

@@ -131,7 +131,7 @@ func check(ctx context.Context, server *rig.Server, reader *rig.Reader, location
 	if err != nil {
 		return err
 	}
-	lake, err := reader.Read(rig.Scan{Location: location, Checksum: true})
+	lake, err := reader.Read(rig.Scan{Location: location, Mode: rig.Checksum})
 	if err != nil {
 		return err
 	}

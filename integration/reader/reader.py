@@ -5,6 +5,7 @@ Answers one JSON request a line, so that the tests pay for the imports once.
 
 import json
 import sys
+import time
 import traceback
 import zlib
 from typing import Any
@@ -48,6 +49,7 @@ def describe(table: StaticTable) -> Json:
         "partition": [
             f"{field.transform}({table.schema().find_column_name(field.source_id)})" for field in table.spec().fields
         ],
+        "format": table.format_version,
         "properties": table.properties,
         "refs": {name: ref.snapshot_id for name, ref in table.refs().items()},
         "snapshots": [
@@ -57,16 +59,34 @@ def describe(table: StaticTable) -> Json:
     }
 
 
+def needed(table: StaticTable) -> list[str]:
+    """Returns every file that some snapshot refers to."""
+    snapshots = table.snapshots()
+    manifests = {m.manifest_path: m for snapshot in snapshots for m in snapshot.manifests(table.io)}
+    files = {entry.data_file.file_path for m in manifests.values() for entry in m.fetch_manifest_entry(table.io)}
+    return sorted({*files, *manifests, *(snapshot.manifest_list for snapshot in snapshots)})
+
+
 def read(request: Json) -> Json:
     table = StaticTable.from_metadata(request["location"])
+    if request["mode"] == "needed":
+        return {"files": needed(table)}
     scan = table.scan(row_filter=request.get("filter") or "true", snapshot_id=request.get("snapshot") or None)
     answer = describe(table)
     answer["columns"] = [
         {"name": field.name, "type": str(field.field_type), "required": field.required, "doc": field.doc or ""}
         for field in scan.projection().fields
     ]
-    answer["files"] = [task.file.file_path for task in scan.plan_files()]
-    if request.get("checksum"):
+    tasks = list(scan.plan_files())
+    answer["files"] = [task.file.file_path for task in tasks]
+    answer["deletes"] = sorted({deletes.file_path for task in tasks for deletes in task.delete_files})
+    head = table.current_snapshot()
+    answer["manifests"] = len(head.manifests(table.io)) if head else 0
+    if request["mode"] == "timed":
+        began = time.perf_counter()
+        answer["count"] = table.scan().to_arrow().num_rows
+        answer["seconds"] = time.perf_counter() - began
+    elif request["mode"] == "checksum":
         sums = [(batch.num_rows, checksum(batch)) for batch in scan.to_arrow_batch_reader()]
         answer["count"], answer["checksum"] = sum(count for count, _ in sums), sum(part for _, part in sums)
     else:

@@ -53,9 +53,18 @@ type Scan struct {
 	Location string `json:"location"`
 	Snapshot int64  `json:"snapshot"`
 	Filter   string `json:"filter"`
-	// Checksum asks for Table.Checksum in place of the rows.
-	Checksum bool `json:"checksum"`
+	Mode     Mode   `json:"mode"`
 }
+
+// Mode is what a Scan asks for in place of the rows.
+type Mode string
+
+// The modes.
+const (
+	Checksum Mode = "checksum"
+	Timed    Mode = "timed"  // the Seconds that a full scan takes
+	Needed   Mode = "needed" // nothing but the Files of all snapshots, with their lists and manifests
+)
 
 // Table is what PyIceberg makes of a table.
 type Table struct {
@@ -66,8 +75,12 @@ type Table struct {
 	Refs       map[string]int64
 	Snapshots  []Snapshot // oldest first
 	Files      []string   // the data files that the scan read
+	Deletes    []string   // and the delete files
+	Manifests  int
+	Format     int
 	Count      int64
 	Checksum   int64
+	Seconds    float64
 	Rows       [][]string `json:"-"`
 }
 

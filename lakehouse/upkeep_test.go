@@ -1,0 +1,258 @@
+package lakehouse
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"path"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"lakesync/lakehouse/catalog"
+	"lakesync/lakehouse/history"
+	"lakesync/lakehouse/sorter"
+	"lakesync/schema"
+)
+
+// model is a sync of one table, with the rows that each of its snapshots should have.
+type model struct {
+	*testing.T
+	lake      *Lake
+	target    *Table
+	rows      map[int64]int64
+	chores    []Chore
+	committed []map[int64]int64 // by the number that is each snapshot's position
+}
+
+func newModel(t *testing.T, version int, layout *schema.Layout) *model {
+	lake := testLake(t)
+	lake.cfg.FormatVersion, lake.cfg.Properties = version, iceberg.Properties{TriggerProperty: "2", history.MaxSnapshotsKey: "4"}
+	m := &model{T: t, lake: lake, target: open(t, lake, layout), rows: map[int64]int64{}}
+	m.commit()
+	return m
+}
+
+func (m *model) put(k, v int64) {
+	m.rows[k] = v
+	m.target.Main().Apply(longs([]int64{k}, []int64{v}), []bool{false}, nil)
+}
+
+func (m *model) delete(k int64) {
+	delete(m.rows, k)
+	m.target.Main().Apply(longs([]int64{k}, []int64{0}), []bool{true}, nil)
+}
+
+func (m *model) rowsOf(snapshot *table.Snapshot) map[int64]int64 {
+	n, err := strconv.Atoi(snapshot.Summary.Properties[positionKey])
+	require.NoError(m, err)
+	return m.committed[n]
+}
+
+// commit starts again from the lake if an action has come between, as a sync does.
+func (m *model) commit() {
+	stamp := Stamp{State: json.RawMessage("{}"), Position: strconv.Itoa(len(m.committed))}
+	m.committed = append(m.committed, maps.Clone(m.rows))
+	err := m.target.Commit(m.Context(), stamp)
+	if MayPass(err) {
+		m.restart()
+		return
+	}
+	require.NoError(m, err)
+	chores, err := m.target.Chores(m.Context())
+	require.NoError(m, err)
+	m.chores = append(m.chores, chores...)
+}
+
+// restart leaves behind what a killed run would.
+func (m *model) restart() {
+	m.target, m.chores = open(m.T, m.lake, nil), nil
+	m.target.SweepSoon()
+	m.rows = maps.Clone(m.rowsOf(m.target.main.head))
+}
+
+func (m *model) runChores() {
+	for _, chore := range m.chores {
+		require.NoError(m, chore.Run(m.Context()))
+	}
+	m.chores = nil
+}
+
+func (m *model) latest() table.Metadata {
+	metadata, err := m.lake.catalog.Load(m.Context(), "t")
+	require.NoError(m, err)
+	return metadata
+}
+
+func (m *model) checkEverySnapshot() {
+	metadata := m.latest()
+	for _, snapshot := range metadata.Snapshots() {
+		require.Equal(m, m.rowsOf(&snapshot), scan(m.T, metadata, table.WithSnapshotID(snapshot.SnapshotID)), "%v", snapshot.Summary)
+	}
+}
+
+func (m *model) actions() *Lake {
+	cfg := m.lake.cfg
+	cfg.Writer = Action
+	return openLake(m.T, cfg)
+}
+
+// Chores run late, so that changes arrive between the planning of a rewrite and
+// its commit. Actions, tags and crashes fall anywhere.
+func TestUpkeepChangesNoSnapshot(t *testing.T) {
+	for seed := range uint64(8) {
+		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			m := newModel(t, 2+int(seed%2), pairs([]schema.Partition{{Column: "v", Transform: "bucket[2]"}}[:seed/2%2]...))
+			actions, rewrites := m.actions(), 0
+			for step := range int64(300) {
+				var err error
+				switch n := random.IntN(100); {
+				case n < 45:
+					m.put(random.Int64N(30), step)
+				case n < 60:
+					m.delete(random.Int64N(30))
+				case n < 80:
+					if m.target.HasRewritten() {
+						rewrites++
+					}
+					m.commit()
+				case n < 88 && len(m.chores) > 0:
+					i := random.IntN(len(m.chores))
+					if err = m.chores[i].Run(t.Context()); MayPass(err) { // an action has compacted and expired its input
+						err = nil
+					}
+					m.chores = slices.Delete(m.chores, i, i+1)
+				case n < 90:
+					m.checkEverySnapshot()
+				case n < 92:
+					_ = m.target.CleanUp(t.Context()) // it may find a snapshot gone, and then removes nothing
+				case n == 92:
+					m.restart()
+				case n == 93:
+					_, err = actions.Compact(t.Context(), "t", Compaction{OrderBy: []string{"v"}, Curve: sorter.Lexical})
+				case n == 94:
+					m.lake.cfg.FormatVersion = 3
+				case n < 97:
+					_, err = actions.Edit(t.Context(), "t", func(_ *Table, h *history.History) error {
+						h.SetTag(strconv.Itoa(n), h.Head(table.MainBranch), 0)
+						return nil
+					})
+				case n == 97:
+					_, err = actions.Edit(t.Context(), "t", func(_ *Table, h *history.History) error {
+						h.Expire(history.Retention{Min: 1, Max: 1, Limit: 2}, 0)
+						return nil
+					})
+				}
+				require.NoError(t, err)
+			}
+			m.restart()
+			m.commit()
+			require.NoError(t, m.target.CleanUp(t.Context()))
+			m.checkEverySnapshot()
+			assert.Positive(t, rewrites)
+
+			actions.cfg.ReadOnly = true
+			orphans, err := actions.RemoveOrphans(t.Context(), "t", time.Now())
+			require.NoError(t, err)
+			assert.Empty(t, orphans.RemovedFiles)
+		})
+	}
+}
+
+func TestRowsDeletedDuringAnActionStayDeleted(t *testing.T) {
+	for _, version := range []int{2, 3} {
+		m := newModel(t, version, pairs())
+		for k := range int64(6) {
+			if m.put(k, 0); k%3 == 2 {
+				m.commit()
+			}
+		}
+		// The action's first write is after it has read its input.
+		meddled, cfg := false, m.actions().cfg
+		actions, err := Open(catalog.WithInterceptor(t.Context(), func(op catalog.Op, _ string, call func() error) error {
+			if op == catalog.OpCreate && !meddled {
+				meddled = true
+				m.delete(1)
+				m.put(4, 1)
+				m.commit()
+			}
+			return call()
+		}), cfg)
+		require.NoError(t, err)
+		outcome, err := actions.Compact(t.Context(), "t", Compaction{})
+		require.NoError(t, err)
+		assert.Len(t, outcome.RemovedFiles, 2)
+		assert.Equal(t, map[int64]int64{0: 0, 2: 0, 3: 0, 4: 1, 5: 0}, scan(t, m.latest()))
+	}
+}
+
+func TestOrphansSpareWhatARunningSyncHasWritten(t *testing.T) {
+	m := newModel(t, 2, pairs())
+	job := m.lake.Job("j")
+	require.NoError(t, errors.Join(job.Read(t.Context()), job.Claim(t.Context(), time.Hour)))
+	m.put(1, 1)
+	require.NoError(t, m.target.Flush(t.Context()))
+	remove := func() []string {
+		outcome, err := m.actions().RemoveOrphans(t.Context(), "t", time.Now())
+		require.NoError(t, err)
+		return outcome.RemovedFiles
+	}
+	assert.Empty(t, remove())
+	require.NoError(t, job.Release(t.Context()))
+	removed := remove()
+	require.Len(t, removed, 1)
+	assert.Regexp(t, "^change-", path.Base(removed[0]))
+}
+
+func TestRowLineageSurvivesUpgradeAndCompaction(t *testing.T) {
+	m := newModel(t, 2, pairs())
+	lineage := func() map[int64][2]int64 {
+		rows, err := scanner(m.latest(), table.WithRowLineage()).ToArrowTable(t.Context())
+		require.NoError(t, err)
+		byKey, ids := map[int64][2]int64{}, map[int64]bool{}
+		for reader := array.NewTableReader(rows, -1); reader.Next(); {
+			columns := reader.RecordBatch().Columns()
+			require.Zero(t, columns[2].NullN()+columns[3].NullN())
+			for i, k := range columns[0].(*array.Int64).Values() {
+				id := columns[2].(*array.Int64).Value(i)
+				require.False(t, ids[id], "two rows have the id %d", id)
+				require.Less(t, id, m.latest().NextRowID())
+				byKey[k], ids[id] = [2]int64{id, columns[3].(*array.Int64).Value(i)}, true
+			}
+		}
+		return byKey
+	}
+	for k := range int64(12) {
+		if m.put(11-k, 0); k == 5 {
+			m.lake.cfg.FormatVersion = 3
+		}
+		if k%2 == 0 {
+			m.commit()
+		}
+	}
+	m.delete(10)
+	m.commit()
+	before := lineage()
+	require.Len(t, before, 11)
+
+	m.runChores()
+	m.put(3, 1)
+	m.commit()
+	m.restart()
+	_, err := m.actions().Compact(t.Context(), "t", Compaction{})
+	require.NoError(t, err)
+	after := lineage()
+	assert.Greater(t, after[3][1], before[3][1])
+	delete(before, 3)
+	delete(after, 3)
+	assert.Equal(t, before, after)
+}
