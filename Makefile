@@ -38,7 +38,7 @@ lint:
 		$(python)/mypy --cache-dir=$(LAKESYNC_TOOLS)/mypy reader.py
 	$(python)/shellcheck $(provision) .ci/run
 
-bench: build # the copy beside mysql --quick
+bench: build # every benchmark, or those that ARGS names
 	$(provision) mysql-8.4 python
 	CGO_ENABLED=0 go run -trimpath ./integration/bench $(ARGS)
 

@@ -122,7 +122,7 @@ func (m *mysqlLayer) connectionKeys() []option {
 		{name: "connect.timeout", aliases: []string{"jdbc.properties.connectTimeout"}, value: "DURATION", fallback: "30s", set: into(&source.ConnectTimeout, duration),
 			usage: "How long to wait for a connection."},
 		{name: "connect.max-retries", value: "N", fallback: "3", set: into(&m.job.ConnectRetries, number(0, math.MaxInt32)),
-			usage: "How often to try again at the start. A server that is lost later is tried for ten minutes."},
+			usage: "How often to try again at the start. A server that is lost later is tried for `--retry_for`."},
 		{name: "jdbc.properties.socketTimeout", value: "DURATION", fallback: "5min", set: into(&source.ReadTimeout, socketTimeout),
 			usage: "How long a query may stay silent before its connection counts as lost."},
 		{name: "heartbeat.interval", value: "DURATION", fallback: "5s", set: into(&source.Heartbeat, duration),

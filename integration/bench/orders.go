@@ -23,8 +23,8 @@ const createOrders = `CREATE DATABASE shop; CREATE TABLE shop.orders (
 const checksumOrders = `SELECT COUNT(*), SUM(CRC32(CONCAT_WS('|', id, customer_id, reference, status, currency, quantity, amount, email,
 	address, note, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', created), TIMESTAMPDIFF(MICROSECOND, '1970-01-01', updated)))) FROM shop.orders`
 
-// loadOrders fills the table with the same varied rows every time, and returns their size as text.
-func loadOrders(ctx context.Context, server *rig.Server, rows int) (bytes int64, err error) {
+// loadOrders fills the table with the same varied rows every time.
+func loadOrders(ctx context.Context, server *rig.Server, rows int) error {
 	r, w := io.Pipe()
 	defer r.Close()
 	mysql.RegisterReaderHandler("orders", func() io.Reader { return r })
@@ -34,14 +34,17 @@ func loadOrders(ctx context.Context, server *rig.Server, rows int) (bytes int64,
 		w.CloseWithError(err)
 		written <- n
 	}()
-	if _, err := server.ExecContext(ctx, createOrders); err != nil {
-		return 0, err
+	// The export waits until the server has written the rows out, which would otherwise compete with the runs.
+	for _, statements := range []string{
+		createOrders, "SET sql_log_bin = 0; LOAD DATA LOCAL INFILE 'Reader::orders' INTO TABLE shop.orders",
+		"ANALYZE TABLE shop.orders", "FLUSH TABLES shop.orders FOR EXPORT; UNLOCK TABLES",
+	} {
+		if _, err := server.ExecContext(ctx, statements); err != nil {
+			return err
+		}
 	}
-	if _, err := server.ExecContext(ctx, "SET sql_log_bin = 0; LOAD DATA LOCAL INFILE 'Reader::orders' INTO TABLE shop.orders"); err != nil {
-		return 0, err
-	}
-	_, err = server.ExecContext(ctx, "ANALYZE TABLE shop.orders")
-	return <-written, err
+	fmt.Printf("%d orders of %d bytes as text\n", rows, <-written/int64(rows))
+	return nil
 }
 
 func writeOrders(w io.Writer, rows int) (bytes int64, err error) {
