@@ -14,7 +14,8 @@ demo: build # sync a small shop from a throw-away server
 	@server=$$($(provision) any-server) && CGO_ENABLED=0 go run -trimpath ./integration/demo "$$server"
 
 # Instrumented, these libraries would take a second of every start, and most of each test's time.
-unraced = github.com/klauspost github.com/apache/arrow-go github.com/goccy github.com/antlr4-go github.com/substrait-io
+# None may use sync.Map: the linker could take its copy, and the detector would then see false races.
+unraced = github.com/klauspost github.com/apache/arrow-go/v18/parquet github.com/goccy/go-yaml github.com/antlr4-go github.com/substrait-io
 
 test: export GOFLAGS += $(unraced:%=-gcflags=%/...=-race=false)
 test: # every test, against real servers and with the race detector

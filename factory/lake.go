@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go/table"
 
@@ -62,7 +63,7 @@ func (l *lakeLayer) finish() (err error) {
 			l.lake.CacheDir = filepath.Join(os.TempDir(), fmt.Sprint("lakesync-", os.Getuid()))
 		}
 	}
-	if r := history.RetentionOf(l.lake.Properties); r.Max < r.Min && l.lake.Properties[history.MaxSnapshotsKey] != "" {
+	if r := history.RetentionOf(l.lake.Properties, time.Time{}); r.Max < r.Min {
 		return errors.New("snapshot.num-retained.max is below snapshot.num-retained.min")
 	}
 	l.lake.Warehouse, err = localWarehouse(cmp.Or(l.lake.Warehouse, l.warehouse))

@@ -45,6 +45,7 @@ func (m *maintenance) build(out *actions.Output, console *actions.Console) (acti
 	if err = errors.Join(err, m.finish()); err != nil {
 		return nil, err
 	}
+	m.lake.FormatVersion = 0 // an upgrade would outlast the action
 	m.shareMemory(1)
 	return &actions.Maintenance{Job: job, Lake: m.lake, MemoryLimit: m.memoryLimit, Output: *out}, nil
 }

@@ -95,6 +95,7 @@ func (m *mysqlLayer) options() []option {
 }
 
 func (m *mysqlLayer) connectionKeys() []option {
+	const heartbeat, never = 5 * time.Second, 10 * 365 * 24 * time.Hour
 	source, selection := &m.source, &m.job.Selection
 	tableName := option{name: "table-name", set: func(string) error {
 		return errors.New("a sync of databases selects tables with --including_tables")
@@ -119,13 +120,13 @@ func (m *mysqlLayer) connectionKeys() []option {
 		{name: "server-time-zone", value: "ZONE", set: into(&m.shape.Zone, zone),
 			usage: "The zone in which computed columns and type mappings read a TIMESTAMP. By default the process's."},
 		{name: "binlog-format", value: "ROW", set: only("ROW", "no other format tells what became of each row"), usage: "The format that the binlog must have."},
-		{name: "connect.timeout", aliases: []string{"jdbc.properties.connectTimeout"}, value: "DURATION", fallback: "30s", set: into(&source.ConnectTimeout, duration),
+		{name: "connect.timeout", aliases: []string{"jdbc.properties.connectTimeout"}, value: "DURATION", fallback: "30s", set: into(&source.ConnectTimeout, zeroAs(never)),
 			usage: "How long to wait for a connection."},
 		{name: "connect.max-retries", value: "N", fallback: "3", set: into(&m.job.ConnectRetries, number(0, math.MaxInt32)),
 			usage: "How often to try again at the start. A server that is lost later is tried for `--retry_for`."},
-		{name: "jdbc.properties.socketTimeout", value: "DURATION", fallback: "5min", set: into(&source.ReadTimeout, socketTimeout),
+		{name: "jdbc.properties.socketTimeout", value: "DURATION", fallback: "5min", set: into(&source.ReadTimeout, zeroAs(never)),
 			usage: "How long a query may stay silent before its connection counts as lost."},
-		{name: "heartbeat.interval", value: "DURATION", fallback: "5s", set: into(&source.Heartbeat, duration),
+		{name: "heartbeat.interval", value: "DURATION", fallback: heartbeat.String(), set: into(&source.Heartbeat, zeroAs(heartbeat)),
 			usage: "How often an idle server is to show that it lives. Three missed heartbeats end the connection."},
 		{name: "connection.pool.size", value: "N", fallback: "20", set: into(&m.mostWorkers, number(1, math.MaxInt32)),
 			usage: "The most connections that copy at once."},
@@ -171,14 +172,6 @@ func (m *mysqlLayer) copyKeys() []option {
 	}
 }
 
-// socketTimeout takes JDBC's 0 for "never".
-func socketTimeout(text string) (time.Duration, error) {
-	if text == "0" {
-		return duration("3650d")
-	}
-	return duration(text)
-}
-
 func serverIDRange(text string) (ids [2]uint32, err error) {
 	first, last, isRange := strings.Cut(text, "-")
 	if !isRange {
@@ -211,7 +204,7 @@ func (m *mysqlLayer) finish() error {
 	if err != nil {
 		return err
 	}
-	source.Selection, source.ExcludeColumns = m.job.Selection, m.excludeColumns
+	source.Selection, source.ExcludeColumns = m.job.Selection, m.job.ExcludedColumns
 	source.SpillDir, source.Log = m.lake.CacheDir, m.job.Log
 	if m.serverIDs[0] == 0 {
 		m.serverIDs = [2]uint32{1 << 30, math.MaxInt32}

@@ -55,7 +55,11 @@ func (t *mysqlTLS) keys() []option {
 
 func (t *mysqlTLS) setVersions(list string) error {
 	t.minVersion = tls.VersionTLS13
-	for _, name := range schema.SplitList(list) {
+	names := schema.SplitList(list)
+	for i, name := range names {
+		if isObsolete := name == "TLSv1" || name == "TLSv1.1"; isObsolete && (t.maxVersion > 0 || i < len(names)-1) {
+			continue
+		}
 		version, err := oneOf(map[string]uint16{"tlsv1.2": tls.VersionTLS12, "tlsv1.3": tls.VersionTLS13})(name)
 		if err != nil {
 			return err

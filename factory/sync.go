@@ -26,9 +26,8 @@ type syncLayer struct {
 	shape    schema.Shape
 	mappings []string
 
-	mostWorkers    int
-	excludeColumns *schema.Pattern
-	dryRun         bool
+	mostWorkers int
+	dryRun      bool
 }
 
 // layer is a part of a sync's factory.
@@ -111,7 +110,7 @@ func (s *syncLayer) shapeOptions() []option {
 			usage: "Add any of the columns `database_name`, `table_name`, `op_ts`."},
 		{name: "metadata_column_prefix", value: "TEXT", set: into(&s.shape.MetadataPrefix, anyText),
 			usage: "Put this before the name of each metadata column."},
-		{name: "excluding_columns", value: "PATTERN", set: into(&s.excludeColumns, pattern("--excluding_columns")),
+		{name: "excluding_columns", value: "PATTERN", set: into(&s.job.ExcludedColumns, pattern("--excluding_columns")),
 			usage: "Leave out the columns whose `table.column` matches. Their values never reach the lake."},
 		{name: "schema_change", value: "mirror|lenient|fail", fallback: "mirror",
 			set:   into(&s.job.SchemaChange, oneOf(map[string]engine.SchemaPolicy{"mirror": engine.Mirror, "lenient": engine.Lenient, "fail": engine.Fail})),

@@ -34,7 +34,7 @@ func property[T any](l *lakeLayer, paimon, key, value, usage string, parse func(
 }
 
 func (l *lakeLayer) tableConf() *conf {
-	codecs := map[string]string{"none": "uncompressed"}
+	codecs := map[string]string{"none": "uncompressed", "zlib": "gzip", "deflate": "gzip"}
 	for name := range lakehouse.Codecs {
 		codecs[name] = name
 	}

@@ -28,7 +28,7 @@ func (k *tagKeys) options() []option {
 			usage: "Any other period, with names such as `203105090708`."},
 		{name: "tag.period-formatter", value: "with_dashes|without_dashes", set: into(&k.compact, oneOf(map[string]bool{"with_dashes": false, "without_dashes": true})),
 			usage: "Whether the names have dashes."},
-		{name: "tag.creation-delay", value: "DURATION", set: into(&k.Delay, orZero(duration)), usage: "How long after a period to wait."},
+		{name: "tag.creation-delay", value: "DURATION", set: into(&k.Delay, zeroAs(0)), usage: "How long after a period to wait."},
 		{name: "tag.num-retained-max", value: "N", set: into(&k.Keep, number(1, math.MaxInt32)), usage: "How many of these tags to keep."},
 		{name: "tag.default-time-retained", value: "DURATION", set: into(&k.Retain, duration), usage: "How long to keep each."},
 	}
@@ -51,14 +51,4 @@ func (k tagKeys) tagging() engine.Tagging {
 		k.Layout = strings.ReplaceAll(k.Layout, "-", "")
 	}
 	return k.Tagging
-}
-
-// orZero lets a duration be spelled as nothing, such as "0" or "0 ms".
-func orZero(parse func(string) (time.Duration, error)) func(string) (time.Duration, error) {
-	return func(text string) (time.Duration, error) {
-		if strings.TrimRight(text, " adehilmnorstuy") == "0" {
-			return 0, nil
-		}
-		return parse(text)
-	}
 }

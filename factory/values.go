@@ -138,6 +138,16 @@ func duration(text string) (time.Duration, error) {
 	return d, nil
 }
 
+// zeroAs parses a duration that may be spelled as nothing, such as "0" or "0 ms".
+func zeroAs(meaning time.Duration) func(string) (time.Duration, error) {
+	return func(text string) (time.Duration, error) {
+		if strings.TrimRight(text, " acdehilmnorstuy") == "0" {
+			return meaning, nil
+		}
+		return duration(text)
+	}
+}
+
 func atLeast(least time.Duration) func(string) (time.Duration, error) {
 	return func(text string) (time.Duration, error) {
 		d, err := duration(text)

@@ -39,7 +39,7 @@ func TestMySQLSchemaChanges(t *testing.T) {
 //	act ACTION FLAG...     an action on the database ods of the warehouse
 //	exits N COMMAND...     one of those four, with another exit code than 0
 //	now VARIABLE           note the time in milliseconds, and as VARIABLE_TIME on the clock
-//	start FLAG..., stop    a continuous run; start_table and crash likewise; "ends N" awaits its own exit
+//	start FLAG..., halt    a continuous run; start_table and crash likewise; "ends N" awaits its own exit
 //	await CHECK...         repeat a check until it passes
 //
 // and these checks:
@@ -64,7 +64,7 @@ type script struct {
 func runScripts(t *testing.T, f *flavor, dir string) {
 	server := f.shared(t)
 	commands := map[string]func(*testscript.TestScript, bool, []string){}
-	for _, name := range strings.Fields("sql sync sync_table lakesync act exits now start start_table stop crash ends await equal rows where reads at tidy columns lake targets log") {
+	for _, name := range strings.Fields("sql sync sync_table lakesync act exits now start start_table halt crash ends await equal rows where reads at tidy columns lake targets log") {
 		commands[name] = func(ts *testscript.TestScript, negated bool, args []string) {
 			s := ts.Value(script{}).(*script)
 			s.ts = ts
@@ -119,7 +119,7 @@ func (s *script) run(name string, args []string) error {
 	case "start", "start_table":
 		s.running = s.launchAs(name, args)
 		s.running.awaitLog("msg=syncing")
-	case "stop":
+	case "halt":
 		s.show(s.running.stop())
 	case "crash":
 		s.running.kill()

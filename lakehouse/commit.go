@@ -47,6 +47,7 @@ const (
 	commentProperty = "comment"
 	droppedProperty = "lakesync.dropped-at-source"
 	// trimmedProperty says that an action has removed rows that the source may have.
+	// A summary has it too, for a rollback to restore it from.
 	trimmedProperty = "lakesync.trimmed"
 	keptHeadAge     = 7 * 24 * time.Hour
 )
@@ -189,6 +190,9 @@ func (c *commit) prepare(ctx context.Context, stamp Stamp) error {
 	if stamp.Mark != "" {
 		summary[markKey] = stamp.Mark
 	}
+	if t.Trimmed() {
+		summary[trimmedProperty] = "true"
+	}
 	if t.main.changed() || t.staging == nil && len(rewritten) == 0 {
 		if err := c.addSnapshot(ctx, t.main, schemaID, summary); err != nil {
 			return err
@@ -204,7 +208,7 @@ func (c *commit) prepare(ctx context.Context, stamp Stamp) error {
 	if t.cleansUp() {
 		c.ExpireRefs(table.TagRef)
 		c.ExpireRefs(table.BranchRef)
-		c.Expire(history.RetentionOf(t.properties()), stamp.Pinned)
+		c.Expire(t.Retention(time.Time{}), stamp.Pinned)
 	}
 	properties, err := t.changedProperties(stamp.State)
 	c.update(table.NewSetPropertiesUpdate(properties))

@@ -9,6 +9,7 @@ package lakehouse
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"slices"
 	"strings"
 	"syscall"
@@ -82,6 +83,9 @@ var lastingErrors = []syscall.Errno{
 // MayPass reports whether opening the lake again may get past an error. That
 // includes a missing file, which another engine may have compacted and expired.
 func MayPass(err error) bool {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok && cause.Op == "mkdir" && errors.Is(err, fs.ErrNotExist) {
+		return false // its parent is there, so the file system takes no directories
+	}
 	if errno, fromSystem := errors.AsType[syscall.Errno](err); fromSystem {
 		return !slices.Contains(lastingErrors, errno)
 	}

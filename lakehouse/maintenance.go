@@ -67,8 +67,10 @@ func (l *Lake) persist(ctx context.Context, name string, change func(*Table) err
 // History returns the table's, for reading.
 func (t *Table) History() *history.History { return history.Of(t.metadata) }
 
-// Retention returns what the table's properties say of expiry.
-func (t *Table) Retention() history.Retention { return history.RetentionOf(t.properties()) }
+// Retention is history.RetentionOf the table.
+func (t *Table) Retention(since time.Time) history.Retention {
+	return history.RetentionOf(t.properties(), since)
+}
 
 // EmptySnapshot writes a snapshot without rows or a parent, for an edit to add.
 func (t *Table) EmptySnapshot() (*table.Snapshot, error) {
@@ -84,6 +86,9 @@ func (l *Lake) Edit(ctx context.Context, name string, edit func(*Table, *history
 		c := t.newCommit()
 		if err := edit(t, c.History); err != nil || len(c.Updates) == 0 {
 			return err
+		}
+		if head := c.Head(table.MainBranch); head != nil && isOurs(head) {
+			c.setFlag(trimmedProperty, head.Summary.Properties[trimmedProperty] != "")
 		}
 		if !l.cfg.ReadOnly {
 			if err := c.publish(ctx); err != nil {
@@ -121,7 +126,9 @@ func (t *Table) Retag(ctx context.Context, edit func(*history.History)) error {
 		return err
 	}
 	c := t.newCommit()
-	edit(c.History)
+	if edit(c.History); t.cleansUp() {
+		c.ExpireRefs(table.TagRef)
+	}
 	if err := c.publish(ctx); err != nil {
 		return fmt.Errorf("tag %s: %w", t, err)
 	}
@@ -156,14 +163,16 @@ func (t *Table) commitFiles(ctx context.Context, rewrites []*Rewrite, trim bool)
 	c, summary := t.newCommit(), iceberg.Properties{consistentKey: "false", basisKey: strconv.FormatInt(t.stored.Head, 10)}
 	for s := range c.Ancestry(table.MainBranch) {
 		if isOurs(s) {
-			for _, key := range []string{consistentKey, positionKey, markKey} {
-				summary[key] = s.Summary.Properties[key]
+			for _, key := range []string{consistentKey, positionKey, markKey, trimmedProperty} {
+				if value := s.Summary.Properties[key]; value != "" {
+					summary[key] = value
+				}
 			}
 			break
 		}
 	}
 	if trim {
-		summary[consistentKey] = "false"
+		summary[consistentKey], summary[trimmedProperty] = "false", "true"
 		c.setFlag(trimmedProperty, true)
 		err = c.addSnapshot(ctx, t.main, t.metadata.CurrentSchema().ID, summary)
 	} else {

@@ -45,9 +45,7 @@ type storage struct {
 	rowGroupBytes int64
 }
 
-func (s storage) dataDirectory() string {
-	return s.properties.Get(table.WriteDataPathKey, s.location+"/data")
-}
+func (s storage) dataDirectory() string { return s.location + "/data" }
 
 func (s storage) fileBytes() int64 {
 	return s.properties.GetInt64(table.WriteTargetFileSizeBytesKey, defaultFileBytes)

@@ -1,6 +1,7 @@
 package lakehouse
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -129,7 +130,8 @@ func (t *Table) choosePartitions(choose Chooser) (chosen [][]*dataFile, names []
 		}
 		for _, f := range files {
 			for _, e := range append([]*entry{f.entry}, f.deletes...) {
-				if at := modified[catalog.LocalPath(e.file.FilePath())]; at.After(p.Modified) {
+				// Of a file that another engine has put elsewhere, the age is unknown.
+				if at := cmp.Or(modified[catalog.LocalPath(e.file.FilePath())], time.Now()); at.After(p.Modified) {
 					p.Modified = at
 				}
 			}

@@ -206,3 +206,9 @@ func TestLongValuesLeaveNoFalseBounds(t *testing.T) {
 	assert.Contains(t, bounds, 1)
 	assert.NotContains(t, bounds, 2)
 }
+
+func TestOnePathHasOneSpelling(t *testing.T) {
+	for _, location := range []string{"/a/b", "file:/a/b", "file:///a/b/", "/a//b", "/a/./b"} {
+		assert.Equal(t, "/a/b", catalog.LocalPath(location))
+	}
+}

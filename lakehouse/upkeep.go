@@ -103,7 +103,7 @@ func (t *Table) listSuspects() (suspects []string) {
 
 func (t *Table) listFiles() ([]catalog.File, error) {
 	storage := t.storage()
-	data, err := t.lake.catalog.Files().List(storage.location + "/data")
+	data, err := t.lake.catalog.Files().List(storage.dataDirectory())
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,9 @@ const (
 	matchTimeLimit = time.Second
 )
 
+// posixClasses spells Java's names in a way that holds inside brackets too.
+var posixClasses = strings.NewReplacer(`\\`, `\\`, `\p{Digit}`, `\d`, `\p{Alpha}`, `\p{L}`, `\p{Lower}`, `\p{Ll}`, `\p{Upper}`, `\p{Lu}`, `\p{Space}`, `\s`)
+
 // Pattern matches whole names, by a Java-style regular expression or by
 // "glob:" and a comma list of globs. A nil Pattern matches nothing.
 type Pattern struct {
@@ -38,6 +41,10 @@ func ParsePattern(option, text string) (*Pattern, error) {
 		return p, nil
 	}
 
+	if strings.Contains(text, "&&") && strings.Contains(text, "[") {
+		return nil, Usagef("%s intersects character classes, which lakesync cannot; use a look-ahead, as in '(?!x)[a-z]'", p)
+	}
+	text = posixClasses.Replace(text)
 	// Compiled bare first, so that "a)|(b" cannot pair up with the anchoring group.
 	_, err := regexp2.Compile(text, regexp2.RE2)
 	if err == nil {
@@ -117,6 +124,21 @@ func (p *Pattern) CheckSpelling(names []string) error {
 		}
 	}
 	return nil
+}
+
+// CheckColumns fails if a pattern on "table.column" was meant to match a column of the tables, and does not.
+func (p *Pattern) CheckColumns(tables []*Table) error {
+	var names []string
+	for _, table := range tables {
+		for _, column := range table.Columns {
+			name := table.Name.Table + "." + column.Name
+			if near, _ := p.Filter([]string{column.Name, strings.ToLower(column.Name), strings.ToLower(name), table.Name.Database + "." + name}); near != nil {
+				return Usagef("%s matches nothing; it is matched against table.column, case included, as in '%s'", p, name)
+			}
+			names = append(names, name)
+		}
+	}
+	return p.CheckSpelling(names)
 }
 
 // QuotePattern returns the pattern that matches just name.

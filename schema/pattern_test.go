@@ -14,6 +14,7 @@ func TestPatternsMatchWholeNames(t *testing.T) {
 		`orders`:              {"orders"},
 		`orders|a.b`:          {"orders", "a.b", "axb"},
 		`(?!old).*orders.*`:   {"orders", "orders_1"},
+		`orders_[\p{Digit}x]`: {"orders_1"},
 		`\Qa.b`:               {"a.b"},
 		`orders_\d++`:         {"orders_1"},
 		`\w{2}`:               nil, // ASCII only, as in Java
@@ -30,7 +31,7 @@ func TestPatternsMatchWholeNames(t *testing.T) {
 }
 
 func TestInvalidPatterns(t *testing.T) {
-	for text, want := range map[string]string{`a)|(b`: "not a valid regular expression", `*x`: "write 'glob:*x'", `glob:[a`: "not a valid glob"} {
+	for text, want := range map[string]string{`a)|(b`: "not a valid regular expression", `*x`: "write 'glob:*x'", `glob:[a`: "not a valid glob", `[a-z&&[^x]]`: "look-ahead"} {
 		_, err := ParsePattern("--x", text)
 		assert.ErrorContains(t, err, want)
 	}

@@ -25,6 +25,8 @@ type Config struct {
 	Selection schema.Selection
 	Naming    schema.Naming
 	Shape     *schema.Shape
+	// ExcludedColumns matches "table.column". The sources apply it.
+	ExcludedColumns *schema.Pattern
 
 	Keyless KeylessPolicy
 	// NewTablesAtOnce syncs tables as they are created, not from the next start.

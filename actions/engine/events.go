@@ -81,12 +81,20 @@ func (r *run) applyEvents(ctx context.Context, s *server, events []cdc.Event) er
 
 var errNewKey = errors.New("a merged target has a new key")
 
+// diverge takes note of a change that lenient follows otherwise than mirror would.
+func (r *run) diverge(t *target, differs bool) {
+	if differs && r.SchemaChange == Lenient {
+		t.diverged, t.changed = true, true
+	}
+}
+
 func (r *run) ignoresRemovals(t *target) bool { return r.keepsHistory(t) || r.SchemaChange == Lenient }
 
 func (r *run) truncate(ctx context.Context, sh *shard) error {
 	t := sh.target
 	if r.ignoresRemovals(t) {
 		r.Log.Info("the table was truncated, and its target keeps the rows", "table", sh.label)
+		r.diverge(t, true)
 		return nil
 	}
 	r.Log.Info("the table was truncated", "table", sh.label)
@@ -104,6 +112,10 @@ func (p *planner) alter(sh *shard, e cdc.Event) error {
 	if err := p.checkPolicy(sh, e.Next, e.Converted, e.Cause); err != nil {
 		return err
 	}
+	if err := p.checkRenames(sh, e.Next.Schema(), true, e.Cause); err != nil {
+		return err
+	}
+	p.diverge(t, e.Thinned || len(e.Origins) > 0 || !sameColumns(old.Schema(), e.Next.Schema()))
 	sh.table = e.Next
 	work := p.workOn(t)
 	switch {
@@ -201,7 +213,10 @@ func (p *planner) lookAgain(ctx context.Context, s *server, e cdc.Event) error {
 	if err := p.checkPolicy(sh, found[0].Table, false, e.Cause); err != nil {
 		return err
 	}
-	if sh.copy == nil {
+	if err := p.checkRenames(sh, found[0].Table.Schema(), false, e.Cause); err != nil {
+		return err
+	}
+	if p.diverge(sh.target, !sameColumns(sh.table.Schema(), found[0].Table.Schema())); sh.copy == nil {
 		sh.setbacks = 0
 	}
 	if e.Kind == cdc.Unreadable {
@@ -214,34 +229,4 @@ func (p *planner) lookAgain(ctx context.Context, s *server, e cdc.Event) error {
 	err = p.place(ctx, s, e.Table, found[0], true)
 	sh.Requested = requested
 	return err
-}
-
-// checkPolicy stops the job before a change that --schema_change does not allow.
-func (r *run) checkPolicy(sh *shard, next cdc.Table, converted bool, cause string) error {
-	old := sh.table.Schema()
-	if r.SchemaChange == Fail && (converted || !sameColumns(old, next.Schema())) {
-		return fmt.Errorf("the columns or the key of %s change, and --schema_change is fail: %s\n"+
-			"the target has every change before that statement; run once with --schema_change mirror or lenient to go past it", sh.label, cause)
-	}
-	if r.SchemaChange != Lenient || r.Shape.ToString {
-		return nil
-	}
-	layout := sh.branch().Layout()
-	for _, column := range next.Schema().Columns {
-		i, j := layout.Index(r.Shape.Name(column.Name)), old.Column(column.Name)
-		if i < 0 || j >= 0 && old.Columns[j].Type == column.Type || r.AllowToString && column.Type.Kind == schema.String {
-			continue
-		}
-		if _, related := schema.Widest(layout.Fields[i].Type, column.Type); !related {
-			return fmt.Errorf("column %s of %s changes from %s to %s, which --schema_change lenient does not follow: %s\n"+
-				"run once with --schema_change mirror, or for a change to text with --type_mapping allow-non-string-to-string",
-				column.Name, sh.label, layout.Fields[i].Type, column.Type, cause)
-		}
-	}
-	return nil
-}
-
-func sameColumns(a, b *schema.Table) bool {
-	return slices.Equal(a.Key, b.Key) &&
-		slices.EqualFunc(a.Columns, b.Columns, func(x, y schema.Column) bool { return x.Name == y.Name && x.Type == y.Type })
 }

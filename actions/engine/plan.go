@@ -71,7 +71,7 @@ func (r *run) plan(ctx context.Context) (err error) {
 	if len(r.sortedTargets()) == 0 {
 		return r.nothingToSync()
 	}
-	return nil
+	return r.checkExcludedColumns()
 }
 
 // connect opens the servers, and returns the selected tables of each.
@@ -203,18 +203,19 @@ func (p *planner) findTables(ctx context.Context, s *server, selected []schema.N
 
 // place takes on what now bears a selected name.
 func (p *planner) place(ctx context.Context, s *server, name schema.Name, f cdc.Found, exists bool) error {
-	sh := s.shards[name]
+	sh, absence := s.shards[name], "it was dropped or renamed at the source"
 	if exists && !f.Table.Schema().HasPrimaryKey && p.Keyless != SyncKeyless {
-		if p.Keyless == RefuseKeyless || sh != nil && !sh.Detached {
+		// A running job waits for the key, which is often added by the next statement.
+		if p.starting && (p.Keyless == RefuseKeyless || sh != nil && !sh.Detached) {
 			return schema.Usagef("%s has no primary key; add one, or pass --keyless_tables sync", name)
 		}
 		p.skip(s, name, "it has no primary key; --keyless_tables sync would sync it")
-		return nil
+		exists, absence = false, "it has lost its primary key"
 	}
 	switch {
 	case !exists && sh != nil:
 		p.workOn(sh.target)
-		return p.detach(ctx, sh, "it was dropped or renamed at the source")
+		return p.detach(ctx, sh, absence)
 	case !exists:
 		return nil
 	case sh == nil:

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -14,9 +13,8 @@ import (
 // jobState is stored in the job record.
 type jobState struct {
 	cut
-	Time time.Time `json:"time"`
-	// Tagged is the last automatic tag that every target has got.
-	Tagged string `json:"tagged,omitempty"`
+	Time time.Time   `json:"time"`
+	Tags tagProgress `json:"tags,omitzero"`
 }
 
 // cut says that each table, at that snapshot, has all changes up to the
@@ -61,7 +59,7 @@ func readRecord(ctx context.Context, job *lakehouse.Job) (state jobState, err er
 }
 
 // recordCut saves where the logs and the targets stand, unless the record has that already.
-func (r *run) recordCut(ctx context.Context, tag string) (err error) {
+func (r *run) recordCut(ctx context.Context, tags tagProgress) (err error) {
 	now := cut{Positions: positions{}, Tables: map[string]cutTable{}}
 	for _, s := range r.servers {
 		if now.Positions[s.Address()], err = json.Marshal(s.at); err != nil {
@@ -80,10 +78,10 @@ func (r *run) recordCut(ctx context.Context, tag string) (err error) {
 	for name := range r.pauses.causes {
 		now.Tables[name] = cutTable{Version: r.record.Tables[name].Version, Outside: paused, Positions: r.record.positionsOf(name)}
 	}
-	if reflect.DeepEqual(now, r.record.cut) && tag == "" {
+	if reflect.DeepEqual(now, r.record.cut) && tags == r.record.Tags {
 		return nil
 	}
-	r.record = jobState{now, time.Now().UTC(), cmp.Or(tag, r.record.Tagged)}
+	r.record = jobState{now, time.Now().UTC(), tags}
 	state, err := json.Marshal(r.record)
 	if err != nil {
 		return err

@@ -53,8 +53,8 @@ func (r *run) reshape(ctx context.Context, t *target, change reshaping) error {
 	requested := slices.ContainsFunc(change.recopy, func(sh *shard) bool { return sh.Requested })
 	all := containsAll(slices.Concat(change.recopy, change.added), t.shards) || requested && containsAll(change.recopy, t.live())
 	switch {
-	case obstacle != "" && r.keepsHistory(t) && !requested:
-		return fmt.Errorf("%s keeps rows that the source has deleted, and would have to be written anew because %s; "+
+	case obstacle != "" && (r.keepsHistory(t) || len(t.live()) < len(t.shards)) && !requested:
+		return fmt.Errorf("%s keeps rows that the source has deleted or dropped, and would have to be written anew because %s; "+
 			"save what you need of it, then run once with --recopy %s", t.table, obstacle, shellPattern(t.name))
 	case obstacle != "":
 		r.Log.Info("copying the table again", "target", t.table, "cause", obstacle)
@@ -159,7 +159,7 @@ func (r *run) replace(ctx context.Context, t *target, origins map[string]string)
 	}
 	evolution := r.evolution(t, origins)
 	if slices.ContainsFunc(t.shards, func(sh *shard) bool { return sh.Requested }) {
-		evolution.Additive = false
+		evolution.Additive, t.diverged = false, false
 	}
 	if evolution.Exact = !evolution.Additive; t.replacing {
 		evolution.Origins = nil // they are relative to the staging branch
@@ -237,7 +237,7 @@ func (r *run) promote(ctx context.Context, t *target) error {
 		}
 		sh.Staged, sh.Requested = false, false
 	}
-	t.replacing = false
+	t.replacing, t.recopies = false, t.recopies+1
 	t.table.KeepHead()
 	return t.table.Promote(ctx, keepsHistory && main.Layout().Mode != schema.Append)
 }
@@ -248,7 +248,11 @@ func (r *run) detach(ctx context.Context, sh *shard, cause string) error {
 		return nil
 	}
 	t := sh.target
-	r.Log.Warn("the target keeps the rows of a table that is synced no more", "table", sh.label, "target", t.table, "cause", cause)
+	message := "the target keeps the rows of a table that is synced no more"
+	if t.replacing && len(t.live()) > 1 {
+		message = "the target's new copy leaves out a table that is synced no more, whose rows stay in a tag for a week"
+	}
+	r.Log.Warn(message, "table", sh.label, "target", t.table, "cause", cause)
 	r.endCopy(sh)
 	if sh.Staged {
 		projection, err := r.Shape.Project(sh.described(), sh.branch().Layout())

@@ -62,6 +62,7 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 	}
 	work := p.workOn(t)
 	t.replacing, t.changed, t.epoch = state.Replacing && t.table.Staging() != nil, state.Job != p.Job, state.Epoch
+	t.recopies, t.diverged = state.Recopies, state.Diverged
 	drift := t.table.CheckUntouched()
 	if rollback, ok := errors.AsType[*lakehouse.RolledBack](drift); ok {
 		if drift = p.rewind(t, &state, rollback); drift == nil {
@@ -113,7 +114,7 @@ func (p *planner) rewind(t *target, state *targetState, rollback *lakehouse.Roll
 		return fmt.Errorf("%w, which has no position to resume from", rollback)
 	}
 	if mark.Shape != state.mark(t.table.Main().Layout()).Shape {
-		return fmt.Errorf("%w, and its definition, shards or options have changed since, or a new copy has begun", rollback)
+		return fmt.Errorf("%w, and its definition, shards or options have changed since, or it was copied again", rollback)
 	}
 	p.Log.Warn("the target was rolled back, and resumes from that snapshot's position", "target", t.table, "snapshot", rollback.Snapshot)
 	state.Positions, t.changed = mark.Positions, true
@@ -183,7 +184,10 @@ func (p *planner) contradiction(t *target, state targetState, drift error) error
 		}
 	}
 	if _, err := p.design(t); err != nil {
-		return err
+		return fmt.Errorf("%w, as of the last commit of %s; if the source has changed since, %s", err, t.table, remedy)
+	}
+	if t.diverged && p.SchemaChange != Lenient {
+		return schema.Usagef("%s has had schema changes under --schema_change lenient, and may differ from its source; keep to lenient, or %s", t.table, remedy)
 	}
 	if differences := recipeChanges(state.Recipe, t.recipe); differences != nil {
 		return schema.Usagef("%s was written under other options: %s; change them back, or %s", t.table, strings.Join(differences, ", "), remedy)

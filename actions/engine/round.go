@@ -48,16 +48,14 @@ func (r *run) commitRound(ctx context.Context, last bool) error {
 		}
 	}
 	// A table ahead of the log may owe its position to the present record.
-	tag := r.dueTag()
-	if !allPassed || !committed && !last && !idleDue && tag == "" {
-		return nil
+	switch tags := r.dueTag(); {
+	case !allPassed:
+	case tags.Pending != "":
+		return r.tagTargets(ctx, tags)
+	case committed || last || idleDue:
+		return r.recordCut(ctx, tags)
 	}
-	if tag != "" {
-		if err := r.tagTargets(ctx, tag); err != nil {
-			return err
-		}
-	}
-	return r.recordCut(ctx, tag)
+	return nil
 }
 
 func (r *run) commitTargets(ctx context.Context) error {
@@ -65,7 +63,11 @@ func (r *run) commitTargets(ctx context.Context) error {
 		// After a failover the log may bring a shard changes before it has
 		// passed the shard's position. Neither position then describes the rows.
 		held := slices.ContainsFunc(t.live(), func(sh *shard) bool { return sh.received })
-		return held || t.table.Exists() && !t.changed && !t.table.Changed()
+		if held || !t.table.Exists() {
+			return held
+		}
+		// A cut needs a snapshot, which a table that began without a copy may still lack.
+		return !t.changed && !t.table.Changed() && (t.table.Version().Snapshot != 0 || !t.atBoundary())
 	})
 	return r.inParallel(ctx, changed, r.commitTarget)
 }

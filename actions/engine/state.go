@@ -17,6 +17,8 @@ type targetState struct {
 	Epoch     int64             `json:"epoch,omitempty"`
 	Recipe    map[string]string `json:"recipe,omitempty"`
 	Replacing bool              `json:"replacing,omitempty"`
+	Recopies  int               `json:"recopies,omitempty"`
+	Diverged  bool              `json:"diverged,omitempty"`
 	Shards    []shardState      `json:"shards"`
 	// A thousand shards mostly share one definition and one position.
 	Definitions []json.RawMessage `json:"definitions"`
@@ -47,12 +49,12 @@ type resumeMark struct {
 }
 
 func (s targetState) mark(layout *schema.Layout) resumeMark {
-	shape, _ := json.Marshal([]any{layout, s.Recipe, s.Replacing, s.Shards, s.Definitions}) // all of it has been marshalled before
+	shape, _ := json.Marshal([]any{layout, s.Recipe, s.Replacing, s.Recopies, s.Shards, s.Definitions}) // all of it has been marshalled before
 	return resumeMark{Shape: fmt.Sprintf("%.8x", sha256.Sum256(shape)), Positions: s.Positions}
 }
 
 func (r *run) stateOf(t *target) (targetState, error) {
-	state := targetState{Job: r.Job, Epoch: r.job.Epoch(), Recipe: t.recipe, Replacing: t.replacing}
+	state := targetState{Job: r.Job, Epoch: r.job.Epoch(), Recipe: t.recipe, Replacing: t.replacing, Recopies: t.recopies, Diverged: t.diverged}
 	for _, sh := range t.shards {
 		position, err := json.Marshal(sh.position)
 		if err != nil {

@@ -23,17 +23,26 @@ type Tagging struct {
 	Retain time.Duration
 }
 
-// name returns the tag of the last period that had ended by a time. Periods follow the local clock.
-func (g Tagging) name(at time.Time) string {
-	_, offset := at.Zone()
-	wall := at.UTC().Add(time.Duration(offset)*time.Second - g.Delay)
-	return wall.Truncate(g.Period).Add(-g.Period).Format(g.Layout)
+// tagProgress is stored in the job record.
+type tagProgress struct {
+	// Through is the end of the last period that was due, in seconds on the local clock.
+	Through int64 `json:"through"`
+	// Pending is a tag that only some of the targets may have got.
+	Pending string `json:"pending,omitempty"`
 }
 
-// dueTag returns the tag that the next cut is to get, if any.
-func (r *run) dueTag() string {
-	if r.Tagging.Period == 0 || len(r.copying) > 0 {
-		return ""
+// due returns the last period that had ended by a time.
+func (g Tagging) due(at time.Time) tagProgress {
+	_, offset := at.Zone()
+	end := at.UTC().Add(time.Duration(offset)*time.Second - g.Delay).Truncate(g.Period)
+	return tagProgress{Through: end.Unix(), Pending: end.Add(-g.Period).Format(g.Layout)}
+}
+
+// dueTag returns what the record is to say next, with the tag to be set, if any.
+func (r *run) dueTag() tagProgress {
+	done := r.record.Tags
+	if r.Tagging.Period == 0 || done.Pending != "" || len(r.copying) > 0 {
+		return done
 	}
 	at := time.Now()
 	for _, s := range r.servers {
@@ -41,20 +50,28 @@ func (r *run) dueTag() string {
 			at = s.time
 		}
 	}
-	if name := r.Tagging.name(at); !at.IsZero() && name > r.record.Tagged {
-		return name
+	due := r.Tagging.due(at)
+	if at.IsZero() || due.Through <= done.Through {
+		return done
 	}
-	return ""
+	// Another job, whose targets this one has taken over, may have published it.
+	if slices.ContainsFunc(r.sortedTargets(), func(t *target) bool { return t.table.History().Head(due.Pending) != nil }) {
+		due.Pending = ""
+	}
+	return due
 }
 
-// tagTargets moves a tag that is there already: a run may have been killed
-// before it had given it to every target, and before it had recorded it.
-func (r *run) tagTargets(ctx context.Context, name string) error {
+// tagTargets records the tag as pending first, so that after a crash it is moved to one cut again.
+func (r *run) tagTargets(ctx context.Context, tags tagProgress) error {
+	if err := r.recordCut(ctx, tags); err != nil || len(r.copying) > 0 {
+		return err
+	}
+	name := tags.Pending
 	if len(r.pauses.causes) > 0 {
 		r.Log.Warn("the paused tables do not get the tag", "tag", name)
 	}
 	inside := slices.DeleteFunc(r.sortedTargets(), func(t *target) bool { return !t.atBoundary() })
-	return r.inParallel(ctx, inside, func(ctx context.Context, t *target) error {
+	err := r.inParallel(ctx, inside, func(ctx context.Context, t *target) error {
 		return t.table.Retag(ctx, func(h *history.History) {
 			h.SetTag(name, h.Head(table.MainBranch), r.Tagging.Retain)
 			automatic := slices.DeleteFunc(h.Refs(table.TagRef), func(tag string) bool {
@@ -66,4 +83,8 @@ func (r *run) tagTargets(ctx context.Context, name string) error {
 			}
 		})
 	})
+	if err != nil {
+		return err
+	}
+	return r.recordCut(ctx, tagProgress{Through: tags.Through})
 }

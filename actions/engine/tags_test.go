@@ -14,6 +14,6 @@ func TestTagIsNamedAfterTheLastLocalPeriod(t *testing.T) {
 		"2031-05-07":    {Period: 24 * time.Hour, Layout: time.DateOnly, Delay: 11 * time.Minute},
 		"2031-05-08 22": {Period: 2 * time.Hour, Layout: "2006-01-02 15"},
 	} {
-		assert.Equal(t, want, tagging.name(at))
+		assert.Equal(t, want, tagging.due(at).Pending)
 	}
 }

@@ -25,6 +25,10 @@ type target struct {
 	// replacing means that the staging branch is to replace all of the main
 	// one, which stays as it is meanwhile.
 	replacing bool
+	// recopies counts the new copies, each of which may have mended what the log does not show.
+	recopies int
+	// diverged means that lenient has left it otherwise than mirror would have.
+	diverged bool
 	// changed means that the state has to be stored even if no row changed.
 	changed bool
 	// written means that this run has committed the table, which is then due for upkeep.

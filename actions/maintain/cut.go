@@ -28,9 +28,9 @@ func (tag Tag) AtCut(job string) Job {
 		}
 		// The snapshot of a cut may expire once the job has recorded the next.
 		const tries = 5
-		tagged := map[string]bool{}
+		undo := map[string]Task{}
 		for range tries {
-			if results, err = tag.atCut(ctx, lake, job, tagged); !errors.Is(err, history.ErrNoSnapshot) {
+			if results, err = tag.atCut(ctx, lake, job, undo); !errors.Is(err, history.ErrNoSnapshot) {
 				break
 			}
 		}
@@ -41,38 +41,61 @@ func (tag Tag) AtCut(job string) Job {
 			return results, nil
 		}
 		// A tag on only some tables, or at different cuts, would mislead.
-		for name := range tagged {
-			_, failure := Delete(table.TagRef, []string{tag.Name})(context.WithoutCancel(ctx), lake, name)
+		for name, task := range undo {
+			_, failure := task(context.WithoutCancel(ctx), lake, name)
 			err = errors.Join(err, failure)
 		}
 		return nil, err
 	}
 }
 
-func (tag Tag) atCut(ctx context.Context, lake *lakehouse.Lake, job string, tagged map[string]bool) (results []Result, err error) {
+// atCut notes in undo how to put each table that it tags back as it was.
+func (tag Tag) atCut(ctx context.Context, lake *lakehouse.Lake, job string, undo map[string]Task) (results []Result, err error) {
 	cut, err := engine.Cut(ctx, lake, job)
 	if err != nil {
 		return nil, err
 	}
-	names, existing := slices.Sorted(maps.Keys(cut)), map[string]bool{}
+	names, before := slices.Sorted(maps.Keys(cut)), map[string]table.SnapshotRef{}
 	for _, name := range names {
 		t, err := lake.OpenExisting(ctx, name)
+		if err == nil {
+			_, err = t.SnapshotOf(cut[name])
+		}
 		if err != nil {
 			return nil, err
 		}
-		if existing[name] = t.History().Head(tag.Name) != nil; existing[name] && !tag.Replace && !tagged[name] {
+		if ref, exists := t.History().Ref(tag.Name); exists && !tag.Replace && undo[name] == nil {
 			return nil, fmt.Errorf("%s has a tag or branch %s already; replace_tag would move it", t, tag.Name)
+		} else if exists {
+			before[name] = ref
 		}
 	}
+	if tag.Replace && len(before) == 0 {
+		return nil, fmt.Errorf("no table of job %s has a tag %s; create_tag would make it", job, tag.Name)
+	}
 	for _, name := range names {
-		tag.Replace = existing[name] // a table may be newer than the tag
+		_, tag.Replace = before[name] // a table may be newer than the tag
 		result, err := tag.At(func(t *lakehouse.Table, _ *history.History) (*table.Snapshot, error) { return t.SnapshotOf(cut[name]) })(ctx, lake, name)
 		if result.Table = name; err != nil {
 			return nil, err
 		}
-		results, tagged[name] = append(results, result), true
+		if results = append(results, result); undo[name] == nil {
+			undo[name] = restoring(tag.Name, before[name])
+		}
 	}
 	return results, nil
+}
+
+// restoring puts a tag back, or removes it if there was none or its snapshot has expired since.
+func restoring(name string, ref table.SnapshotRef) Task {
+	return editing(func(_ *lakehouse.Table, h *history.History) (*table.Snapshot, error) {
+		if h.Snapshot(ref.SnapshotID) == nil {
+			h.RemoveRef(name)
+		} else {
+			h.SetRef(name, ref)
+		}
+		return nil, nil
+	}, removedRefs(table.TagRef))
 }
 
 // onlyJob passes over the records of jobs that have lost all their targets to others.

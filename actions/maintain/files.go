@@ -29,10 +29,8 @@ func ExpireSnapshots(given history.Retention) Task {
 	return func(ctx context.Context, lake *lakehouse.Lake, table string) (Result, error) {
 		var limit int
 		o, err := lake.Edit(ctx, table, func(t *lakehouse.Table, h *history.History) error {
-			r := t.Retention()
-			if r.Max, r.Limit = cmp.Or(given.Max, r.Max), cmp.Or(given.Limit, r.Limit); !given.Since.IsZero() {
-				r.Since = given.Since
-			}
+			r := t.Retention(given.Since)
+			r.Max, r.Limit = cmp.Or(given.Max, r.Max), cmp.Or(given.Limit, r.Limit)
 			r.Min, limit = cmp.Or(given.Min, min(r.Min, r.Max)), r.Limit
 			h.Expire(r, 0)
 			return nil

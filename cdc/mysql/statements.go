@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,9 @@ type statement struct {
 	// cause tells people of it. It holds no data and no password.
 	cause string
 }
+
+// remoteOption matches from where a table on another server names its login.
+var remoteOption = regexp.MustCompile(`(?i)\b(CONNECTION|OPTION_LIST) ?=? ?['"].*`)
 
 // lostChanges stands for changes to tables unknown.
 func lostChanges(cause string) statement {
@@ -60,7 +64,7 @@ func (s *Source) readStatement(e event) (statement, error) {
 	case ddl.Write:
 		parsed.cause = "a session logged a change as a statement; keep binlog_format=ROW in every session"
 	case ddl.Alter, ddl.Truncate, ddl.Create, ddl.Replace, ddl.DropDatabase:
-		parsed.cause = fmt.Sprintf("%.200s", strings.Join(strings.Fields(text), " "))
+		parsed.cause = fmt.Sprintf("%.200s", remoteOption.ReplaceAllString(strings.Join(strings.Fields(text), " "), "$1 ..."))
 		if failure != 0 && parsed.Tables != nil { // it took effect in part
 			parsed.Kind = ddl.Replace
 		}

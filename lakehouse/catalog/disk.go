@@ -58,12 +58,10 @@ func newDisk(ctx context.Context, root string) disk {
 	return disk{do: do, root: root, durable: &sync.Map{}}
 }
 
-// LocalPath drops the scheme with which other engines spell a local location.
+// LocalPath drops the scheme with which other engines spell a local location. Two
+// spellings of one path must come out alike, or a live file would pass for an orphan.
 func LocalPath(location string) string {
-	if path, isURL := strings.CutPrefix(location, "file:"); isURL {
-		return "/" + strings.TrimLeft(path, "/")
-	}
-	return location
+	return filepath.Clean(strings.TrimPrefix(location, "file:"))
 }
 
 // get is do for a call that returns something.

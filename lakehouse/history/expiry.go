@@ -28,12 +28,15 @@ type Retention struct {
 // RetentionOf reads a table's properties. The defaults are Paimon's, but for
 // Max: each commit rewrites the list of all snapshots, so an hour's worth
 // must not grow without bound as commits get more frequent.
-func RetentionOf(properties iceberg.Properties) Retention {
+// since, unless zero, overrides the table's age.
+func RetentionOf(properties iceberg.Properties, since time.Time) Retention {
 	const anHourOfDefaultCommits = 360
-	age := properties.GetInt64(table.MaxSnapshotAgeMsKey, time.Hour.Milliseconds())
-	r := Retention{Max: math.MaxInt32, Since: time.UnixMilli(time.Now().UnixMilli() - age), Limit: properties.GetInt(LimitKey, 50)}
-	if properties[table.MaxSnapshotAgeMsKey] == "" {
-		r.Max = anHourOfDefaultCommits
+	r := Retention{Max: math.MaxInt32, Since: since, Limit: properties.GetInt(LimitKey, 50)}
+	if since.IsZero() {
+		r.Since = time.UnixMilli(time.Now().UnixMilli() - properties.GetInt64(table.MaxSnapshotAgeMsKey, time.Hour.Milliseconds()))
+		if properties[table.MaxSnapshotAgeMsKey] == "" {
+			r.Max = max(anHourOfDefaultCommits, properties.GetInt(table.MinSnapshotsToKeepKey, 0))
+		}
 	}
 	r.Max = properties.GetInt(MaxSnapshotsKey, r.Max)
 	r.Min = properties.GetInt(table.MinSnapshotsToKeepKey, min(10, r.Max))

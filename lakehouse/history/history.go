@@ -113,7 +113,7 @@ func (h *History) Add(snapshot *table.Snapshot, branch string) {
 func (h *History) SetBranch(name string, head *table.Snapshot) {
 	ref := h.refs[name]
 	ref.SnapshotID, ref.SnapshotRefType = head.SnapshotID, table.BranchRef
-	h.set(name, ref)
+	h.SetRef(name, ref)
 }
 
 // SetTag creates or moves a tag, which lasts for so long from now, or with zero for ever.
@@ -122,12 +122,12 @@ func (h *History) SetTag(name string, snapshot *table.Snapshot, retained time.Du
 	if retained > 0 { // Iceberg counts from the snapshot's time
 		ref.MaxRefAgeMs = new(max(time.Now().Add(retained).UnixMilli()-snapshot.TimestampMs, 1))
 	}
-	h.set(name, ref)
+	h.SetRef(name, ref)
 }
 
 // Rename gives a reference another name.
 func (h *History) Rename(from, to string) {
-	h.set(to, h.refs[from])
+	h.SetRef(to, h.refs[from])
 	h.RemoveRef(from)
 }
 
@@ -138,7 +138,14 @@ func orZero[T any](value *T) (zero T) {
 	return zero
 }
 
-func (h *History) set(name string, ref table.SnapshotRef) {
+// Ref returns a tag or branch.
+func (h *History) Ref(name string) (ref table.SnapshotRef, exists bool) {
+	ref, exists = h.refs[name]
+	return ref, exists
+}
+
+// SetRef creates or replaces a tag or branch.
+func (h *History) SetRef(name string, ref table.SnapshotRef) {
 	h.refs[name] = ref
 	h.Updates = append(h.Updates, table.NewSetSnapshotRefUpdate(name, ref.SnapshotID, ref.SnapshotRefType,
 		orZero(ref.MaxRefAgeMs), orZero(ref.MaxSnapshotAgeMs), orZero(ref.MinSnapshotsToKeep)))

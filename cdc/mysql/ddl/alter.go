@@ -14,8 +14,8 @@ type alteration struct {
 	old, next *Table
 	edits     []edit
 	effect    cdc.Effect
-	// alters is set by an ALTER clause, which may give a new column its default.
-	alters bool
+	// altered names the subjects of ALTER clauses, which may give a new column its default.
+	altered []string
 }
 
 // edit is a clause about one column.
@@ -66,8 +66,8 @@ func (a *alteration) clause() {
 		if to := a.name(); strings.EqualFold(from, a.old.KeyName) {
 			a.next.KeyName = to
 		}
-	case a.at("ALTER"):
-		a.alters = true
+	case a.accept("ALTER COLUMN IF EXISTS", "ALTER COLUMN", "ALTER IF EXISTS", "ALTER"):
+		a.altered = append(a.altered, strings.ToLower(a.name()))
 		a.skipItem() // defaults, visibility and checks concern later rows only
 	case a.accept("ENABLE KEYS", "DISABLE KEYS", "WITH VALIDATION", "WITHOUT VALIDATION", "FORCE"):
 	default:
@@ -221,7 +221,7 @@ func (a *alteration) applyEdits() {
 		case e.old < 0:
 			column := a.settle(e.declared)
 			a.effect.Origins[e.name] = ""
-			if a.alters {
+			if slices.Contains(a.altered, strings.ToLower(e.name)) {
 				a.effect.Filled[e.name] = nil
 			} else if column.NotNull || column.Generated || e.declared.hasDefault {
 				a.effect.Filled[e.name] = e.declared.initialValue(a.Dialect)
@@ -263,7 +263,8 @@ func (a *alteration) edited(old Column, e *edit) Column {
 			}
 		}
 		feedsGenerated := !sameType(old, next) && slices.ContainsFunc(a.old.Columns, func(c Column) bool { return c.Generated })
-		a.effect.Converted = a.effect.Converted || !keepsValues(old, next) || feedsGenerated
+		padded := old.Type == "char" && next.Type != "char" && a.SQLMode&modePadChars != 0
+		a.effect.Converted = a.effect.Converted || !keepsValues(old, next) || feedsGenerated || padded
 	}
 	if next.Name = e.name; next.Name != old.Name {
 		a.effect.Origins[next.Name] = old.Name

@@ -17,6 +17,7 @@ const (
 	modeOracle             = 1 << 9
 	modeMaxDB              = 1 << 12
 	modeNoBackslashEscapes = 1 << 20
+	modePadChars           = 1 << 31
 	modeEmptyStringIsNull  = 1 << 32 // in MariaDB
 )
 

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"lakesync/cdc"
+	"lakesync/schema"
+)
+
+// checkPolicy stops the job before a change that --schema_change does not allow.
+func (r *run) checkPolicy(sh *shard, next cdc.Table, converted bool, cause string) error {
+	old := sh.table.Schema()
+	if r.SchemaChange == Fail && (converted || !sameColumns(old, next.Schema())) {
+		return fmt.Errorf("the columns or the key of %s change, and --schema_change is fail; it happens at or after this: %s\n"+
+			"the target has every change before that statement; run once with --schema_change mirror to go past it", sh.label, cause)
+	}
+	if r.SchemaChange != Lenient || r.Shape.ToString {
+		return nil
+	}
+	layout := sh.branch().Layout()
+	for _, column := range next.Schema().Columns {
+		i, j := layout.Index(r.Shape.Name(column.Name)), old.Column(column.Name)
+		if i < 0 || j >= 0 && old.Columns[j].Type == column.Type || r.AllowToString && column.Type.Kind == schema.String {
+			continue
+		}
+		if _, related := schema.Widest(layout.Fields[i].Type, column.Type); !related {
+			return fmt.Errorf("column %s of %s changes from %s to %s, which --schema_change lenient does not follow: %s\n"+
+				"run once with --recopy %s, or for a change to text with --type_mapping allow-non-string-to-string",
+				column.Name, sh.label, layout.Fields[i].Type, column.Type, cause, shellPattern(sh.target.name))
+		}
+	}
+	return nil
+}
+
+func sameColumns(a, b *schema.Table) bool {
+	return slices.Equal(a.Key, b.Key) &&
+		slices.EqualFunc(a.Columns, b.Columns, func(x, y schema.Column) bool { return x.Name == y.Name && x.Type == y.Type })
+}
+
+// checkRenames stops before a change that may be the renaming of a column that has to be
+// known by its name: one that is excluded, or in an archive if the log does not tell.
+func (r *run) checkRenames(sh *shard, next *schema.Table, told bool, cause string) error {
+	old := sh.table.Schema()
+	only := func(a, b *schema.Table) (names []string) {
+		for _, column := range a.Columns {
+			if b.Column(column.Name) < 0 {
+				names = append(names, column.Name)
+			}
+		}
+		return names
+	}
+	switch gone, added := only(old, next), only(next, old); {
+	case added == nil:
+	case len(next.Excluded) < len(old.Excluded):
+		return fmt.Errorf("an excluded column of %s may have been renamed to %s: %s\n"+
+			"add the new name to --excluding_columns; or, to sync it, run once with --recopy %s", sh.label, schema.Enumerate(added), cause, shellPattern(sh.target.name))
+	case gone != nil && !told && r.keepsHistory(sh.target) && !r.evolution(sh.target, nil).Additive:
+		return fmt.Errorf("column %s of %s may have been renamed, and the rows that only the target keeps would lose its values: %s\n"+
+			"pass --schema_change lenient from now on, which keeps the column", schema.Enumerate(gone), sh.label, cause)
+	}
+	return nil
+}
+
+// checkExcludedColumns finds a misspelled pattern, which would let the secrets in.
+func (r *run) checkExcludedColumns() error {
+	if r.ExcludedColumns == nil {
+		return nil
+	}
+	var tables []*schema.Table
+	for _, t := range r.sortedTargets() {
+		for _, sh := range t.shards {
+			if tables = append(tables, sh.table.Schema()); len(sh.table.Schema().Excluded) > 0 {
+				return nil
+			}
+		}
+	}
+	err := r.ExcludedColumns.CheckColumns(tables)
+	if err == nil {
+		r.Log.Warn(r.ExcludedColumns.String() + " matches no column")
+	}
+	return err
+}
