@@ -55,7 +55,7 @@ func (l *lakeLayer) tableConf() *conf {
 			property(l, "num-sorted-run.compaction-trigger", lakehouse.TriggerProperty, "N", "How many small files of like size are merged; 5 by default.", number(2, 1<<20)),
 			property(l, "snapshot.time-retained", table.MaxSnapshotAgeMsKey, "DURATION", "How long snapshots are kept; an hour by default.", milliseconds),
 			property(l, "snapshot.num-retained.min", table.MinSnapshotsToKeepKey, "N", "How many are kept whatever their age; 10 by default.", number(1, math.MaxInt32)),
-			property(l, "snapshot.num-retained.max", history.MaxSnapshotsKey, "N", "How many are kept at most; 360 by default, or no limit if `snapshot.time-retained` is set.", number(1, math.MaxInt32)),
+			property(l, "snapshot.num-retained.max", history.MaxSnapshotsKey, "N", "How many are kept at most; 100 by default, or no limit if `snapshot.time-retained` is set.", number(1, math.MaxInt32)),
 			property(l, "snapshot.expire.limit", history.LimitKey, "N", "How many one expiry removes at most; 50 by default.", number(1, math.MaxInt32)),
 			{name: "sink.parallelism", value: "N", set: into(&l.sinkParallelism, number(1, 1<<15)), usage: "Stands in for `--parallelism`."},
 			{name: "ignore-delete", aliases: []string{"deduplicate.ignore-delete"}, value: boolean, set: into(&l.lake.IgnoreDeletes, truth),

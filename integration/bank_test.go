@@ -195,8 +195,11 @@ type jobRecord struct {
 	Epoch  int
 	Holder *struct{ Host string }
 	State  struct {
-		Positions map[string]struct{ File string }
-		Tables    map[string]struct {
+		Positions map[string]struct {
+			File   string
+			Offset int
+		}
+		Tables map[string]struct {
 			Snapshot int64
 			Outside  string
 		}

@@ -110,8 +110,11 @@ func (e *episode) live() {
 	if e.random.IntN(3) == 0 {
 		plan = append(plan, faults.Fault{Kind: faults.LostReply, Op: catalog.OpLink, At: e.random.IntN(8)})
 	}
-	if e.random.IntN(2) == 0 {
+	switch e.random.IntN(3) {
+	case 0:
 		plan = append(plan, faults.Fault{Kind: faults.Kill, Op: pick(e.random, catalog.OpLink, catalog.OpSync, catalog.OpRename), At: e.random.IntN(25)})
+	case 1: // between the tables of a round, of which this is the last
+		plan = append(plan, faults.Fault{Kind: faults.Kill, Op: catalog.OpLink, Path: "/savings/", At: e.random.IntN(4)})
 	}
 	if e.random.IntN(15) == 0 {
 		e.takeOver()
@@ -210,8 +213,8 @@ func TestMySQLHarnessCatchesPlantedFaults(t *testing.T) {
 		"files are not synced": {
 			"../lakehouse/catalog/disk.go", "f.disk.do(OpSync, f.file.Name(), f.file.Sync), ", "", "Traceback|JSON input|read .*metadata.json",
 		},
-		"a table gets changes that it has": {
-			"../cdc/mysql/binlog.go", "f == nil || f.since.includes(l.txn)", "f == nil", "no transaction boundary|and the lake",
+		"a rewrite revives deleted rows": {
+			"../lakehouse/rewrite.go", "f.kill(row)", "_ = row", "no transaction boundary|and the lake",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

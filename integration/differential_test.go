@@ -2,12 +2,10 @@ package integration
 
 import (
 	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,25 +72,13 @@ func (m *mutator) passedThisPoint() func() error {
 	now := m.query(status)[0]
 	m.root.sql("UPDATE marker SET n = n + 1")
 	return func() error {
-		var metadata struct{ Properties map[string]string }
-		var record struct {
-			State struct {
-				Positions map[string]struct {
-					File   string
-					Offset int
-				}
-				Tables map[string]struct{ Consistent bool }
-			}
-		}
-		dir := filepath.Join(m.location("lakesync_job_job"), "metadata")
-		hint, _ := os.ReadFile(filepath.Join(dir, "version-hint.text"))
-		content, err := os.ReadFile(filepath.Join(dir, "v"+string(hint)+".metadata.json"))
-		if err := errors.Join(err, json.Unmarshal(content, &metadata), json.Unmarshal([]byte(metadata.Properties["lakesync.state"]), &record)); err != nil {
+		if _, err := os.Stat(m.location("lakesync_job_job/metadata/version-hint.text")); err != nil {
 			return err
 		}
-		at := record.State.Positions[m.server.Address()]
-		return expect(record.State.Tables["t"].Consistent && (at.File > now[0] || at.File == now[0] && at.Offset > must(strconv.Atoi(now[1]))),
-			"the job is at %v, and not past %v", record.State, now)
+		state := m.record().State
+		at, t := state.Positions[m.server.Address()], state.Tables["t"]
+		return expect(t.Snapshot != 0 && t.Outside == "" && (at.File > now[0] || at.File == now[0] && at.Offset > must(strconv.Atoi(now[1]))),
+			"the job is at %v, and not past %v", state, now)
 	}
 }
 

@@ -44,7 +44,7 @@ from_debian() {
 python_tools() {
 	local venv=$tools/python wanted=$here/reader/requirements.txt
 	! cmp -s "$wanted" "$venv/requirements.txt" || return 0
-	echo "provision: installing PyIceberg" >&2
+	echo "provision: installing PyIceberg and DuckDB" >&2
 	python3 -m venv --clear "$venv" || fail "install Python 3.10 or later, with its venv module, and run this again"
 	"$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$wanted" >&2
 	cp "$wanted" "$venv/requirements.txt"

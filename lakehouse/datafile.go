@@ -25,7 +25,9 @@ type dataFile struct {
 	// dead holds the rows that are deleted, once they are needed.
 	dead        *roaring.Bitmap
 	deadChanged bool
-	index       *keyindex.Index
+	// settled holds those in deletes[0], if that is a Parquet file.
+	settled *roaring.Bitmap
+	index   *keyindex.Index
 	// rewriting is set while a Rewrite has the file.
 	rewriting bool
 }

@@ -2,6 +2,7 @@ package lakehouse
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -38,6 +39,7 @@ func (b *Branch) loadDead(ctx context.Context, f *dataFile) error {
 		return nil
 	}
 	dead, path := roaring.New(), f.file.FilePath()
+	slices.SortFunc(f.deletes, func(a, b *entry) int { return cmp.Compare(b.file.Count(), a.file.Count()) })
 	for _, e := range slices.Concat(f.deletes, b.sharedDeletes) {
 		if e.file.FileFormat() == iceberg.PuffinFile {
 			if err := b.readVector(e.file, dead); err != nil {
@@ -57,14 +59,28 @@ func (b *Branch) loadDead(ctx context.Context, f *dataFile) error {
 		if err != nil {
 			return err
 		}
+		if len(f.deletes) > 0 && e == f.deletes[0] {
+			f.settled = dead.Clone()
+		}
 	}
 	f.dead = dead
 	return nil
 }
 
-// writeDeletes gives each data file with new dead rows one delete file of all
-// its dead rows, in place of those that it had. Readers then apply one delete
-// file per data file, and compacting a data file cannot strand another's deletes.
+// unsettled returns the dead rows to write. While they are few beside those in the
+// file's first delete file, that one stays, so a commit's cost follows its own changes.
+func (f *dataFile) unsettled() (rows *roaring.Bitmap, keepsFirst bool) {
+	const worthKeeping, mostShare = 1024, 8
+	if f.settled != nil && f.settled.GetCardinality() >= worthKeeping {
+		if rows = roaring.AndNot(f.dead, f.settled); !rows.IsEmpty() && rows.GetCardinality()*mostShare <= f.settled.GetCardinality() {
+			return rows, true
+		}
+	}
+	return f.dead, false
+}
+
+// writeDeletes leaves each data file with one deletion vector, or with at most two
+// delete files of its own. Compacting a data file then cannot strand another's deletes.
 func (b *Branch) writeDeletes(ctx context.Context) (err error) {
 	var changed []*dataFile
 	for _, f := range b.files {
@@ -76,7 +92,7 @@ func (b *Branch) writeDeletes(ctx context.Context) (err error) {
 	}
 	b.files = slices.DeleteFunc(b.files, func(f *dataFile) bool { return f.removed })
 
-	described := make([]iceberg.DataFile, len(changed))
+	described, kept := make([]iceberg.DataFile, len(changed)), make([]int, len(changed))
 	if b.table.version() >= 3 {
 		described, err = b.writeVectors(ctx, changed)
 	} else {
@@ -84,8 +100,14 @@ func (b *Branch) writeDeletes(ctx context.Context) (err error) {
 		var writers errgroup.Group
 		writers.SetLimit(4)
 		for i, f := range changed {
+			rows, keepsFirst := f.unsettled()
+			if keepsFirst {
+				kept[i] = 1
+			} else {
+				f.settled = rows.Clone()
+			}
 			writers.Go(func() (err error) {
-				described[i], err = b.writeDeleteFile(f)
+				described[i], err = b.writeDeleteFile(f, rows)
 				return err
 			})
 		}
@@ -95,10 +117,10 @@ func (b *Branch) writeDeletes(ctx context.Context) (err error) {
 		return fmt.Errorf("write a delete file: %w", err)
 	}
 	for i, f := range changed {
-		for _, old := range f.deletes {
+		for _, old := range f.deletes[kept[i]:] {
 			b.removeEntry(old)
 		}
-		f.deletes, f.deadChanged = []*entry{b.addEntry(described[i])}, false
+		f.deletes, f.deadChanged = append(f.deletes[:kept[i]], b.addEntry(described[i])), false
 	}
 	return nil
 }
@@ -121,7 +143,7 @@ func (b *Branch) foldSharedDeletes(ctx context.Context) error {
 	return nil
 }
 
-func (b *Branch) writeDeleteFile(f *dataFile) (_ iceberg.DataFile, err error) {
+func (b *Branch) writeDeleteFile(f *dataFile, dead *roaring.Bitmap) (_ iceberg.DataFile, err error) {
 	columns, err := table.SchemaToArrowSchema(iceberg.PositionalDeleteSchema, nil, true, false)
 	if err != nil {
 		return nil, err
@@ -132,13 +154,13 @@ func (b *Branch) writeDeleteFile(f *dataFile) (_ iceberg.DataFile, err error) {
 	}
 
 	const batchRows = 4096
-	rows := make([]uint32, min(batchRows, f.dead.GetCardinality()))
+	rows := make([]uint32, min(batchRows, dead.GetCardinality()))
 	paths, positions := array.NewStringBuilder(memory.DefaultAllocator), array.NewInt64Builder(memory.DefaultAllocator)
 	paths.AppendValues(slices.Repeat([]string{path}, len(rows)), nil)
 	samePath := paths.NewArray()
 	var file *parquetFile
-	for dead := f.dead.ManyIterator(); err == nil; {
-		n := dead.NextMany(rows)
+	for remaining := dead.ManyIterator(); err == nil; {
+		n := remaining.NextMany(rows)
 		if n == 0 {
 			described, err := file.finish()
 			if err != nil {

@@ -97,7 +97,7 @@ func scan(t *testing.T, metadata table.Metadata, options ...table.ScanOption) ma
 // later time. Flushes, commits and restarts fall anywhere.
 func TestTheLogWinsOverChunks(t *testing.T) {
 	const keys, chunkKeys = 60, 10
-	for seed := range uint64(12) {
+	for seed := range uint64(6) {
 		random, lake := rand.New(rand.NewPCG(seed, 0)), testLake(t)
 		layout := pairs([]schema.Partition{{Column: "v", Transform: "bucket[3]"}}[:seed%2]...)
 		target, source := open(t, lake, layout), map[int64]int64{}

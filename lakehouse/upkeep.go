@@ -66,6 +66,9 @@ type upkeep struct {
 type litter struct {
 	metadata table.Metadata
 	expired  []*table.Snapshot
+	// spared have expired too, and their files stay for the queries that may be reading them.
+	// Those that are left when a run ends are for a later sweep.
+	spared   []*table.Snapshot
 	since    time.Time
 	suspects []string
 }
@@ -133,8 +136,18 @@ func (t *Table) committed(c *commit, suspects []string) {
 		t.litter.since = time.Now()
 	}
 	if t.litter.metadata, t.litter.suspects = t.metadata, append(t.litter.suspects, suspects...); t.removesFiles() {
-		t.litter.expired = append(t.litter.expired, c.Removed...)
+		t.litter.add(c.Removed, t.Retention(time.Time{}))
 	}
+}
+
+func (l *litter) add(removed []*table.Snapshot, r history.Retention) {
+	l.spared = slices.DeleteFunc(slices.Concat(l.spared, removed), func(s *table.Snapshot) bool {
+		due := !r.Grace || s.TimestampMs < r.Since.UnixMilli()
+		if due {
+			l.expired = append(l.expired, s)
+		}
+		return due
+	})
 }
 
 // retire forgets rewrites, and frees those of their inputs that are still there.
@@ -202,12 +215,13 @@ func (t *Table) CleanUp(ctx context.Context) error {
 	}
 	t.mu.Lock()
 	l := t.litter
-	t.litter = litter{}
+	t.litter = litter{metadata: l.metadata, spared: l.spared}
 	t.mu.Unlock()
 	if len(l.expired)+len(l.suspects) == 0 {
 		return nil
 	}
 	h, files := history.Of(l.metadata), t.lake.catalog.Files()
+	h.Spare(l.spared)
 	freed, err := h.Freed(context.WithoutCancel(ctx), files, l.expired)
 	orphans, failure := h.Unreachable(ctx, files, l.suspects)
 	return errors.Join(err, failure, t.lake.remove(slices.Concat(freed, orphans)))

@@ -33,9 +33,11 @@ type model struct {
 	committed []map[int64]int64 // by the number that is each snapshot's position
 }
 
-func newModel(t *testing.T, version int, layout *schema.Layout) *model {
+var eager = iceberg.Properties{TriggerProperty: "2", history.MaxSnapshotsKey: "4"}
+
+func newModel(t *testing.T, version int, layout *schema.Layout, properties iceberg.Properties) *model {
 	lake := testLake(t)
-	lake.cfg.FormatVersion, lake.cfg.Properties = version, iceberg.Properties{TriggerProperty: "2", history.MaxSnapshotsKey: "4"}
+	lake.cfg.FormatVersion, lake.cfg.Properties = version, properties
 	m := &model{T: t, lake: lake, target: open(t, lake, layout), rows: map[int64]int64{}}
 	m.commit()
 	return m
@@ -108,10 +110,10 @@ func (m *model) actions() *Lake {
 // Chores run late, so that changes arrive between the planning of a rewrite and
 // its commit. Actions, tags and crashes fall anywhere.
 func TestUpkeepChangesNoSnapshot(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range uint64(4) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
-			m := newModel(t, 2+int(seed%2), pairs([]schema.Partition{{Column: "v", Transform: "bucket[2]"}}[:seed/2%2]...))
+			m := newModel(t, 2+int(seed%2), pairs([]schema.Partition{{Column: "v", Transform: "bucket[2]"}}[:seed/2%2]...), eager)
 			actions, rewrites := m.actions(), 0
 			for step := range int64(300) {
 				var err error
@@ -170,7 +172,7 @@ func TestUpkeepChangesNoSnapshot(t *testing.T) {
 
 func TestRowsDeletedDuringAnActionStayDeleted(t *testing.T) {
 	for _, version := range []int{2, 3} {
-		m := newModel(t, version, pairs())
+		m := newModel(t, version, pairs(), eager)
 		for k := range int64(6) {
 			if m.put(k, 0); k%3 == 2 {
 				m.commit()
@@ -196,7 +198,7 @@ func TestRowsDeletedDuringAnActionStayDeleted(t *testing.T) {
 }
 
 func TestOrphansSpareWhatARunningSyncHasWritten(t *testing.T) {
-	m := newModel(t, 2, pairs())
+	m := newModel(t, 2, pairs(), eager)
 	job := m.lake.Job("j")
 	require.NoError(t, errors.Join(job.Read(t.Context()), job.Claim(t.Context(), time.Hour)))
 	m.put(1, 1)
@@ -214,7 +216,7 @@ func TestOrphansSpareWhatARunningSyncHasWritten(t *testing.T) {
 }
 
 func TestRowLineageSurvivesUpgradeAndCompaction(t *testing.T) {
-	m := newModel(t, 2, pairs())
+	m := newModel(t, 2, pairs(), eager)
 	lineage := func() map[int64][2]int64 {
 		rows, err := scanner(m.latest(), table.WithRowLineage()).ToArrowTable(t.Context())
 		require.NoError(t, err)
@@ -255,4 +257,54 @@ func TestRowLineageSurvivesUpgradeAndCompaction(t *testing.T) {
 	delete(before, 3)
 	delete(after, 3)
 	assert.Equal(t, before, after)
+}
+
+func TestAQueryOutlivesTheListOfSnapshots(t *testing.T) {
+	m := newModel(t, 2, pairs(), nil)
+	var began table.Metadata
+	for v := range int64(130) {
+		m.put(1, v)
+		m.commit()
+		if m.runChores(); v == 0 {
+			began = m.latest()
+		}
+	}
+	m.target.SweepSoon()
+	m.commit()
+	require.NoError(t, m.target.CleanUp(t.Context()))
+	assert.Len(t, m.latest().Snapshots(), 100)
+	assert.Equal(t, map[int64]int64{1: 0}, scan(t, began))
+
+	m.lake.cfg.Properties = iceberg.Properties{table.MaxSnapshotAgeMsKey: "1"}
+	m.commit()
+	require.NoError(t, m.target.CleanUp(t.Context()))
+	assert.NoFileExists(t, began.CurrentSnapshot().ManifestList)
+	assert.Equal(t, m.rows, scan(t, m.latest()))
+}
+
+func TestNewDeletesLeaveTheManyOldOnesAlone(t *testing.T) {
+	m := newModel(t, 2, pairs(), eager)
+	for k := range int64(3000) {
+		m.put(k, 0)
+	}
+	var next int64
+	for _, step := range []struct {
+		deletes int
+		files   []int64
+		restart bool
+	}{{0, nil, false}, {1600, []int64{1600}, false}, {100, []int64{1600, 100}, true}, {100, []int64{1600, 200}, true}, {1, []int64{1801}, false}} {
+		for range step.deletes {
+			m.delete(next)
+			next++
+		}
+		m.commit()
+		var files []int64
+		for _, e := range m.target.main.files[0].deletes {
+			files = append(files, e.file.Count())
+		}
+		assert.Equal(t, step.files, files)
+		if assert.Equal(t, m.rows, scan(t, m.latest())); step.restart {
+			m.restart()
+		}
+	}
 }

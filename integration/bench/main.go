@@ -21,7 +21,10 @@ import (
 
 var benchmarks = map[string]func(context.Context, *stage) error{"copy": benchCopy, "upkeep": benchUpkeep}
 
-var runs = flag.Int("runs", 5, "how often each thing is timed")
+var (
+	runs = flag.Int("runs", 5, "how often each thing is timed")
+	keep = flag.Bool("keep", false, "leave the lakes in the temporary directory")
+)
 
 func main() {
 	flag.Parse()
@@ -64,7 +67,9 @@ func perform(ctx context.Context, name string) (err error) {
 	if s.scratch, err = os.MkdirTemp("", "lakesync-bench-"); err != nil {
 		return err
 	}
-	defer os.RemoveAll(s.scratch)
+	if !*keep {
+		defer os.RemoveAll(s.scratch)
+	}
 	fmt.Printf("\n== %s: %d processors, TLS off\n", name, runtime.NumCPU())
 	return benchmarks[name](ctx, s)
 }

@@ -62,19 +62,32 @@ func benchUpkeep(ctx context.Context, s *stage) error {
 	if _, err := measure(ctx, s.sync("fresh", append(version, "--until", "caught_up")...)); err != nil {
 		return err
 	}
-	scans := map[string][]float64{}
+	if err := compareScans(s); err != nil {
+		return err
+	}
+	return s.check(ctx, "worn")
+}
+
+func compareScans(s *stage) error {
+	scans := map[[2]string][]float64{}
 	for range *runs {
 		for _, lake := range []string{"fresh", "worn"} {
 			table, err := s.reader.Read(rig.Scan{Location: s.orders(lake), Mode: rig.Timed})
 			if err != nil {
 				return err
 			}
-			scans[lake] = append(scans[lake], table.Seconds)
+			for reader, seconds := range table.Seconds {
+				scans[[2]string{reader, lake}] = append(scans[[2]string{reader, lake}], seconds)
+			}
 		}
 	}
-	median := func(lake string) float64 { return slices.Sorted(slices.Values(scans[lake]))[*runs/2] }
-	fmt.Printf("PyIceberg scans it in %.2f s, and a fresh copy in %.2f s: %.2fx\n", median("worn"), median("fresh"), median("worn")/median("fresh"))
-	return s.check(ctx, "worn")
+	for _, reader := range []string{"DuckDB", "PyIceberg"} {
+		median := func(lake string) float64 {
+			return slices.Sorted(slices.Values(scans[[2]string{reader, lake}]))[*runs/2]
+		}
+		fmt.Printf("%s scans it in %.2f s, and a fresh copy in %.2f s: %.2fx\n", reader, median("worn"), median("fresh"), median("worn")/median("fresh"))
+	}
+	return nil
 }
 
 // updateAndWatch returns the milliseconds from each commit at the source to its snapshot.

@@ -1,15 +1,19 @@
-"""Reads lakesync's tables with PyIceberg, which shares no code with it.
+"""Reads lakesync's tables with PyIceberg and DuckDB, which share no code with it.
 
 Answers one JSON request a line, so that the tests pay for the imports once.
 """
 
+import functools
+import importlib.metadata
 import json
 import sys
 import time
 import traceback
 import zlib
+from collections.abc import Callable
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.table import StaticTable
@@ -67,10 +71,37 @@ def needed(table: StaticTable) -> list[str]:
     return sorted({*files, *manifests, *(snapshot.manifest_list for snapshot in snapshots)})
 
 
+@functools.cache
+def duck() -> duckdb.DuckDBPyConnection:
+    """Returns a connection with the extensions that pip installed, so that it downloads none."""
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    for name in ("avro", "iceberg"):
+        files = importlib.metadata.files(f"duckdb-extension-{name}") or []
+        connection.load_extension(next(str(file.locate()) for file in files if file.suffix == ".duckdb_extension"))
+    return connection
+
+
+def timed(location: str) -> Json:
+    """Returns how long each reader takes to open the table and bring all of it into Arrow."""
+    readers: dict[str, Callable[[], pa.Table]] = {
+        "PyIceberg": lambda: StaticTable.from_metadata(location).scan().to_arrow(),
+        "DuckDB": lambda: duck().execute("SELECT * FROM iceberg_scan(?)", [location]).to_arrow_table(),
+    }
+    seconds, counts = {}, set()
+    for name, scan in readers.items():
+        began = time.perf_counter()
+        counts.add(scan().num_rows)
+        seconds[name] = time.perf_counter() - began
+    (count,) = counts
+    return {"seconds": seconds, "count": count}
+
+
 def read(request: Json) -> Json:
     table = StaticTable.from_metadata(request["location"])
     if request["mode"] == "needed":
         return {"files": needed(table)}
+    if request["mode"] == "timed":
+        return timed(request["location"])
     scan = table.scan(row_filter=request.get("filter") or "true", snapshot_id=request.get("snapshot") or None)
     answer = describe(table)
     answer["columns"] = [
@@ -82,11 +113,7 @@ def read(request: Json) -> Json:
     answer["deletes"] = sorted({deletes.file_path for task in tasks for deletes in task.delete_files})
     head = table.current_snapshot()
     answer["manifests"] = len(head.manifests(table.io)) if head else 0
-    if request["mode"] == "timed":
-        began = time.perf_counter()
-        answer["count"] = table.scan().to_arrow().num_rows
-        answer["seconds"] = time.perf_counter() - began
-    elif request["mode"] == "checksum":
+    if request["mode"] == "checksum":
         sums = [(batch.num_rows, checksum(batch)) for batch in scan.to_arrow_batch_reader()]
         answer["count"], answer["checksum"] = sum(count for count, _ in sums), sum(part for _, part in sums)
     else:

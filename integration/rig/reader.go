@@ -62,7 +62,7 @@ type Mode string
 // The modes.
 const (
 	Checksum Mode = "checksum"
-	Timed    Mode = "timed"  // the Seconds that a full scan takes
+	Timed    Mode = "timed"  // nothing but the Count, and the Seconds that a full scan takes
 	Needed   Mode = "needed" // nothing but the Files of all snapshots, with their lists and manifests
 )
 
@@ -80,8 +80,8 @@ type Table struct {
 	Format     int
 	Count      int64
 	Checksum   int64
-	Seconds    float64
-	Rows       [][]string `json:"-"`
+	Seconds    map[string]float64 // by reader
+	Rows       [][]string         `json:"-"`
 }
 
 // Column is a column of a Table.

@@ -214,7 +214,7 @@ func (d *Directory) isRecent(name string, v version) bool {
 }
 
 func (d *Directory) publish(name string, base version, metadata table.Metadata) error {
-	content, err := json.Marshal(metadata)
+	content, err := metadata.(json.Marshaler).MarshalJSON() // json.Marshal would scan it all once more
 	if err != nil {
 		return err
 	}

@@ -23,19 +23,21 @@ type Retention struct {
 	Since    time.Time
 	// Limit is the most that one expiry removes.
 	Limit int
+	// Grace has the files of a snapshot that Max removes stay until it is from before Since.
+	Grace bool
 }
 
 // RetentionOf reads a table's properties. The defaults are Paimon's, but for
-// Max: each commit rewrites the list of all snapshots, so an hour's worth
-// must not grow without bound as commits get more frequent.
+// Max: each commit rewrites the list of all snapshots, so that has to stay
+// short. A query that is under way needs only the files, which get their hour.
 // since, unless zero, overrides the table's age.
 func RetentionOf(properties iceberg.Properties, since time.Time) Retention {
-	const anHourOfDefaultCommits = 360
+	const shortList = 100
 	r := Retention{Max: math.MaxInt32, Since: since, Limit: properties.GetInt(LimitKey, 50)}
 	if since.IsZero() {
 		r.Since = time.UnixMilli(time.Now().UnixMilli() - properties.GetInt64(table.MaxSnapshotAgeMsKey, time.Hour.Milliseconds()))
 		if properties[table.MaxSnapshotAgeMsKey] == "" {
-			r.Max = max(anHourOfDefaultCommits, properties.GetInt(table.MinSnapshotsToKeepKey, 0))
+			r.Max, r.Grace = max(shortList, properties.GetInt(table.MinSnapshotsToKeepKey, 0)), properties[MaxSnapshotsKey] == ""
 		}
 	}
 	r.Max = properties.GetInt(MaxSnapshotsKey, r.Max)

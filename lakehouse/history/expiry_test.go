@@ -11,7 +11,7 @@ import (
 )
 
 func TestTheDefaultCapYieldsToWhatTheUserSays(t *testing.T) {
-	assert.Equal(t, 360, RetentionOf(nil, time.Time{}).Max)
+	assert.Equal(t, 100, RetentionOf(nil, time.Time{}).Max)
 	assert.Equal(t, 1000, RetentionOf(iceberg.Properties{table.MinSnapshotsToKeepKey: "1000"}, time.Time{}).Max)
 	assert.Equal(t, math.MaxInt32, RetentionOf(iceberg.Properties{table.MaxSnapshotAgeMsKey: "1"}, time.Time{}).Max)
 	assert.Equal(t, math.MaxInt32, RetentionOf(nil, time.Now()).Max)

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"slices"
+	"strings"
 
 	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
@@ -35,7 +37,7 @@ func (r reader) visit(ctx context.Context, snapshot *table.Snapshot, found func(
 		if r.seen[manifest.FilePath()] {
 			continue
 		}
-		r.seen[manifest.FilePath()] = true
+		r.seen[strings.Clone(manifest.FilePath())] = true // which would pin its decoder's buffer
 		found(catalog.LocalPath(manifest.FilePath()), manifest.SequenceNum())
 		for entry, err := range manifest.Entries(r.files, true) {
 			if err != nil {
@@ -50,8 +52,9 @@ func (r reader) visit(ctx context.Context, snapshot *table.Snapshot, found func(
 // clear returns the files that none of the snapshots needs. Those come oldest first.
 func (d doubtful) clear(ctx context.Context, files icebergio.IO, snapshots []*table.Snapshot) ([]string, error) {
 	r := reader{files, map[string]bool{}}
+	oldest := slices.Min(slices.AppendSeq([]int64{math.MaxInt64}, maps.Values(d)))
 	for _, snapshot := range slices.Backward(snapshots) {
-		if len(d) == 0 || snapshot.SequenceNumber < slices.Min(slices.Collect(maps.Values(d))) {
+		if len(d) == 0 || snapshot.SequenceNumber < oldest {
 			break
 		}
 		if err := r.visit(ctx, snapshot, func(path string, _ int64) { delete(d, path) }); err != nil {
@@ -82,7 +85,7 @@ func (h *History) Freed(ctx context.Context, files icebergio.IO, removed []*tabl
 		newest = max(newest, snapshot.SequenceNumber)
 		err := r.visit(ctx, snapshot, func(path string, since int64) {
 			if known, found := d[path]; !found || since < known {
-				d[path] = since
+				d[strings.Clone(path)] = since
 			}
 		})
 		if err != nil && !errors.Is(err, fs.ErrNotExist) { // someone else has cleared it
@@ -94,9 +97,20 @@ func (h *History) Freed(ctx context.Context, files icebergio.IO, removed []*tabl
 		heads[ref.SnapshotID] = true
 	}
 	return d.clear(ctx, files, slices.DeleteFunc(h.Snapshots(), func(s *table.Snapshot) bool {
-		picked := s.Summary != nil && (s.Summary.Properties["source-snapshot-id"] != "" || s.Summary.Properties[AdoptsKey] != "")
-		return s.SequenceNumber > newest && h.parent(s) != nil && !heads[s.SnapshotID] && !picked
+		return s.SequenceNumber > newest && h.parent(s) != nil && !heads[s.SnapshotID] && !isPicked(s)
 	}))
+}
+
+func isPicked(s *table.Snapshot) bool {
+	return s.Summary != nil && (s.Summary.Properties["source-snapshot-id"] != "" || s.Summary.Properties[AdoptsKey] != "")
+}
+
+// remains is what it takes to find a removed snapshot's files. A sync holds an hour of them.
+func remains(s table.Snapshot) *table.Snapshot {
+	if !isPicked(&s) {
+		s.Summary = nil
+	}
+	return &s
 }
 
 // AdoptsKey marks the summary of a snapshot that adds files of another branch.

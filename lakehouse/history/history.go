@@ -40,6 +40,13 @@ func Of(metadata table.Metadata) *History {
 	return h
 }
 
+// Spare has the files of removed snapshots count as needed.
+func (h *History) Spare(snapshots []*table.Snapshot) {
+	for _, s := range snapshots {
+		h.snapshots[s.SnapshotID] = s
+	}
+}
+
 func bySequence(a, b *table.Snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) }
 
 // Snapshots returns all of them, oldest first.
@@ -167,7 +174,7 @@ func (h *History) Remove(snapshots []*table.Snapshot) {
 	for _, s := range snapshots {
 		if !referenced[s.SnapshotID] {
 			delete(h.snapshots, s.SnapshotID)
-			ids, h.Removed = append(ids, s.SnapshotID), append(h.Removed, s)
+			ids, h.Removed = append(ids, s.SnapshotID), append(h.Removed, remains(*s))
 		}
 	}
 	if ids != nil {
