@@ -25,7 +25,7 @@ test: # every test, against real servers and with the race detector
 KILLS ?= 1000
 soak: # the fault harness at length, and a transaction of over 4 GiB
 	$(provision) mysql-8.4 toxiproxy python
-	go test -v -count=1 -timeout=3h ./integration -run 'RandomFaults|HugeTransaction' -soak -kills $(KILLS) $(ARGS)
+	go test -v -count=1 -parallel=4 -timeout=3h ./integration -run 'RandomFaults|HugeTransaction' -soak -kills $(KILLS) $(ARGS)
 
 check: # the tests that need no server, for the inner loop
 	go vet ./...

@@ -63,8 +63,9 @@ type episode struct {
 
 const episodeKills = 10
 
-func runEpisode(f *fixture, program string, number uint64, tally map[string]int) {
-	random := rand.New(rand.NewPCG(*seed, number))
+// runEpisode returns a count of what happened.
+func runEpisode(f *fixture, program string, number uint64) map[string]int {
+	random, tally := rand.New(rand.NewPCG(*seed, number)), map[string]int{}
 	e := &episode{program: program, random: random, proxy: f.proxy(), tally: tally}
 	e.bank = newBank(f, rand.New(rand.NewPCG(*seed, ^number)), 100+random.IntN(400))
 	e.flags = slices.Concat([]string{"--keyless_tables", "sync", "--mode", "combined", "--excluding_tables", "away"}, conf("hostname="+e.proxy.Address),
@@ -74,7 +75,7 @@ func runEpisode(f *fixture, program string, number uint64, tally map[string]int)
 		tableConf(pick(random, "snapshot.num-retained.max=2", "snapshot.num-retained.max=8", "write-only=false")))
 
 	stopTrading := e.trade()
-	for target := tally["kills"] + episodeKills; tally["kills"] < target; {
+	for tally["kills"] < episodeKills {
 		e.live()
 		e.audit()
 	}
@@ -87,6 +88,7 @@ func runEpisode(f *fixture, program string, number uint64, tally map[string]int)
 	tally["snapshots checked"] += len(e.audited)
 	tally["cuts checked"] += len(e.cuts)
 	tally["rewrites checked"] += len(e.rewrites)
+	return tally
 }
 
 func (e *episode) start(plan []faults.Fault, flags ...string) *process {
@@ -190,15 +192,24 @@ func (e *episode) takeOver() {
 func TestMySQLUnderRandomFaults(t *testing.T) {
 	t.Parallel()
 	servers, tally := []*rig.Server{mysql84.private(t), mysql84GTID.private(t)}, map[string]int{}
-	for n := uint64(0); tally["kills"] < *kills && !t.Failed(); n++ {
+	var counting sync.Mutex
+	for n := range uint64(*kills / episodeKills) {
 		t.Run(fmt.Sprintf("seed %d episode %d", *seed, n), func(t *testing.T) {
-			runEpisode(newFixture(t, servers[n%2]), must(faultyBinary()), n, tally)
+			t.Parallel()
+			own := runEpisode(newFixture(t, servers[n%2]), must(faultyBinary()), n)
+			counting.Lock()
+			defer counting.Unlock()
+			for what, count := range own {
+				tally[what] += count
+			}
 		})
 	}
-	t.Log(tally)
-	for _, what := range []string{"power cuts", "restarts after a fault", "actions", "rewrites checked", "snapshots checked", "cuts checked"} {
-		assert.Positive(t, tally[what], what)
-	}
+	t.Cleanup(func() { // which follows the episodes
+		t.Log(tally)
+		for _, what := range []string{"power cuts", "restarts after a fault", "actions", "rewrites checked", "snapshots checked", "cuts checked"} {
+			assert.Positive(t, tally[what], what)
+		}
+	})
 }
 
 // verdict takes the failures of a harness that is meant to fail.
@@ -231,7 +242,7 @@ func TestMySQLHarnessCatchesPlantedFaults(t *testing.T) {
 				t.Run(fmt.Sprint("episode ", n), func(t *testing.T) {
 					var harness sync.WaitGroup
 					harness.Go(func() {
-						runEpisode(makeFixture(&v, mysql84.shared(t), t.TempDir(), t.Cleanup), program, n, map[string]int{})
+						runEpisode(makeFixture(&v, mysql84.shared(t), t.TempDir(), t.Cleanup), program, n)
 					})
 					harness.Wait()
 				})
