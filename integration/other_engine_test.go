@@ -3,7 +3,6 @@ package integration
 import (
 	"context"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -111,7 +110,7 @@ func TestMySQLAnotherEngineRollsBackWritesOrDrops(t *testing.T) {
 	}
 	stops := func(meddle func(), message string) {
 		log := meddleWithIdleRun(meddle).exits(1).stderr.String()
-		assert.Regexp(t, message+".*; run once with --recopy 't'", log[strings.Index(log, "lakesync: "):])
+		assert.Regexp(t, "(?m)^lakesync: .*"+message+".*; run once with --recopy 't'", log)
 		f.sync("--recopy", "t")
 		f.requireEqual("t")
 	}

@@ -20,7 +20,8 @@ func newSnapshot(parent *table.Snapshot, sequence int64, schemaID int) *table.Sn
 		SnapshotID: 1 + rand.Int64N(math.MaxInt64), SequenceNumber: sequence, SchemaID: &schemaID, TimestampMs: time.Now().UnixMilli(),
 	}
 	if parent != nil {
-		snapshot.ParentSnapshotID = new(parent.SnapshotID) // a pointer into it would keep all ancestors in memory
+		// A pointer into the parent would keep all ancestors in memory.
+		snapshot.ParentSnapshotID = new(parent.SnapshotID)
 		snapshot.TimestampMs = max(snapshot.TimestampMs, parent.TimestampMs) // clocks step back
 	}
 	return snapshot
