@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 
 	"lakesync/cdc/mysql/ddl"
@@ -99,7 +100,8 @@ func pick[T any](random interface{ IntN(int) int }, from ...T) T { return from[r
 // attempt runs a statement that the server may refuse.
 func (m *mutator) attempt(format string, args ...any) bool {
 	statement := fmt.Sprintf(format, args...)
-	if m.root.try(statement) != nil {
+	if err := m.root.try(statement); err != nil {
+		require.ErrorAs(m.t, err, new(*mysql.MySQLError), "the server gave no answer to %.600s", statement)
 		return false
 	}
 	m.history = append(m.history, fmt.Sprintf("%.600s", statement))
@@ -243,7 +245,11 @@ func (m *mutator) clause(columns []string) string {
 	case 15:
 		return "MODIFY id " + pick(m, "INT", "BIGINT", "BIGINT", "SMALLINT", "DECIMAL(9,0)") + " NOT NULL" + place
 	case 16:
-		return pick(m, "DROP PRIMARY KEY", "ADD PRIMARY KEY (id)", "DROP INDEX id", "ADD INDEX ("+rig.Quote(old)+")")
+		addKey := "ADD PRIMARY KEY (id)"
+		if m.flavor == mysql9 {
+			addKey += ", ALGORITHM = COPY" // in place, after instant changes of columns, 9.6.0 can crash
+		}
+		return pick(m, "DROP PRIMARY KEY", addKey, "DROP INDEX id", "ADD INDEX ("+rig.Quote(old)+")")
 	case 17:
 		verbs := []string{"DEFAULT CHARSET = ", "CHARACTER SET "}
 		// The server converts no labels, and so makes invalid text of them.
