@@ -116,6 +116,8 @@ func (s *Server) Path(name string) string { return filepath.Join(s.dir, "data", 
 // Socket returns the path of the socket on which root connects.
 func (s *Server) Socket() string { return filepath.Join(s.dir, "socket") }
 
+func (s *Server) errorLog() string { return filepath.Join(s.dir, "error.log") }
+
 func (s *Server) initialize(ctx context.Context, options []string) error {
 	account, err := user.Current()
 	if err != nil {
@@ -124,7 +126,7 @@ func (s *Server) initialize(ctx context.Context, options []string) error {
 	fixed := []string{"--no-defaults", "--user=" + account.Username}
 	s.options = append(slices.Clone(fixed), "--datadir="+s.Path(""), "--tmpdir="+s.dir,
 		"--bind-address=127.0.0.1", "--port="+strconv.Itoa(s.Port), "--server-id="+strconv.Itoa(s.Port),
-		"--socket="+s.Socket(), "--pid-file="+filepath.Join(s.dir, "pid"), "--log-error="+filepath.Join(s.dir, "error.log"),
+		"--socket="+s.Socket(), "--pid-file="+filepath.Join(s.dir, "pid"), "--log-error="+s.errorLog(),
 		"--character-set-server=utf8mb4", "--skip-name-resolve", "--max-allowed-packet=1G", "--max-connections=500")
 	for _, option := range options {
 		if strings.HasPrefix(option, "--lower-case-table-names") { // fixed when the data directory is made
@@ -208,7 +210,7 @@ func (s *Server) Start(ctx context.Context) error {
 		case <-s.exited:
 		case <-deadline:
 		}
-		log, _ := os.ReadFile(filepath.Join(s.dir, "error.log"))
+		log, _ := os.ReadFile(s.errorLog())
 		return fmt.Errorf("%s did not start: %w\n%s", s.program, err, log)
 	}
 }
