@@ -14,21 +14,21 @@ import (
 // of ids, hashes, times and short texts it finds little that Huffman coding
 // alone would not. At the lowest level such pages skip the search, and become
 // ordinary zstd frames that have only literals (RFC 8878, section 3.1).
-type hastyZstd struct{ libraryCodec }
+type hastyZstd struct{ arrowCodec }
 
-// libraryCodec is all that arrow-go asks of a codec.
-type libraryCodec interface {
+// arrowCodec is all that arrow-go asks of a codec.
+type arrowCodec interface {
 	compress.Codec
 	compress.StreamingCodec
 	compress.ErrorCodec
 }
 
 func init() {
-	library, err := compress.GetCodec(compress.Codecs.Zstd)
+	builtIn, err := compress.GetCodec(compress.Codecs.Zstd)
 	if err != nil {
 		panic(err)
 	}
-	compress.RegisterCodec(compress.Codecs.Zstd, hastyZstd{library.(libraryCodec)})
+	compress.RegisterCodec(compress.Codecs.Zstd, hastyZstd{builtIn.(arrowCodec)})
 }
 
 const (
@@ -40,12 +40,12 @@ const (
 func (z hastyZstd) EncodeLevel(dst, page []byte, level int) []byte {
 	if level == defaultCompressionLevel && len(page) >= 4*pageSampleBytes {
 		sample := page[len(page)/2:][:pageSampleBytes]
-		searched := z.libraryCodec.EncodeLevel(dst, sample, level)
+		searched := z.arrowCodec.EncodeLevel(dst, sample, level)
 		if float64(len(searched)) > (1-worthSearching)*float64(kcompress.ShannonEntropyBits(sample)/8) {
 			return appendLiteralFrame(dst[:0], page)
 		}
 	}
-	return z.libraryCodec.EncodeLevel(dst, page, level)
+	return z.arrowCodec.EncodeLevel(dst, page, level)
 }
 
 var huffmanScratch = sync.Pool{New: func() any { return &huff0.Scratch{Reuse: huff0.ReusePolicyNone} }}
