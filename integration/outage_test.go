@@ -168,7 +168,11 @@ func TestMySQLHugeTransaction(t *testing.T) {
 	assert.Zero(t, f.read("t").Count)
 
 	p := run("--output", "json").exits(0)
-	peak := p.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
+	_, report, _ := strings.Cut(p.stderr.String(), "VmHWM:")
+	var peak int64
+	_, err := fmt.Sscanf(report, "%d kB", &peak)
+	require.NoError(t, err, "the run did not report its peak memory")
+	peak <<= 10
 	t.Logf("%d MiB of binlog in %d MiB of memory", size>>20, peak>>20)
 	assert.Less(t, peak, int64(512<<20))
 	f.sql("INSERT INTO t VALUES (-2, 'later')")

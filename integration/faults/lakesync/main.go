@@ -1,4 +1,5 @@
-// Lakesync on a disk that follows a faults.Plan. It also fails if a goroutine outlives the run.
+// Lakesync on a disk that follows a faults.Plan. It also fails if a goroutine
+// outlives the run, and ends by printing its peak memory.
 package main
 
 import (
@@ -7,6 +8,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"regexp"
 	"syscall"
 	_ "time/tzdata"
 
@@ -36,5 +38,9 @@ func main() {
 		log.Panic(err)
 	}
 	stop()
+	// Linux counts the parent's peak into a child's rusage, so only the child can tell its own.
+	if status, err := os.ReadFile("/proc/self/status"); err == nil {
+		log.Printf("%s", regexp.MustCompile(`VmHWM:.*`).Find(status))
+	}
 	os.Exit(code)
 }
