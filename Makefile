@@ -32,15 +32,15 @@ check: # the tests that need no server, for the inner loop
 	go test $(units)
 
 lint:
-	$(provision) linter python
+	$(provision) linter python debezium paimon
 	go vet ./...
 	$(LAKESYNC_TOOLS)/golangci-lint/golangci-lint run
 	cd integration/reader && $(python)/ruff check --no-cache && $(python)/ruff format --no-cache --check && \
-		$(python)/mypy --cache-dir=$(LAKESYNC_TOOLS)/mypy reader.py
+		$(python)/mypy --cache-dir=$(LAKESYNC_TOOLS)/mypy .
 	$(python)/shellcheck $(provision) .ci/run
 
 bench: build # every benchmark, or those that ARGS names
-	$(provision) mysql-8.4 python
+	$(provision) mysql-8.4 mysql-8.0 python debezium paimon
 	CGO_ENABLED=0 go run -trimpath ./integration/bench $(ARGS)
 
 docs: # write docs/reference.md from the declarations of the flags

@@ -58,6 +58,19 @@ from_go() {
 	ln -sfn "$1-$3" "$tools/$1"
 }
 
+# from_maven MODULE checks and builds a module of jvm into $tools/jvm/MODULE.
+from_maven() {
+	local out=$tools/jvm/$1 sources
+	sources=$(cat "$here/jvm/pom.xml" "$here/jvm/$1/pom.xml" "$here/jvm/$1"/src/* | cksum)
+	[ "$(cat "$out/.sources" 2>/dev/null)" != "$sources" ] || return 0
+	from_debian javac default-jdk-headless
+	from_debian mvn maven
+	echo "provision: building $1" >&2
+	rm -rf "$out"
+	mvn --batch-mode --quiet --file "$here/jvm/$1" -Dout="$tools/jvm" checkstyle:check compiler:compile dependency:copy-dependencies >&2
+	echo "$sources" >"$out/.sources"
+}
+
 # any_server prints the path of a MySQL or MariaDB server, installing one if need be.
 any_server() {
 	find_server() { PATH=$PATH:/usr/sbin:/usr/libexec bash -c 'command -v mysqld || command -v mariadbd'; }
@@ -88,6 +101,7 @@ provide() {
 	python) python_tools ;;
 	linter) from_go golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint v2.15.0 ;;
 	toxiproxy) from_go toxiproxy github.com/Shopify/toxiproxy/v2/cmd/server v2.11.0 ;;
+	debezium | paimon) from_maven "$1" ;;
 	any-server) any_server ;;
 	*) fail "unknown tool $1" ;;
 	esac

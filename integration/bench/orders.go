@@ -1,87 +1,81 @@
 package main
 
 import (
-	"bufio"
-	"context"
+	"crypto/sha256"
 	"fmt"
-	"io"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
-
-	"lakesync/integration/rig"
+	"github.com/google/uuid"
 )
 
-const createOrders = `CREATE DATABASE shop; CREATE TABLE shop.orders (
-	id BIGINT NOT NULL PRIMARY KEY, customer_id INT NOT NULL, reference CHAR(32) NOT NULL, status VARCHAR(16) NOT NULL,
+const orderColumns = `customer_id INT NOT NULL, reference CHAR(32) NOT NULL, status VARCHAR(16) NOT NULL,
 	currency CHAR(3) NOT NULL, quantity SMALLINT NOT NULL, amount DECIMAL(12,2) NOT NULL, email VARCHAR(64) NOT NULL,
-	address VARCHAR(128) NOT NULL, note VARCHAR(255), created DATETIME(6) NOT NULL, updated TIMESTAMP(6) NOT NULL)`
+	address VARCHAR(128) NOT NULL, note VARCHAR(255), created DATETIME(6) NOT NULL, updated TIMESTAMP(6) NOT NULL`
 
-// checksumOrders is what the reader's checksum computes from the lake.
-const checksumOrders = `SELECT COUNT(*), SUM(CRC32(CONCAT_WS('|', id, customer_id, reference, status, currency, quantity, amount, email,
-	address, note, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', created), TIMESTAMPDIFF(MICROSECOND, '1970-01-01', updated)))) FROM shop.orders`
+// checksumOrders is what the readers' checksums compute from the lake.
+const checksumOrders = `SELECT CONCAT(COUNT(*), ' ', SUM(CRC32(CONCAT_WS('|', id, customer_id, reference, status, currency, quantity, amount,
+	email, address, note, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', created), TIMESTAMPDIFF(MICROSECOND, '1970-01-01', updated))))) FROM shop.`
 
-// loadOrders fills the table with the same varied rows every time.
-func loadOrders(ctx context.Context, server *rig.Server, rows int) error {
-	r, w := io.Pipe()
-	defer r.Close()
-	mysql.RegisterReaderHandler("orders", func() io.Reader { return r })
-	written := make(chan int64, 1)
-	go func() {
-		n, err := writeOrders(w, rows)
-		w.CloseWithError(err)
-		written <- n
-	}()
-	// The export waits until the server has written the rows out, which would otherwise compete with the runs.
-	for _, statements := range []string{
-		createOrders, "SET sql_log_bin = 0; LOAD DATA LOCAL INFILE 'Reader::orders' INTO TABLE shop.orders",
-		"ANALYZE TABLE shop.orders", "FLUSH TABLES shop.orders FOR EXPORT; UNLOCK TABLES",
-	} {
-		if _, err := server.ExecContext(ctx, statements); err != nil {
-			return err
-		}
-	}
-	fmt.Printf("%d orders of %d bytes as text\n", rows, <-written/int64(rows))
-	return nil
+// key is a kind of primary key.
+type key struct {
+	sqlType string
+	of      func(order int) string
 }
 
-func writeOrders(w io.Writer, rows int) (bytes int64, err error) {
-	random := rand.New(rand.NewPCG(1, 2))
-	words := make([]string, 5000)
-	for i := range words {
-		for range 2 + random.IntN(3) {
-			words[i] += string("bcdfghklmnprstvw"[random.IntN(16)]) + string("aeiou"[random.IntN(5)])
-		}
-	}
-	pick := func(from ...string) string { return from[random.IntN(len(from))] }
-	phrase := func(count int) string {
-		picked := make([]string, count)
-		for i := range picked {
-			picked[i] = pick(words...)
-		}
-		return strings.Join(picked, " ")
-	}
+var (
+	integerKey = key{"BIGINT", strconv.Itoa}
+	uuidKey    = key{"CHAR(36)", func(order int) string {
+		return uuid.NewHash(sha256.New(), uuid.Nil, []byte(strconv.Itoa(order)), 4).String()
+	}}
+)
 
-	out := bufio.NewWriter(w)
-	const layout = time.DateTime + ".000000"
-	for id := 1; id <= rows && err == nil; id++ {
-		created := time.Unix(1_700_000_000+int64(id)*15, random.Int64N(15e9)).UTC()
-		note := `\N`
-		if random.IntN(4) > 0 {
-			note = phrase(3 + random.IntN(10))
+// orders makes up the same varied rows every time. They are numbered from 1.
+type orders struct {
+	key
+	random *rand.Rand
+	words  []string
+	made   int
+}
+
+func newOrders(k key) *orders {
+	o := &orders{key: k, random: rand.New(rand.NewPCG(1, 2)), words: make([]string, 5000)}
+	for i := range o.words {
+		for range 2 + o.random.IntN(3) {
+			o.words[i] += string("bcdfghklmnprstvw"[o.random.IntN(16)]) + string("aeiou"[o.random.IntN(5)])
 		}
-		var n int
-		n, err = fmt.Fprintf(out, "%d\t%d\t%016x%016x\t%s\t%s\t%d\t%d.%02d\t%s.%s@%s.example\t%d %s, %05d\t%s\t%s\t%s\n",
-			id, 1+random.IntN(500_000), random.Uint64(), random.Uint64(), pick("new", "paid", "packed", "shipped", "delivered", "returned"),
-			pick("EUR", "USD", "GBP", "JPY", "CNY"), 1+random.IntN(20), random.IntN(5000), random.IntN(100),
-			pick(words...), pick(words...), pick(words[:50]...), 1+random.IntN(300), phrase(3), random.IntN(100_000), note,
-			created.Format(layout), created.Add(time.Duration(random.Int64N(int64(240*time.Hour)))).Format(layout))
-		bytes += int64(n)
 	}
-	if err == nil {
-		err = out.Flush()
+	return o
+}
+
+func (o *orders) pick(from ...string) string { return from[o.random.IntN(len(from))] }
+
+func (o *orders) phrase(words int) string {
+	picked := make([]string, words)
+	for i := range picked {
+		picked[i] = o.pick(o.words...)
 	}
-	return bytes, err
+	return strings.Join(picked, " ")
+}
+
+func (o *orders) status() string {
+	return o.pick("new", "paid", "packed", "shipped", "delivered", "returned")
+}
+
+// next returns the values of another order, as both INSERT and LOAD DATA take them.
+func (o *orders) next() string {
+	const layout = time.DateTime + ".000000"
+	o.made++
+	r, note := o.random, "NULL"
+	created := time.Unix(1_700_000_000+int64(o.made)*15, r.Int64N(15e9)).UTC()
+	if r.IntN(4) > 0 {
+		note = "'" + o.phrase(3+r.IntN(10)) + "'"
+	}
+	return fmt.Sprintf("'%s',%d,'%016x%016x','%s','%s',%d,%d.%02d,'%s.%s@%s.example','%d %s, %05d',%s,'%s','%s'",
+		o.of(o.made), 1+r.IntN(500_000), r.Uint64(), r.Uint64(), o.status(),
+		o.pick("EUR", "USD", "GBP", "JPY", "CNY"), 1+r.IntN(20), r.IntN(5000), r.IntN(100),
+		o.pick(o.words...), o.pick(o.words...), o.pick(o.words[:50]...), 1+r.IntN(300), o.phrase(3), r.IntN(100_000), note,
+		created.Format(layout), created.Add(time.Duration(r.Int64N(int64(240*time.Hour)))).Format(layout))
 }

@@ -2,16 +2,11 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
-	"math/rand/v2"
-	"os"
-	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"lakesync/integration/rig"
@@ -26,28 +21,29 @@ var (
 // benchUpkeep has a continuous run commit scattered updates, one transaction at a time.
 func benchUpkeep(ctx context.Context, s *stage) error {
 	const rows, hundred = 1_000_000, 100
-	if err := loadOrders(ctx, s.server, rows); err != nil {
+	sh, err := s.newShop(ctx, integerKey, rows)
+	if err != nil {
 		return err
 	}
-	version := []string{"--table_conf", "format-version=" + *format}
-	if _, err := measure(ctx, s.sync("worn", append(version, "--until", "caught_up")...)); err != nil {
+	version := "format-version=" + *format
+	worn, fresh := s.lakesync("worn", sh, "--table_conf", version), s.lakesync("fresh", sh, "--table_conf", version)
+	if _, err := sh.measure(ctx, worn.copy()); err != nil {
 		return err
 	}
-	w := &watcher{metadata: s.orders("worn") + "/metadata/", bytes: map[string]int64{}}
-	if _, err := w.next(); err != nil {
+	w, err := newWatcher(worn.table("orders"))
+	if err != nil {
 		return err
 	}
 	bytesPerRow := float64(w.bytes["append"]) / rows
 	clear(w.bytes)
 
-	p, err := start(ctx, s.sync("worn", append(version, "--commit_transactions", "1", "--commit_interval", "1h")...))
+	p, err := start(ctx, worn.sync("--table_conf", version, "--commit_transactions", "1", "--commit_interval", "1h"))
 	if err != nil {
 		return err
 	}
-	times, err := updateAndWatch(ctx, s, w, rows)
-	_ = p.Process.Signal(syscall.SIGTERM) // wait tells if it has ended otherwise
-	m, failure := p.wait()
-	if err = errors.Join(err, failure); err != nil {
+	times, err := updateAndWatch(ctx, sh, w)
+	m, failure := p.stop()
+	if err = errors.Join(err, failure, sh.settle(ctx)); err != nil {
 		return err
 	}
 
@@ -59,55 +55,53 @@ func benchUpkeep(ctx context.Context, s *stage) error {
 	fmt.Printf("per byte changed, compaction rewrote %.1f bytes, commits wrote %.1f of data and deletes, and all writes came to %.1f\n",
 		float64(w.bytes["replace"])/changed, float64(w.bytes["overwrite"])/changed, float64(m.writtenBytes)/changed)
 
-	if _, err := measure(ctx, s.sync("fresh", append(version, "--until", "caught_up")...)); err != nil {
+	if _, err := sh.measure(ctx, fresh.copy()); err != nil {
 		return err
 	}
-	if err := compareScans(s); err != nil {
+	if err := compareScans(s, fresh, worn); err != nil {
 		return err
 	}
-	return s.check(ctx, "worn")
+	return worn.check(ctx)
 }
 
-func compareScans(s *stage) error {
-	scans := map[[2]string][]float64{}
+func compareScans(s *stage, fresh, worn *tool) error {
+	scans := map[*tool]map[string][]float64{fresh: {}, worn: {}}
 	for range *runs {
-		for _, lake := range []string{"fresh", "worn"} {
-			table, err := s.reader.Read(rig.Scan{Location: s.orders(lake), Mode: rig.Timed})
+		for _, lake := range []*tool{fresh, worn} {
+			table, err := s.reader.Read(rig.Scan{Location: lake.table("orders"), Mode: rig.Timed})
 			if err != nil {
 				return err
 			}
 			for reader, seconds := range table.Seconds {
-				scans[[2]string{reader, lake}] = append(scans[[2]string{reader, lake}], seconds)
+				scans[lake][reader] = append(scans[lake][reader], seconds)
 			}
 		}
 	}
 	for _, reader := range []string{"DuckDB", "PyIceberg"} {
-		median := func(lake string) float64 {
-			return slices.Sorted(slices.Values(scans[[2]string{reader, lake}]))[*runs/2]
-		}
-		fmt.Printf("%s scans it in %.2f s, and a fresh copy in %.2f s: %.2fx\n", reader, median("worn"), median("fresh"), median("worn")/median("fresh"))
+		now, atBest := median(scans[worn][reader]), median(scans[fresh][reader])
+		fmt.Printf("%s scans it in %.2f s, and a fresh copy in %.2f s: %.2fx\n", reader, now, atBest, now/atBest)
 	}
 	return nil
 }
 
 // updateAndWatch returns the milliseconds from each commit at the source to its snapshot.
-func updateAndWatch(ctx context.Context, s *stage, w *watcher, rows int) (times []float64, err error) {
-	random := rand.New(rand.NewPCG(3, 4))
+func updateAndWatch(ctx context.Context, sh *shop, w *watcher) (times []float64, err error) {
 	for n := range *commits + 1 {
 		ids := make([]string, *updates)
 		for i := range ids {
-			ids[i] = strconv.Itoa(1 + random.IntN(rows))
+			ids[i] = strconv.Itoa(1 + sh.random.IntN(sh.made))
 		}
-		_, err := s.server.ExecContext(ctx, "UPDATE shop.orders SET amount = amount + 1, updated = NOW(6) WHERE id IN ("+strings.Join(ids, ",")+")")
+		_, err := sh.ExecContext(ctx, "UPDATE shop.orders SET amount = amount + 1, updated = NOW(6) WHERE id IN ("+strings.Join(ids, ",")+")")
 		if err != nil {
 			return nil, err
 		}
-		took, err := w.next()
+		committed := time.Now()
+		seen, err := w.next(ctx)
 		if err != nil {
 			return nil, err
 		}
 		if n > 0 { // the first has the start of the process in it
-			times = append(times, took.Seconds()*1000)
+			times = append(times, seen.Sub(committed).Seconds()*1000)
 		}
 	}
 	return times, nil
@@ -118,47 +112,4 @@ func mean(values []float64) (sum float64) {
 		sum += v
 	}
 	return sum / float64(len(values))
-}
-
-// watcher follows the snapshots of a table.
-type watcher struct {
-	metadata, hint   string
-	sequence         int64
-	files, mostFiles int64
-	bytes            map[string]int64 // added, by operation
-}
-
-// next waits for a new version of the table, and takes note of its new snapshots.
-func (w *watcher) next() (waited time.Duration, err error) {
-	for began, old := time.Now(), w.hint; w.hint == old; time.Sleep(200 * time.Microsecond) {
-		hint, err := os.ReadFile(w.metadata + "version-hint.text")
-		if w.hint, waited = string(hint), time.Since(began); err != nil {
-			return 0, err
-		} else if waited > time.Minute {
-			return 0, errors.New("there has been no commit for a minute")
-		}
-	}
-	var table struct {
-		Snapshots []struct {
-			Sequence int64 `json:"sequence-number"`
-			Summary  struct {
-				Operation string
-				Bytes     int64 `json:"added-files-size,string"`
-				Data      int64 `json:"total-data-files,string"`
-				Deletes   int64 `json:"total-delete-files,string"`
-			}
-		}
-	}
-	content, err := os.ReadFile(w.metadata + "v" + w.hint + ".metadata.json")
-	if err == nil {
-		err = json.Unmarshal(content, &table)
-	}
-	for _, snapshot := range table.Snapshots {
-		if summary := snapshot.Summary; snapshot.Sequence > w.sequence {
-			w.sequence, w.files = snapshot.Sequence, summary.Data+summary.Deletes
-			w.bytes[summary.Operation] += summary.Bytes
-			w.mostFiles = max(w.mostFiles, w.files)
-		}
-	}
-	return waited, err
 }

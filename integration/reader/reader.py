@@ -3,20 +3,20 @@
 Answers one JSON request a line, so that the tests pay for the imports once.
 """
 
-import functools
-import importlib.metadata
 import json
 import sys
 import time
 import traceback
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pyiceberg.table import StaticTable
+
+import duck
 
 Json = dict[str, Any]
 
@@ -46,6 +46,11 @@ def checksum(rows: pa.RecordBatch) -> int:
     return sum(zlib.crc32(line) for line in lines.to_pylist())
 
 
+def sums(batches: Iterable[pa.RecordBatch]) -> Json:
+    parts = [(batch.num_rows, checksum(batch)) for batch in batches]
+    return {"count": sum(count for count, _ in parts), "checksum": sum(part for _, part in parts)}
+
+
 def describe(table: StaticTable) -> Json:
     snapshots = sorted(table.snapshots(), key=lambda snapshot: snapshot.sequence_number or 0)
     return {
@@ -71,21 +76,11 @@ def needed(table: StaticTable) -> list[str]:
     return sorted({*files, *manifests, *(snapshot.manifest_list for snapshot in snapshots)})
 
 
-@functools.cache
-def duck() -> duckdb.DuckDBPyConnection:
-    """Returns a connection with the extensions that pip installed, so that it downloads none."""
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    for name in ("avro", "iceberg"):
-        files = importlib.metadata.files(f"duckdb-extension-{name}") or []
-        connection.load_extension(next(str(file.locate()) for file in files if file.suffix == ".duckdb_extension"))
-    return connection
-
-
 def timed(location: str) -> Json:
     """Returns how long each reader takes to open the table and bring all of it into Arrow."""
     readers: dict[str, Callable[[], pa.Table]] = {
         "PyIceberg": lambda: StaticTable.from_metadata(location).scan().to_arrow(),
-        "DuckDB": lambda: duck().execute("SELECT * FROM iceberg_scan(?)", [location]).to_arrow_table(),
+        "DuckDB": lambda: duck.connect("avro", "iceberg").execute("SELECT * FROM iceberg_scan(?)", [location]).to_arrow_table(),
     }
     seconds, counts = {}, set()
     for name, scan in readers.items():
@@ -97,6 +92,8 @@ def timed(location: str) -> Json:
 
 
 def read(request: Json) -> Json:
+    if request["mode"] == "file":
+        return sums(pq.ParquetFile(request["location"]).iter_batches())
     table = StaticTable.from_metadata(request["location"])
     if request["mode"] == "needed":
         return {"files": needed(table)}
@@ -114,8 +111,7 @@ def read(request: Json) -> Json:
     head = table.current_snapshot()
     answer["manifests"] = len(head.manifests(table.io)) if head else 0
     if request["mode"] == "checksum":
-        sums = [(batch.num_rows, checksum(batch)) for batch in scan.to_arrow_batch_reader()]
-        answer["count"], answer["checksum"] = sum(count for count, _ in sums), sum(part for _, part in sums)
+        answer |= sums(scan.to_arrow_batch_reader())
     else:
         rows = scan.to_arrow()
         answer["count"] = rows.num_rows

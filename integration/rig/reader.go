@@ -27,7 +27,7 @@ type Reader struct {
 
 // StartReader runs reader.py, which is at script.
 func StartReader(ctx context.Context, script string) (*Reader, error) {
-	r := &Reader{process: exec.CommandContext(ctx, Tool("python", "bin", "python"), script)}
+	r := &Reader{process: exec.CommandContext(ctx, Tool("python", "bin", "python"), "-B", script)}
 	r.process.Env, r.process.Stderr = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true"), os.Stderr
 	var err error
 	if r.requests, err = r.process.StdinPipe(); err != nil {
@@ -61,9 +61,10 @@ type Mode string
 
 // The modes.
 const (
-	Checksum Mode = "checksum"
-	Timed    Mode = "timed"  // nothing but the Count, and the Seconds that a full scan takes
-	Needed   Mode = "needed" // nothing but the Files of all snapshots, with their lists and manifests
+	Checksum     Mode = "checksum"
+	FileChecksum Mode = "file"   // nothing but the Count and Checksum of one Parquet file
+	Timed        Mode = "timed"  // nothing but the Count, and the Seconds that a full scan takes
+	Needed       Mode = "needed" // nothing but the Files of all snapshots, with their lists and manifests
 )
 
 // Table is what PyIceberg makes of a table.

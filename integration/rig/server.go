@@ -215,6 +215,9 @@ func (s *Server) Start(ctx context.Context) error {
 	}
 }
 
+// PID returns the id of the server's process.
+func (s *Server) PID() int { return s.process.Process.Pid }
+
 // Signal sends the server's process a signal.
 func (s *Server) Signal(signal syscall.Signal) error { return s.process.Process.Signal(signal) }
 

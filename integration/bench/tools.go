@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"lakesync/integration/rig"
+)
+
+// tool is a program that reads a shop.
+type tool struct {
+	name string
+	shop *shop
+	// dir has all that it writes.
+	dir string
+	// copy and catchUp return its command lines, unless it cannot do that.
+	copy, catchUp func() []string
+	// checksum returns the count and checksum of what it wrote, unless it writes nothing.
+	checksum func(context.Context) (string, error)
+}
+
+func (s *stage) newTool(name string, sh *shop) *tool {
+	return &tool{name: name, shop: sh, dir: filepath.Join(s.scratch, strconv.Itoa(sh.Port), strings.Fields(name)[0])}
+}
+
+func (t *tool) table(name string) string { return filepath.Join(t.dir, "ods", name) }
+
+func (t *tool) cache() string { return t.dir + ".cache" }
+
+// sync returns lakesync's command line.
+func (t *tool) sync(flags ...string) []string {
+	return slices.Concat([]string{
+		"bin/lakesync", "mysql_sync_database", "--warehouse", t.dir, "--database", "ods",
+		"--cache_dir", t.cache(), "--mysql_conf", "jdbc.properties.sslMode=DISABLED",
+	}, t.shop.Flags("shop"), flags)
+}
+
+func (s *stage) lakesync(name string, sh *shop, flags ...string) *tool {
+	t := s.newTool(name, sh)
+	t.copy = func() []string { return t.sync(slices.Concat(flags, []string{"--until", "caught_up"})...) }
+	t.catchUp, t.checksum = t.copy, func(context.Context) (string, error) { return s.checksum(t.table("orders"), rig.Checksum) }
+	return t
+}
+
+func (s *stage) checksum(location string, mode rig.Mode) (string, error) {
+	table, err := s.reader.Read(rig.Scan{Location: location, Mode: mode})
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprint(table.Count, table.Checksum), nil
+}
+
+func (s *stage) mysql(sh *shop) *tool {
+	t := s.newTool("mysql --quick", sh)
+	t.copy = func() []string { return sh.client("mysql", "--quick", "-e", "SELECT * FROM shop.orders") }
+	return t
+}
+
+func (s *stage) mysqlbinlog(sh *shop) *tool {
+	t := s.newTool("mysqlbinlog -v", sh)
+	t.catchUp = func() []string {
+		return sh.client("mysqlbinlog", "-v", "--read-from-remote-server", "--to-last-log", "--start-position="+sh.offset, sh.file)
+	}
+	return t
+}
+
+func (sh *shop) client(program string, args ...string) []string {
+	return append([]string{
+		rig.Tool("mysql-8.4", "bin", program), "--no-defaults", "--ssl-mode=DISABLED", "--get-server-public-key",
+		"-h127.0.0.1", "-P" + strconv.Itoa(sh.Port), "-u" + rig.User, "-p" + rig.Password,
+	}, args...)
+}
+
+func (s *stage) duckDB(sh *shop) *tool {
+	t := s.newTool("DuckDB", sh)
+	file := filepath.Join(t.dir, "orders.parquet")
+	t.copy = func() []string {
+		source := fmt.Sprintf("host=127.0.0.1 port=%d user=%s password=%s ssl_mode=disabled", sh.Port, rig.User, rig.Password)
+		return []string{rig.Tool("python", "bin", "python"), "integration/reader/duck.py", source, "shop.orders", file}
+	}
+	t.checksum = func(context.Context) (string, error) { return s.checksum(file, rig.FileChecksum) }
+	return t
+}
+
+// java returns the command line of a class in integration/jvm.
+func java(module, class string, properties map[string]any, args ...string) []string {
+	line := []string{
+		"java", "-Xmx2g", "-Duser.timezone=UTC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "--add-opens=java.base/java.util=ALL-UNNAMED",
+		"-cp", rig.Tool("jvm", module, "classes") + ":" + rig.Tool("jvm", module, "dependency", "*"),
+	}
+	for name, value := range properties {
+		line = append(line, fmt.Sprintf("-D%s=%v", name, value))
+	}
+	return slices.Concat(line, []string{class}, args)
+}
+
+// debezium writes nothing but its position, and checks the number of its records itself.
+func (s *stage) debezium(sh *shop) *tool {
+	t := s.newTool("Debezium, discarding", sh)
+	line := func(records int) []string {
+		return java("debezium", "Discard", map[string]any{
+			"name": "bench", "topic.prefix": "bench", "connector.class": "io.debezium.connector.mysql.MySqlConnector",
+			"database.hostname": "127.0.0.1", "database.port": sh.Port, "database.user": rig.User, "database.password": rig.Password,
+			"database.server.id": 5400, "database.ssl.mode": "disabled", "driver.allowPublicKeyRetrieval": true, "table.include.list": "shop.orders",
+			"offset.storage.file.filename": filepath.Join(t.dir, "offsets"), "schema.history.internal.file.filename": filepath.Join(t.dir, "history"),
+			"schema.history.internal": "io.debezium.storage.file.history.FileSchemaHistory",
+			"include.schema.changes":  false, "tombstones.on.delete": false, "snapshot.locking.mode": "none",
+			"snapshot.max.threads": runtime.NumCPU(), "max.batch.size": 8192, "max.queue.size": 32768, "poll.interval.ms": 10,
+		}, strconv.Itoa(records))
+	}
+	t.copy, t.catchUp = func() []string { return line(sh.made) }, func() []string { return line(sh.changes) }
+	return t
+}
+
+func (s *stage) paimon(sh *shop) *tool {
+	t := s.newTool("Paimon on Flink", sh)
+	table, cores := filepath.Join(t.dir, "ods.db", "orders"), runtime.NumCPU()
+	line := func(lastOrder int, checkpoints string, source ...string) []string {
+		args := []string{
+			table, strconv.Itoa(lastOrder), "mysql_sync_database", "--warehouse", t.dir, "--database", "ods",
+			"--table_conf", fmt.Sprint("bucket=", cores), "--table_conf", fmt.Sprint("sink.parallelism=", cores),
+		}
+		for _, pair := range append(source,
+			"hostname=127.0.0.1", fmt.Sprint("port=", sh.Port), "username="+rig.User, "password="+rig.Password, "database-name=shop",
+			"server-time-zone=UTC", fmt.Sprint("server-id=5400-", 5400+cores), "debezium.database.ssl.mode=disabled",
+			"jdbc.properties.useSSL=false", "jdbc.properties.allowPublicKeyRetrieval=true",
+		) {
+			args = append(args, "--mysql_conf", pair)
+		}
+		return java("paimon", "Sync", map[string]any{
+			"parallelism.default": cores, "execution.checkpointing.interval": checkpoints, "execution.checkpointing.max-concurrent-checkpoints": 3,
+			"restart-strategy.type": "none", "rest.bind-address": "127.0.0.1", "jobmanager.bind-host": "127.0.0.1", "taskmanager.bind-host": "127.0.0.1",
+			"java.io.tmpdir": t.dir,
+		}, args...)
+	}
+	t.copy = func() []string { return line(0, "3s", "scan.startup.mode=snapshot") }
+	t.catchUp = func() []string {
+		return line(sh.made, "3s", "scan.startup.mode=specific-offset", "scan.startup.specific-offset.file="+sh.file, "scan.startup.specific-offset.pos="+sh.offset)
+	}
+	t.checksum = func(ctx context.Context) (string, error) {
+		line := java("paimon", "Orders", nil, table)
+		reader := exec.CommandContext(ctx, line[0], line[1:]...)
+		reader.Stderr = os.Stderr
+		output, err := reader.Output()
+		return string(output), err
+	}
+	return t
+}
