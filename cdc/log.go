@@ -22,8 +22,10 @@ type Log interface {
 
 // Batch is a stretch of the log.
 type Batch struct {
-	Changes []Changes
-	// Events happened after Changes, in the batch's last transaction. The log
+	// Decode returns its changes. It is called once, in any goroutine, so that
+	// nothing but reading the log has to be done in order.
+	Decode func() ([]Changes, error)
+	// Events happened after the changes, in the batch's last transaction. The log
 	// stops following a table at its Altered or Replaced event.
 	Events []Event
 	// End is nil if the batch stops inside a transaction too large for it. The

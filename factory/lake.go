@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -69,6 +70,9 @@ func (l *lakeLayer) finish() (err error) {
 	l.lake.Warehouse, err = localWarehouse(cmp.Or(l.lake.Warehouse, l.warehouse))
 	return err
 }
+
+// usualCores leaves the rest of a large machine, and of the memory limit, to others.
+func usualCores() int { return min(max(runtime.GOMAXPROCS(0), 2), 8) }
 
 // shareMemory gives the lake its shares, and returns the one for buffered changes.
 func (l *lakeLayer) shareMemory(workers int) int64 {

@@ -47,6 +47,7 @@ func (m *maintenance) build(out *actions.Output, console *actions.Console) (acti
 	}
 	m.lake.FormatVersion = 0 // an upgrade would outlast the action
 	m.shareMemory(1)
+	m.lake.Cores = usualCores()
 	return &actions.Maintenance{Job: job, Lake: m.lake, MemoryLimit: m.memoryLimit, Output: *out}, nil
 }
 

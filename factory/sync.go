@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -52,10 +51,10 @@ func (f syncFactory) build(out *actions.Output, console *actions.Console) (actio
 	if err := errors.Join(f.finish(), f.scope.finish(), f.source.finish()); err != nil {
 		return nil, err
 	}
-	workers := cmp.Or(f.job.Parallelism, f.sinkParallelism, min(max(runtime.GOMAXPROCS(0), 2), 8))
+	workers := cmp.Or(f.job.Parallelism, f.sinkParallelism, usualCores())
 	workers = min(workers, int(f.memoryLimit/actions.MemoryPerWorker))
 	f.job.Parallelism = min(workers, cmp.Or(f.mostWorkers, workers))
-	f.job.BufferBytes = f.shareMemory(f.job.Parallelism)
+	f.job.BufferBytes, f.lake.Cores = f.shareMemory(f.job.Parallelism), f.job.Parallelism
 	f.job.Lake = f.lake
 	f.job.Job = cmp.Or(f.job.Job, defaultJobName(f.job))
 	return &actions.Sync{Job: f.job, MemoryLimit: f.memoryLimit, DryRun: f.dryRun, Output: *out, Console: console}, nil

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -59,7 +60,10 @@ func (b *Branch) load() error {
 		for _, f := range b.files {
 			live[indexName(f.file, b.format.layout)] = true
 		}
-		b.table.cache().Keep(func(name string) bool { return live[name] })
+		b.table.cache().Keep(func(part string) bool {
+			name, _, _ := strings.Cut(part, "-")
+			return live[name]
+		})
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"lakesync/lakehouse/batches"
+	"lakesync/lakehouse/crew"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
 )
@@ -68,16 +69,7 @@ func (b *Branch) Flush(ctx context.Context) error {
 	}
 
 	w := b.table.storage().newRowWriter(b.format, changeFile)
-	var err error
-	for i, c := range pending {
-		if err == nil {
-			err = w.writeSome(ctx, c.rows, func(row int) bool { return ops[row] == opInsert })
-		}
-		ops, pending[i] = ops[len(c.ops):], changes{}
-	}
-	if err == nil {
-		err = w.finish(ctx)
-	}
+	err := writeInserts(w, pending, ops)
 	if err != nil {
 		w.abort()
 		return err
@@ -88,6 +80,24 @@ func (b *Branch) Flush(ctx context.Context) error {
 	return nil
 }
 
+// writeInserts sorts by the key, so that a look-up or a merge reads the files in order, and only in part.
+func writeInserts(w *rowWriter, pending []changes, ops []op) error {
+	rows := make([]arrow.RecordBatch, len(pending))
+	for i, c := range pending {
+		rows[i] = c.rows
+	}
+	picks := batches.Picks(rows, func(row int) bool { return ops[row] == opInsert })
+	if w.format.layout.Mode == schema.Upsert {
+		picks = w.format.keyOrder().Sort(rows, picks)
+	}
+	for batch := range batches.Arrange(rows, picks, w.rowGroupBytes/4, w.crew) {
+		if err := w.write(batch); err != nil {
+			return err
+		}
+	}
+	return w.finish()
+}
+
 // victims are rows to delete: sorted, distinct keys, and how many rows of each.
 type victims struct {
 	keys   []keyindex.Key
@@ -96,7 +106,7 @@ type victims struct {
 
 // victimsOf returns the keys of sorted entries, counted or not.
 func victimsOf(entries []keyindex.Entry, counted bool) victims {
-	var v victims
+	v := victims{keys: make([]keyindex.Key, 0, len(entries))}
 	for i, e := range entries {
 		if i == 0 || e.Key != entries[i-1].Key {
 			if v.keys = append(v.keys, e.Key); counted {
@@ -112,7 +122,11 @@ func victimsOf(entries []keyindex.Entry, counted bool) victims {
 
 // collapse returns what is left to do for each change, and which earlier rows go.
 func collapse(pending []changes, mode schema.Mode) (ops []op, v victims) {
-	var entries []keyindex.Entry
+	count := 0
+	for _, c := range pending {
+		count += len(c.keys)
+	}
+	entries, ops := make([]keyindex.Entry, 0, count), make([]op, 0, count)
 	for _, c := range pending {
 		for i, key := range c.keys {
 			if c.ops[i] != opNone && mode != schema.Append {
@@ -121,7 +135,7 @@ func collapse(pending []changes, mode schema.Mode) (ops []op, v victims) {
 		}
 		ops = append(ops, c.ops...)
 	}
-	keyindex.Sort(entries)
+	entries = keyindex.Sorted(entries)
 	if mode != schema.Multiset {
 		for i := 1; i < len(entries); i++ {
 			if entries[i].Key == entries[i-1].Key {
@@ -152,16 +166,21 @@ func collapse(pending []changes, mode schema.Mode) (ops []op, v victims) {
 
 // kill marks the victims that are live in the files as dead.
 func (b *Branch) kill(ctx context.Context, files []*dataFile, v victims) error {
-	for _, f := range files {
+	helpers := b.table.lake.crew
+	if v.counts != nil {
+		helpers = crew.Crew{} // the files share the counts
+	}
+	return helpers.Each(len(files), func(place int) error {
+		f := files[place]
 		start, keys := f.span.Within(v.keys)
 		if len(keys) == 0 {
-			continue
+			return nil
 		}
 		index, err := b.indexOf(ctx, f)
 		if err != nil {
 			return err
 		}
-		err = index.Find(keys, func(i int, row uint32) {
+		return index.Find(keys, func(i int, row uint32) {
 			if v.counts == nil {
 				f.kill(row)
 			} else if v.counts[start+i] > 0 && !f.dead.Contains(row) {
@@ -169,11 +188,7 @@ func (b *Branch) kill(ctx context.Context, files []*dataFile, v victims) error {
 				f.kill(row)
 			}
 		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
 // killRowsOf deletes from files the rows that share a key with the live rows of

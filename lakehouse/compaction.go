@@ -17,7 +17,8 @@ const (
 	tinyBytes = 64 << 10
 	// A file with one dead row in this many is worn. It is also about how often
 	// an updated row's bytes are written again for it.
-	wornShare = 10
+	usualWornShare                    = 10
+	backlogWornShare, backlogTriggers = 2, 8
 	// mergeFiles bounds one rewrite, in files of the target size.
 	mergeFiles = 4
 )
@@ -44,7 +45,14 @@ func (b *Branch) partitions(take func(*dataFile) bool) [][]*dataFile {
 // Small files merge with their like, so each row is rewritten a logarithmic
 // number of times. A large file is rewritten once it is worn, and then takes
 // the small ones in, since most of its lost rows are there.
-func dueForMerging(files []*dataFile, fileBytes int64, trigger int) []*dataFile {
+//
+// While there is a backlog of changes, what was rewritten would soon be worn
+// again, and so it waits for much more.
+func dueForMerging(files []*dataFile, fileBytes int64, trigger int, backlog bool) []*dataFile {
+	wornShare := int64(usualWornShare)
+	if backlog {
+		wornShare, trigger = backlogWornShare, backlogTriggers*trigger
+	}
 	slices.SortFunc(files, func(a, b *dataFile) int { return cmp.Compare(a.liveBytes(), b.liveBytes()) })
 	var worn, small []*dataFile
 	for _, f := range files {

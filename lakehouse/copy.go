@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"lakesync/lakehouse/batches"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
 )
@@ -83,21 +84,24 @@ func (c *Copy) NewChunk() *Chunk {
 }
 
 // Write adds rows, given as one array per field of the layout.
-func (c *Chunk) Write(ctx context.Context, columns []arrow.Array) error {
-	format := c.writer.format
-	if c.only == nil {
-		return c.writer.write(ctx, format.batch(columns))
+func (c *Chunk) Write(columns []arrow.Array) error {
+	batch := c.writer.format.batch(columns)
+	if c.only != nil {
+		keys := keyindex.Append(nil, c.writer.format.keyColumns(columns))
+		wanted := func(row int) bool {
+			_, listed := c.only[keys[row]]
+			return listed
+		}
+		if batch = batches.Filter(batch, wanted, c.writer.crew); batch == nil {
+			return nil
+		}
 	}
-	keys := keyindex.Append(nil, format.keyColumns(columns))
-	return c.writer.writeSome(ctx, format.batch(columns), func(row int) bool {
-		_, wanted := c.only[keys[row]]
-		return wanted
-	})
+	return c.writer.write(batch)
 }
 
 // Finish makes the chunk's files durable, and returns their size.
-func (c *Chunk) Finish(ctx context.Context) (bytes int64, err error) {
-	err = c.writer.finish(ctx)
+func (c *Chunk) Finish() (bytes int64, err error) {
+	err = c.writer.finish()
 	for _, file := range c.writer.done {
 		bytes += file.FileSizeBytes()
 	}

@@ -10,6 +10,9 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/iceberg-go"
 
 	"lakesync/lakehouse/keyindex"
@@ -27,7 +30,7 @@ type dataFile struct {
 	deadChanged bool
 	// settled holds those in deletes[0], if that is a Parquet file.
 	settled *roaring.Bitmap
-	index   *keyindex.Index
+	index   keyindex.File
 	// rewriting is set while a Rewrite has the file.
 	rewriting bool
 }
@@ -77,29 +80,66 @@ func indexName(file iceberg.DataFile, layout *schema.Layout) string {
 }
 
 // indexOf returns the file's key index, and has its dead rows loaded.
-func (b *Branch) indexOf(ctx context.Context, f *dataFile) (*keyindex.Index, error) {
+func (b *Branch) indexOf(ctx context.Context, f *dataFile) (_ keyindex.File, err error) {
 	if f.index == nil {
-		layout, storage := b.format.layout, b.table.storage()
-		ctx := context.WithoutCancel(ctx) // the index may be rebuilt in a later call
-		f.index = b.table.cache().Index(indexName(f.file, layout), f.file.Count(), func(add func([]keyindex.Key) error) error {
-			var keys []keyindex.Key
-			return storage.readColumns(ctx, f.file, layout.KeyFields(), func(columns []arrow.Array) error {
-				keys = keyindex.Append(keys[:0], columns)
-				return add(keys)
-			})
-		})
+		// A part may be built in a later call.
+		if f.index, err = b.newIndex(context.WithoutCancel(ctx), f.file); err != nil {
+			return nil, err
+		}
 	}
 	return f.index, b.loadDead(ctx, f)
 }
 
+// newIndex makes a part of each row group.
+func (b *Branch) newIndex(ctx context.Context, of iceberg.DataFile) (index keyindex.File, err error) {
+	layout, storage, cache := b.format.layout, b.table.storage(), b.table.cache()
+	err = storage.withParquet(of, func(reader *file.Reader) error {
+		var firstRow uint32
+		for i, group := range reader.MetaData().RowGroups {
+			source := func(add func([]keyindex.Key) error) error {
+				var keys []keyindex.Key
+				return storage.readGroups(ctx, of, []int{i}, layout.KeyFields(), func(columns []arrow.Array) error {
+					keys = keyindex.Append(keys[:0], columns)
+					return add(keys)
+				})
+			}
+			part := keyindex.Part{Index: cache.Index(fmt.Sprint(indexName(of, layout), "-", i), group.NumRows, source), Span: keyindex.Everything, FirstRow: firstRow}
+			if writer, _ := writerOf(of.FilePath()); writer != "" { // another engine's statistics may be in other units
+				part.Span = spanOfGroup(reader.MetaData(), i, layout)
+			}
+			index, firstRow = append(index, part), firstRow+uint32(group.NumRows)
+		}
+		return nil
+	})
+	return index, err
+}
+
 // spanOf returns the keys that a file can hold, by its bounds on the first key column.
 func spanOf(file iceberg.DataFile, layout *schema.Layout) keyindex.Span {
-	span, field := keyindex.Everything, layout.Field(layout.Key[0])
-	id := int(field.ID)
-	if prefix, ok := boundPrefix(file.LowerBoundValues()[id], field); ok && field.Required { // NULL has the lowest prefix
+	field := layout.Field(layout.Key[0])
+	return spanBetween(file.LowerBoundValues()[int(field.ID)], file.UpperBoundValues()[int(field.ID)], field)
+}
+
+// spanOfGroup is spanOf for a row group that we wrote.
+func spanOfGroup(footer *metadata.FileMetaData, group int, layout *schema.Layout) keyindex.Span {
+	field := layout.Field(layout.Key[0])
+	for leaf, chunk := range footer.RowGroups[group].Columns {
+		if bounds := chunk.MetaData.Statistics; bounds != nil && footer.Schema.ColumnRoot(leaf).FieldID() == int32(field.ID) {
+			if field.Type.Kind == schema.Decimal && footer.Schema.Column(leaf).PhysicalType() != parquet.Types.FixedLenByteArray {
+				field.Type = schema.Long.Type() // otherwise Parquet's bounds are as Iceberg's
+			}
+			return spanBetween(bounds.MinValue, bounds.MaxValue, field)
+		}
+	}
+	return keyindex.Everything
+}
+
+func spanBetween(lower, upper []byte, field schema.Field) keyindex.Span {
+	span := keyindex.Everything
+	if prefix, ok := boundPrefix(lower, field); ok && field.Required { // NULL has the lowest prefix
 		span.Low = prefix
 	}
-	if prefix, ok := boundPrefix(file.UpperBoundValues()[id], field); ok {
+	if prefix, ok := boundPrefix(upper, field); ok {
 		span.High = prefix
 	}
 	return span

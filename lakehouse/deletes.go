@@ -153,32 +153,33 @@ func (b *Branch) writeDeleteFile(f *dataFile, dead *roaring.Bitmap) (_ iceberg.D
 		Schema: iceberg.PositionalDeleteSchema, Content: iceberg.EntryContentPosDeletes, ReferencedDataFile: &path,
 	}
 
-	const batchRows = 4096
-	rows := make([]uint32, min(batchRows, dead.GetCardinality()))
+	file, err := b.table.storage().createParquet(deleteFile, args, columns)
+	if err != nil {
+		return nil, err
+	}
+	var described iceberg.DataFile
+	if err = file.writeRowGroup(deleteBatches(columns, path, dead)...); err == nil {
+		described, err = file.finish()
+	}
+	if err != nil {
+		file.abort()
+		return nil, err
+	}
+	return b.describeAgain(described, f.file, nil, nil)
+}
+
+// deleteBatches returns the rows of a delete file. They share one column of paths.
+func deleteBatches(columns *arrow.Schema, path string, dead *roaring.Bitmap) (all []arrow.RecordBatch) {
+	rows := make([]uint32, min(4096, dead.GetCardinality()))
 	paths, positions := array.NewStringBuilder(memory.DefaultAllocator), array.NewInt64Builder(memory.DefaultAllocator)
 	paths.AppendValues(slices.Repeat([]string{path}, len(rows)), nil)
-	samePath := paths.NewArray()
-	var file *parquetFile
-	for remaining := dead.ManyIterator(); err == nil; {
-		n := remaining.NextMany(rows)
-		if n == 0 {
-			described, err := file.finish()
-			if err != nil {
-				return nil, err
-			}
-			return b.describeAgain(described, f.file, nil, nil)
-		}
+	samePath, remaining := paths.NewArray(), dead.ManyIterator()
+	for n := remaining.NextMany(rows); n > 0; n = remaining.NextMany(rows) {
+		positions.Reserve(n)
 		for _, row := range rows[:n] {
-			positions.Append(int64(row))
+			positions.UnsafeAppend(int64(row))
 		}
-		batch := array.NewRecordBatch(columns, []arrow.Array{array.NewSlice(samePath, 0, int64(n)), positions.NewArray()}, int64(n))
-		if file == nil {
-			if file, err = b.table.storage().createParquet(deleteFile, args, batch); err != nil {
-				return nil, err
-			}
-		}
-		err = file.writer.WriteBuffered(batch)
+		all = append(all, array.NewRecordBatch(columns, []arrow.Array{array.NewSlice(samePath, 0, int64(n)), positions.NewArray()}, int64(n)))
 	}
-	file.abort()
-	return nil, err
+	return all
 }

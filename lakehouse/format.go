@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"lakesync/lakehouse/sorter"
 	"lakesync/schema"
 )
 
@@ -152,3 +153,5 @@ func (f *format) keyColumns(columns []arrow.Array) []arrow.Array {
 	}
 	return key
 }
+
+func (f *format) keyOrder() sorter.Order { return sorter.Order{Columns: f.key, Curve: sorter.Lexical} }

@@ -17,6 +17,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"lakesync/lakehouse/catalog"
+	"lakesync/lakehouse/crew"
 	"lakesync/lakehouse/keyindex"
 )
 
@@ -39,6 +40,8 @@ type Config struct {
 	RowGroupBytes int64
 	// SortBytes is the data that each rewrite sorts in memory.
 	SortBytes int64
+	// Cores is how many the work on one table may take.
+	Cores int
 }
 
 // Lake is the target database. It is safe for concurrent use; its tables are not.
@@ -46,6 +49,7 @@ type Lake struct {
 	cfg     Config
 	catalog catalog.Catalog
 	indexes *keyindex.Budget
+	crew    crew.Crew
 }
 
 // Open returns the lake. It writes nothing until a table or job is created.
@@ -54,7 +58,7 @@ func Open(ctx context.Context, cfg Config) (*Lake, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Lake{cfg: cfg, catalog: directory, indexes: keyindex.NewBudget(cfg.IndexMemory)}, nil
+	return &Lake{cfg: cfg, catalog: directory, indexes: keyindex.NewBudget(cfg.IndexMemory), crew: crew.New(cfg.Cores)}, nil
 }
 
 // Databases lists those of a warehouse.

@@ -261,7 +261,7 @@ func (t *Table) planCompaction(ctx context.Context, how Compaction) (rewrites []
 	partitions, _, err := t.choosePartitions(how.Choose)
 	for _, files := range partitions {
 		if how.Minor {
-			files = dueForMerging(files, storage.fileBytes(), storage.properties.GetInt(TriggerProperty, defaultTrigger))
+			files = dueForMerging(files, storage.fileBytes(), storage.properties.GetInt(TriggerProperty, defaultTrigger), false)
 		} else if how.OrderBy == nil {
 			files = dueForFullMerging(files, storage.fileBytes())
 		}

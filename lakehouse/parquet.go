@@ -1,25 +1,21 @@
 package lakehouse
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pages"
+
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
-
-	"lakesync/lakehouse/batches"
-	"lakesync/lakehouse/keyindex"
 )
 
 // Codecs are the values of write.parquet.compression-codec.
@@ -28,13 +24,7 @@ var Codecs = map[string]compress.Compression{
 	"lz4": compress.Codecs.Lz4Raw, "brotli": compress.Codecs.Brotli, "uncompressed": compress.Codecs.Uncompressed,
 }
 
-const (
-	// Level 1 is twice as fast as zstd's default, for files a few percent larger.
-	defaultCompressionLevel = 1
-	defaultFileBytes        = 128 << 20
-	// Small enough to be compressed while still in the processor's cache.
-	pageBytes = 256 << 10
-)
+const defaultFileBytes = 128 << 20
 
 // storage is where and how a table's files are written. It is immutable.
 type storage struct {
@@ -43,6 +33,7 @@ type storage struct {
 	location      string
 	properties    iceberg.Properties
 	rowGroupBytes int64
+	crew          crew.Crew
 }
 
 func (s storage) dataDirectory() string { return s.location + "/data" }
@@ -64,37 +55,22 @@ type parquetFile struct {
 	storage
 	args   table.DataFileArgs
 	out    icebergio.FileWriter
-	buffer *bufio.Writer
-	writer *pqarrow.FileWriter
+	writer *pages.Writer
 }
 
-// createParquet starts a file that suits the sample of its rows.
-func (s storage) createParquet(kind string, args table.DataFileArgs, sample arrow.RecordBatch) (*parquetFile, error) {
+func (s storage) createParquet(kind string, args table.DataFileArgs, columns *arrow.Schema) (*parquetFile, error) {
 	args.FilePath, args.Format = s.scribe.newPath(s.dataDirectory(), kind, "parquet"), iceberg.ParquetFile
 	codec, known := Codecs[strings.ToLower(s.properties.Get(table.ParquetCompressionKey, "zstd"))]
 	if !known {
 		return nil, fmt.Errorf("%s is %s, which lakesync cannot write; set it with --table_conf", table.ParquetCompressionKey, s.properties[table.ParquetCompressionKey])
 	}
-	// Plain and dictionary encoding in version 1 pages are what every engine reads.
-	options := []parquet.WriterProperty{
-		parquet.WithCompression(codec),
-		parquet.WithCompressionLevel(s.properties.GetInt(table.ParquetCompressionLevelKey, defaultCompressionLevel)),
-		parquet.WithDataPageSize(pageBytes),
-		parquet.WithStoreDecimalAsInteger(true),
-		parquet.WithDictionaryDefault(false),
-	}
-	for i, column := range sample.Columns() {
-		if repeats(column) {
-			options = append(options, parquet.WithDictionaryFor(sample.ColumnName(i), true))
-		}
-	}
-
 	out, err := s.files.Create(args.FilePath)
 	if err != nil {
 		return nil, err
 	}
-	f := &parquetFile{storage: s, args: args, out: out, buffer: bufio.NewWriterSize(out, 64<<10)}
-	f.writer, err = pqarrow.NewFileWriter(sample.Schema(), f, parquet.NewWriterProperties(options...), pqarrow.DefaultWriterProps())
+	f := &parquetFile{storage: s, args: args, out: out}
+	compression := pages.Compression{Codec: codec, Level: s.properties.GetInt(table.ParquetCompressionLevelKey, pages.FastestZstd)}
+	f.writer, err = pages.NewWriter(out, columns, compression, s.crew)
 	if err != nil {
 		f.abort()
 		return nil, err
@@ -102,37 +78,8 @@ func (s storage) createParquet(kind string, args table.DataFileArgs, sample arro
 	return f, nil
 }
 
-// repeats reports whether a column has few distinct values. On the others a
-// dictionary costs half of the encoding time, and saves nothing.
-func repeats(column arrow.Array) bool {
-	const sampleRows, sampleBytes = 512, 1 << 20
-	rows := min(column.Len(), sampleRows)
-	if batches.ArraySize(column) > int64(column.Len())*sampleBytes/sampleRows {
-		return false
-	}
-	distinct := map[keyindex.Key]bool{}
-	for _, key := range keyindex.Append(nil, []arrow.Array{array.NewSlice(column, 0, int64(rows))}) {
-		distinct[key] = true
-	}
-	return len(distinct) <= (rows-column.NullN()*rows/max(column.Len(), 1))/4
-}
-
-// Write keeps errors from arrow-go, which drops their causes or panics. The
-// buffer remembers the first, for Flush.
-func (f *parquetFile) Write(p []byte) (int, error) {
-	f.args.FileSize += int64(len(p))
-	_, _ = f.buffer.Write(p)
-	return len(p), nil
-}
-
-func (f *parquetFile) writeRowGroup(group []arrow.RecordBatch) error {
-	err := f.writer.NewRowGroupChecked()
-	for i, field := range group[0].Schema().Fields() {
-		if column := arrow.NewChunked(field.Type, batches.Column(group, i)); err == nil {
-			err = f.writer.WriteColumnChunked(column, 0, int64(column.Len()))
-		}
-	}
-	if err = errors.Join(err, f.buffer.Flush()); err != nil {
+func (f *parquetFile) writeRowGroup(group ...arrow.RecordBatch) error {
+	if err := f.writer.WriteRowGroup(group...); err != nil {
 		return fmt.Errorf("write %s: %w", f.args.FilePath, err)
 	}
 	return nil
@@ -140,14 +87,11 @@ func (f *parquetFile) writeRowGroup(group []arrow.RecordBatch) error {
 
 // finish makes the file durable and describes it.
 func (f *parquetFile) finish() (iceberg.DataFile, error) {
-	if err := errors.Join(f.writer.Close(), f.buffer.Flush(), f.out.Close()); err != nil {
+	footer, err := f.writer.Finish()
+	if err = errors.Join(err, f.out.Close()); err != nil {
 		return nil, fmt.Errorf("write %s: %w", f.args.FilePath, err)
 	}
-	footer, err := f.writer.FileMetadata()
-	if err != nil {
-		return nil, err
-	}
-	f.args.Metadata, f.args.Properties = footer, maps.Clone(f.properties)
+	f.args.Metadata, f.args.FileSize, f.args.Properties = footer, f.writer.Size(), maps.Clone(f.properties)
 	for _, column := range columnsWithoutBounds(footer) {
 		f.args.Properties[table.MetricsModeColumnConfPrefix+"."+column] = "counts"
 	}

@@ -11,13 +11,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 
+	"lakesync/lakehouse/batches"
 	"lakesync/lakehouse/catalog"
 )
 
 // partition is one partition's values, by field id, and its waiting rows.
 type partition struct {
 	values map[int]any
-	rows   []int32
+	rows   []batches.Pick
 }
 
 func (w *rowWriter) assignPartitions(batch arrow.RecordBatch) {
@@ -47,7 +48,7 @@ func (w *rowWriter) assignPartitions(batch arrow.RecordBatch) {
 			}
 			w.partitions[string(id)] = p
 		}
-		p.rows = append(p.rows, w.waitingRows+int32(row))
+		p.rows = append(p.rows, batches.Pick{Batch: int32(len(w.waiting)), Row: int32(row)})
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
@@ -24,6 +25,15 @@ import (
 // order and in the fields' types. A column that is newer than the file has its
 // initial default, or is NULL.
 func (s storage) readColumns(ctx context.Context, from iceberg.DataFile, fields []schema.Field, visit func([]arrow.Array) error) error {
+	return s.readGroups(ctx, from, nil, fields, visit)
+}
+
+// readGroups is readColumns for some row groups.
+func (s storage) readGroups(ctx context.Context, from iceberg.DataFile, groups []int, fields []schema.Field, visit func([]arrow.Array) error) error {
+	return s.withParquet(from, func(reader *file.Reader) error { return readFields(ctx, reader, groups, fields, visit) })
+}
+
+func (s storage) withParquet(from iceberg.DataFile, use func(*file.Reader) error) error {
 	if from.FileFormat() != iceberg.ParquetFile {
 		return fmt.Errorf("another engine wrote %s as %s, and lakesync reads only Parquet; copy the table again with --recopy", from.FilePath(), from.FileFormat())
 	}
@@ -32,10 +42,12 @@ func (s storage) readColumns(ctx context.Context, from iceberg.DataFile, fields 
 		return err
 	}
 	defer in.Close()
+	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
+	properties.BufferedStreamEnabled = true // a page at a time, not a column chunk
 	watched := &watchedFile{File: in}
-	reader, err := file.NewParquetReader(watched)
+	reader, err := file.NewParquetReader(watched, file.WithReadProps(properties))
 	if err == nil {
-		err = readFields(ctx, reader, fields, visit)
+		err = use(reader)
 	}
 	if err != nil {
 		return fmt.Errorf("read %s: %w", from.FilePath(), cmp.Or(watched.err, err))
@@ -58,7 +70,7 @@ func (f *watchedFile) ReadAt(p []byte, offset int64) (int, error) {
 	return n, err
 }
 
-func readFields(ctx context.Context, reader *file.Reader, fields []schema.Field, visit func([]arrow.Array) error) error {
+func readFields(ctx context.Context, reader *file.Reader, groups []int, fields []schema.Field, visit func([]arrow.Array) error) error {
 	var leaves []int
 	var found []schema.FieldID
 	var bytes int64
@@ -75,13 +87,13 @@ func readFields(ctx context.Context, reader *file.Reader, fields []schema.Field,
 		leaves = []int{0} // for the number of rows
 	}
 
-	const batchRows, batchBytes = 1 << 15, 4 << 20
+	const batchRows, batchBytes = 1 << 15, 2 << 20
 	rows := min(batchRows, 1+batchBytes*reader.NumRows()/max(bytes, 1))
-	arrowReader, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{BatchSize: rows}, memory.DefaultAllocator)
+	arrowReader, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{BatchSize: rows, Parallel: true}, memory.DefaultAllocator)
 	if err != nil {
 		return err
 	}
-	batches, err := arrowReader.GetRecordReader(ctx, leaves, nil)
+	batches, err := arrowReader.GetRecordReader(ctx, leaves, groups)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package lakehouse
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -20,6 +21,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"lakesync/lakehouse/batches"
+	"lakesync/lakehouse/keyindex"
 	"lakesync/lakehouse/sorter"
 	"lakesync/schema"
 )
@@ -34,6 +36,8 @@ type Rewrite struct {
 	format  *format        // the new files'
 	order   sorter.Order
 	inputs  []input
+	// chains is how many of them it may merge from as they are, without sorting.
+	chains int
 
 	outputs []iceberg.DataFile
 	// origins has a word for each row written: its input's place, and its row there.
@@ -45,6 +49,7 @@ type Rewrite struct {
 // input is a data file as it was when the rewrite was planned.
 type input struct {
 	file     iceberg.DataFile
+	span     keyindex.Span
 	dead     *roaring.Bitmap
 	firstRow *int64
 	sequence int64
@@ -60,7 +65,7 @@ var lineageFields = []schema.Field{
 func (b *Branch) planRewrite(ctx context.Context, files []*dataFile, order sorter.Order) (r *Rewrite, err error) {
 	r = &Rewrite{storage: b.table.storage(), cfg: &b.table.lake.cfg, layout: b.Layout(), order: order}
 	if r.storage.scribe = r.storage.scribe.apart(); len(order.Columns) == 0 {
-		r.order = sorter.Order{Columns: b.format.key, Curve: sorter.Lexical}
+		r.order = b.format.keyOrder()
 	}
 	written := &schema.Layout{Fields: r.layout.Fields}
 	if b.table.version() >= 3 {
@@ -73,7 +78,7 @@ func (b *Branch) planRewrite(ctx context.Context, files []*dataFile, order sorte
 		if err := b.loadDead(ctx, f); err != nil {
 			return nil, err
 		}
-		f.rewriting, r.inputs = true, append(r.inputs, input{f.file, f.dead.Clone(), f.firstRow, f.committed.SequenceNum()})
+		f.rewriting, r.inputs = true, append(r.inputs, input{f.file, f.span, f.dead.Clone(), f.firstRow, f.committed.SequenceNum()})
 	}
 	return r, nil
 }
@@ -107,25 +112,68 @@ func (r *Rewrite) merge(ctx context.Context, w *rowWriter) (err error) {
 	defer spill.Close()
 
 	traced := arrow.NewSchema(append(r.format.arrow.Fields(), arrow.Field{Type: arrow.PrimitiveTypes.Uint64}), nil)
-	rows := sorter.New(traced, r.order, r.cfg.SortBytes, spill)
-	for place := range r.inputs {
-		if err := context.Cause(ctx); err != nil {
-			return err
-		}
-		if err := r.read(ctx, place, traced, rows); err != nil {
-			return err
+	rows := sorter.New(traced, r.order, r.cfg.SortBytes, spill, r.storage.crew)
+	runOf := func(places []int) sorter.Run {
+		return func(out sorter.Sink) error {
+			for _, place := range places {
+				if err := r.read(ctx, place, traced, out); err != nil {
+					return err
+				}
+			}
+			return nil
 		}
 	}
+	chains, rest := r.chainUp()
+	if err := runOf(rest)(rows.Add); err != nil {
+		return err
+	}
+	var runs []sorter.Run
+	for _, chain := range chains {
+		runs = append(runs, runOf(chain))
+	}
 	origins := bufio.NewWriter(r.origins)
-	err = rows.Drain(ctx, func(batch arrow.RecordBatch) error {
+	err = rows.Drain(ctx, runs, func(batch arrow.RecordBatch) error {
 		columns, last := batch.Columns(), batch.NumCols()-1
 		_, _ = origins.Write(arrow.GetBytes(columns[last].(*array.Uint64).Values())) // Flush tells
-		return w.write(ctx, r.format.batch(columns[:last]))
+		return w.write(r.format.batch(columns[:last]))
 	})
 	if err = errors.Join(err, origins.Flush()); err != nil {
 		return err
 	}
-	return w.finish(ctx)
+	return w.finish()
+}
+
+// trustOrder spares the rewrite most sorting, since our files are in the key's
+// order already. Where a collation or another engine had a different one, so will the result.
+func (r *Rewrite) trustOrder() {
+	const perColumn, perBatch = 512 << 10, 4 << 20
+	reading := min(int64(len(r.layout.Fields))*perColumn, r.cfg.RowGroupBytes) + perBatch
+	r.chains = int(max(4*r.cfg.SortBytes/reading, 1))
+}
+
+// chainUp lines up the largest inputs so that in a chain each one's keys are above those before.
+func (r *Rewrite) chainUp() (chains [][]int, rest []int) {
+	places := make([]int, len(r.inputs))
+	for i := range places {
+		places[i] = i
+	}
+	slices.SortFunc(places, func(a, b int) int { return cmp.Compare(r.inputs[b].file.Count(), r.inputs[a].file.Count()) })
+	for _, place := range places {
+		span := r.inputs[place].span
+		clashes := func(other int) bool { return r.inputs[other].span.Overlaps(span) }
+		switch i := slices.IndexFunc(chains, func(chain []int) bool { return !slices.ContainsFunc(chain, clashes) }); {
+		case i >= 0:
+			chains[i] = append(chains[i], place)
+		case len(chains) < r.chains:
+			chains = append(chains, []int{place})
+		default:
+			rest = append(rest, place)
+		}
+	}
+	for _, chain := range chains {
+		slices.SortFunc(chain, func(a, b int) int { return cmp.Compare(r.inputs[a].span.Low, r.inputs[b].span.Low) })
+	}
+	return chains, rest
 }
 
 // scratch returns a file without a name, so that a crash leaves nothing behind.
@@ -140,14 +188,15 @@ func (r *Rewrite) scratch() (file *os.File, err error) {
 	return file, nil
 }
 
-// read gives the sorter the live rows of one input, each with its origin.
-func (r *Rewrite) read(ctx context.Context, place int, traced *arrow.Schema, rows *sorter.Sorter) error {
+// read delivers the live rows of one input, each with its origin.
+func (r *Rewrite) read(ctx context.Context, place int, traced *arrow.Schema, out sorter.Sink) error {
 	in := r.inputs[place]
 	var next uint32
 	return r.storage.readColumns(ctx, in.file, r.format.layout.Fields, func(columns []arrow.Array) error {
 		first, origins := next, array.NewUint64Builder(memory.DefaultAllocator)
+		origins.Reserve(columns[0].Len())
 		for range columns[0].Len() {
-			origins.Append(uint64(place)<<32 | uint64(next))
+			origins.UnsafeAppend(uint64(place)<<32 | uint64(next))
 			next++
 		}
 		if lineage := columns[len(r.layout.Fields):]; len(lineage) > 0 && in.firstRow != nil {
@@ -155,11 +204,11 @@ func (r *Rewrite) read(ctx context.Context, place int, traced *arrow.Schema, row
 			lineage[1] = inherit(lineage[1], func(int) int64 { return in.sequence })
 		}
 		batch := array.NewRecordBatch(traced, append(columns, origins.NewArray()), int64(next-first))
-		live, err := batches.Filter(ctx, batch, func(row int) bool { return !in.dead.Contains(first + uint32(row)) })
-		if live == nil {
+		live := batches.Filter(batch, func(row int) bool { return !in.dead.Contains(first + uint32(row)) }, r.storage.crew)
+		if err := context.Cause(ctx); err != nil || live == nil {
 			return err
 		}
-		return rows.Add(ctx, live)
+		return out(live)
 	})
 }
 

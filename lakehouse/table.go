@@ -231,7 +231,7 @@ func (t *Table) storage() storage {
 	properties := t.properties()
 	delete(properties, stateProperty)
 	return storage{
-		files: t.lake.catalog.Files(), scribe: t.scribe, location: catalog.LocalPath(t.metadata.Location()), properties: properties,
+		files: t.lake.catalog.Files(), scribe: t.scribe, location: catalog.LocalPath(t.metadata.Location()), properties: properties, crew: t.lake.crew,
 		rowGroupBytes: min(t.lake.cfg.RowGroupBytes, properties.GetInt64(table.ParquetRowGroupSizeBytesKey, t.lake.cfg.RowGroupBytes)),
 	}
 }

@@ -25,7 +25,7 @@ import (
 
 func testLake(t *testing.T) *Lake {
 	t.Helper()
-	return openLake(t, Config{Warehouse: t.TempDir(), Database: "ods", CacheDir: t.TempDir(), IndexMemory: 1 << 10, RowGroupBytes: 1 << 20, SortBytes: 1 << 20})
+	return openLake(t, Config{Warehouse: t.TempDir(), Database: "ods", CacheDir: t.TempDir(), IndexMemory: 1 << 10, RowGroupBytes: 1 << 20, SortBytes: 1 << 20, Cores: 3})
 }
 
 // openLake spares the tests the wait for the disk.
@@ -117,10 +117,10 @@ func TestTheLogWinsOverChunks(t *testing.T) {
 					read[n] = copying.NewChunk()
 					for k, v := range source {
 						if k/chunkKeys == n {
-							require.NoError(t, read[n].Write(t.Context(), longs([]int64{k}, []int64{v})))
+							require.NoError(t, read[n].Write(longs([]int64{k}, []int64{v})))
 						}
 					}
-					_, err := read[n].Finish(t.Context())
+					_, err := read[n].Finish()
 					require.NoError(t, err)
 				}
 			case 2:

@@ -169,8 +169,9 @@ func (t *Table) retire(rewrites []*Rewrite) {
 }
 
 // Chores returns the upkeep that has become due. Each has to be run, if only
-// with a context that has ended. It is called when all changes are committed.
-func (t *Table) Chores(ctx context.Context) (chores []Chore, err error) {
+// with a context that has ended. It is called when all changes are committed,
+// and told whether many more are waiting.
+func (t *Table) Chores(ctx context.Context, backlog bool) (chores []Chore, err error) {
 	t.mu.Lock()
 	if l := t.litter; len(l.suspects) > 0 || len(l.expired) >= clearCount || len(l.expired) > 0 && time.Since(l.since) > clearInterval {
 		chores = append(chores, Chore{CleanUps, t.CleanUp})
@@ -188,7 +189,7 @@ func (t *Table) Chores(ctx context.Context) (chores []Chore, err error) {
 	// A copy's own files are left until it is complete: they need no index while they are apart.
 	storage := t.storage()
 	for _, files := range main.partitions(func(f *dataFile) bool { return len(main.copies) == 0 || !f.isFromCopy() }) {
-		due := dueForMerging(files, storage.fileBytes(), storage.properties.GetInt(TriggerProperty, defaultTrigger))
+		due := dueForMerging(files, storage.fileBytes(), storage.properties.GetInt(TriggerProperty, defaultTrigger), backlog)
 		if len(due) == 0 || len(t.rewrites) >= maxRewrites {
 			continue
 		}
@@ -198,6 +199,7 @@ func (t *Table) Chores(ctx context.Context) (chores []Chore, err error) {
 		}
 		chore := Chore{SmallRewrites, r.run}
 		if r.inputBytes() >= largeBytes {
+			r.trustOrder()
 			chore.Lane = LargeRewrites
 		}
 		t.rewrites, chores = append(t.rewrites, r), append(chores, chore)

@@ -69,7 +69,7 @@ func (m *model) commit() {
 		return
 	}
 	require.NoError(m, err)
-	chores, err := m.target.Chores(m.Context())
+	chores, err := m.target.Chores(m.Context(), false)
 	require.NoError(m, err)
 	m.chores = append(m.chores, chores...)
 }
@@ -306,5 +306,43 @@ func TestNewDeletesLeaveTheManyOldOnesAlone(t *testing.T) {
 		if assert.Equal(t, m.rows, scan(t, m.latest())); step.restart {
 			m.restart()
 		}
+	}
+}
+
+func TestARewriteThatTrustsTheOrderOfItsInputs(t *testing.T) {
+	for chains := 1; chains <= 3; chains++ {
+		m := newModel(t, 2, pairs(), iceberg.Properties{WriteOnlyProperty: "true"})
+		for v, keys := range [][]int64{{24, 20, 21, 22, 23}, {3, 0, 1, 2}, {1, 22, 30}, {21, 2}} {
+			for _, k := range keys {
+				m.put(k, int64(v))
+			}
+			m.commit()
+		}
+		r, err := m.target.main.planRewrite(t.Context(), m.target.main.files, sorter.Order{})
+		require.NoError(t, err)
+		r.chains, m.target.rewrites = chains, []*Rewrite{r}
+		lined, rest := r.chainUp()
+		assert.Equal(t, [][]int{{1, 0}, {2}, {3}}[:chains], lined)
+		assert.Len(t, rest, 3-chains)
+
+		require.NoError(t, r.run(t.Context()))
+		m.delete(23)
+		m.commit()
+		assert.Equal(t, m.rows, scan(t, m.latest()))
+		require.Len(t, m.target.main.files, 1)
+		merged, err := scanner(m.latest()).ToArrowTable(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, []int64{0, 1, 2, 3, 20, 21, 22, 24, 30}, merged.Column(0).Data().Chunk(0).(*array.Int64).Values())
+	}
+}
+
+func TestABacklogPutsMergingOffButNotForGood(t *testing.T) {
+	m := newModel(t, 2, pairs(), nil)
+	for k := range int64(backlogTriggers * defaultTrigger) {
+		m.put(k, 0)
+		commitNow(t, m.target)
+		files := m.target.main.files
+		assert.Equal(t, len(files) >= defaultTrigger, dueForMerging(files, defaultFileBytes, defaultTrigger, false) != nil)
+		assert.Equal(t, len(files) == backlogTriggers*defaultTrigger, dueForMerging(files, defaultFileBytes, defaultTrigger, true) != nil)
 	}
 }

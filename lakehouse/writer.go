@@ -1,7 +1,6 @@
 package lakehouse
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -24,10 +23,8 @@ type rowWriter struct {
 	open map[string]*parquetFile // by partition
 	done []iceberg.DataFile
 
-	// Rows wait here until they fill a row group, which is then written a column
-	// at a time. arrow-go's own buffering of row groups copies each page twice more.
+	// Rows wait here until they fill a row group.
 	waiting      []arrow.RecordBatch
-	waitingRows  int32
 	waitingBytes int64
 	partitions   map[string]*partition // of the waiting rows
 }
@@ -40,47 +37,30 @@ func (f *format) batch(columns []arrow.Array) arrow.RecordBatch {
 	return array.NewRecordBatch(f.arrow, columns, int64(columns[0].Len()))
 }
 
-// writeSome writes the rows of a batch that keep accepts.
-func (w *rowWriter) writeSome(ctx context.Context, batch arrow.RecordBatch, keep func(row int) bool) error {
-	kept, err := batches.Filter(ctx, batch, keep)
-	if kept == nil {
-		return err
-	}
-	return w.write(ctx, kept)
-}
-
-func (w *rowWriter) write(ctx context.Context, batch arrow.RecordBatch) error {
+func (w *rowWriter) write(batch arrow.RecordBatch) error {
 	size := batches.Size(batch)
 	if !w.format.spec.IsUnpartitioned() {
 		w.assignPartitions(batch)
 		size *= 2 // sorting the rows out copies them
 	}
-	w.waiting, w.waitingRows = append(w.waiting, batch), w.waitingRows+int32(batch.NumRows())
+	w.waiting = append(w.waiting, batch)
 	if w.waitingBytes += size; w.waitingBytes >= w.rowGroupBytes {
-		return w.writeWaiting(ctx)
+		return w.writeWaiting()
 	}
 	return nil
 }
 
 // writeWaiting writes a row group for each partition that has waiting rows.
-func (w *rowWriter) writeWaiting(ctx context.Context) error {
+func (w *rowWriter) writeWaiting() error {
 	waiting := w.waiting
-	if w.waiting, w.waitingRows, w.waitingBytes = nil, 0, 0; len(waiting) == 0 {
+	if w.waiting, w.waitingBytes = nil, 0; len(waiting) == 0 {
 		return nil
 	}
 	if w.format.spec.IsUnpartitioned() {
 		return w.writeRowGroup("", nil, waiting...)
 	}
-	all, err := batches.Join(waiting)
-	if err != nil {
-		return err
-	}
 	for id, p := range w.partitions {
-		rows, err := batches.Take(ctx, all, p.rows)
-		if err == nil {
-			err = w.writeRowGroup(id, p.values, rows)
-		}
-		if err != nil {
+		if err := w.writeRowGroup(id, p.values, batches.Gather(waiting, p.rows, w.crew)); err != nil {
 			return err
 		}
 	}
@@ -89,20 +69,20 @@ func (w *rowWriter) writeWaiting(ctx context.Context) error {
 }
 
 func (w *rowWriter) writeRowGroup(id string, values map[int]any, group ...arrow.RecordBatch) error {
-	file, err := w.fileFor(id, values, group[0])
+	file, err := w.fileFor(id, values)
 	if err == nil {
-		err = file.writeRowGroup(group)
+		err = file.writeRowGroup(group...)
 	}
-	if err == nil && (len(w.open) > maxOpenFiles || file.args.FileSize >= w.fileBytes()) {
+	if err == nil && (len(w.open) > maxOpenFiles || file.writer.Size() >= w.fileBytes()) {
 		return w.finishFile(id)
 	}
 	return err
 }
 
-func (w *rowWriter) fileFor(id string, values map[int]any, sample arrow.RecordBatch) (file *parquetFile, err error) {
+func (w *rowWriter) fileFor(id string, values map[int]any) (file *parquetFile, err error) {
 	if file = w.open[id]; file == nil {
 		args := table.DataFileArgs{Schema: w.format.schema, Spec: w.format.spec, PartitionValues: values, Content: iceberg.EntryContentData}
-		if file, err = w.createParquet(w.kind, args, sample); err != nil {
+		if file, err = w.createParquet(w.kind, args, w.format.arrow); err != nil {
 			return nil, fmt.Errorf("create a data file: %w", err)
 		}
 		w.open[id] = file
@@ -120,8 +100,8 @@ func (w *rowWriter) finishFile(id string) error {
 }
 
 // finish makes all files durable, and leaves them in done.
-func (w *rowWriter) finish(ctx context.Context) error {
-	if err := w.writeWaiting(ctx); err != nil {
+func (w *rowWriter) finish() error {
+	if err := w.writeWaiting(); err != nil {
 		return err
 	}
 	for id := range w.open {

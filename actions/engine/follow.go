@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"lakesync/cdc"
 )
@@ -37,6 +38,9 @@ func (r *run) openLog(ctx context.Context, s *server) (err error) {
 				cdc.ErrPositionLost, sh.label, sh.position, s.at)
 		}
 	}
+	if s.horizon, err = s.End(ctx); err != nil {
+		return err
+	}
 	if s.log, err = s.OpenLog(ctx, s.at, r.CommitTransactions); err != nil {
 		return err
 	}
@@ -64,6 +68,9 @@ func (r *run) pump(ctx context.Context, s *server) {
 	}()
 	for {
 		batch, err := s.log.Next()
+		if err == nil {
+			batch.Decode = r.inAdvance(batch.Decode)
+		}
 		if !hasTurn {
 			r.turn.Lock()
 		}
@@ -90,6 +97,13 @@ func (r *run) pump(ctx context.Context, s *server) {
 	}
 }
 
+// inAdvance begins decoding a batch while those before it wait for the loop.
+func (r *run) inAdvance(decode func() ([]cdc.Changes, error)) func() ([]cdc.Changes, error) {
+	once := sync.OnceValues(decode)
+	r.goroutines.Go(func() { _, _ = once() }) // the loop gets the same results
+	return once
+}
+
 // takeTransactions applies batches up to a boundary, so that between two turns
 // of the loop no transaction is half applied.
 func (r *run) takeTransactions(ctx context.Context, d delivery) error {
@@ -98,11 +112,15 @@ func (r *run) takeTransactions(ctx context.Context, d delivery) error {
 		if d.err != nil {
 			return r.blameLog(s, d.err)
 		}
+		changes, err := d.batch.Decode()
+		if err != nil {
+			return r.blameLog(s, err)
+		}
 		r.midway = true
-		if err := r.applyChanges(ctx, s, d.batch.Changes); err != nil {
+		if err := r.applyChanges(ctx, s, changes); err != nil {
 			return err
 		}
-		if untouched = untouched && len(d.batch.Changes) == 0; d.batch.End != nil {
+		if untouched = untouched && len(changes) == 0; d.batch.End != nil {
 			break
 		}
 		select {

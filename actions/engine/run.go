@@ -62,6 +62,8 @@ type server struct {
 	// goal is where a bounded run ends.
 	goal     cdc.Position
 	goalTime time.Time
+	// horizon is a recent end of the log, or else one that it has not reached yet.
+	horizon cdc.Position
 	// time is when the source was at at, as far as the log has told.
 	time         time.Time
 	transactions int64
@@ -75,7 +77,7 @@ func (s *server) passed(position cdc.Position) bool { return s.heard && s.at.Cov
 func (s *syncer) newRun() *run {
 	r := &run{
 		syncer: s, targets: map[string]*target{},
-		batches: make(chan delivery, 2), calls: make(chan call), began: time.Now(), tendedAt: time.Now(),
+		batches: make(chan delivery, s.Parallelism), calls: make(chan call), began: time.Now(), tendedAt: time.Now(),
 	}
 	if s.RowsPerSecond > 0 {
 		r.limiter = rate.NewLimiter(rate.Limit(s.RowsPerSecond), max(s.RowsPerSecond/10, 1))
@@ -164,7 +166,11 @@ func (r *run) loop(ctx context.Context, stop <-chan struct{}) error {
 			} else if retry {
 				return errRetryPaused
 			}
-			if err := r.startChores(ctx); err != nil {
+			backlog, err := r.hasBacklog(ctx)
+			if err == nil {
+				err = r.startChores(ctx, backlog)
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -15,12 +15,12 @@ type chores struct {
 }
 
 // startChores begins what is due for the targets that this run has changed.
-func (r *run) startChores(ctx context.Context) error {
+func (r *run) startChores(ctx context.Context, backlog bool) error {
 	for _, t := range r.sortedTargets() {
 		if !t.written {
 			continue
 		}
-		due, err := t.table.Chores(ctx)
+		due, err := t.table.Chores(ctx, backlog)
 		for _, chore := range due {
 			r.chores.running.Go(func() {
 				r.chores.lanes[chore.Lane].Lock()
@@ -33,6 +33,18 @@ func (r *run) startChores(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// hasBacklog reports whether a log has yet to reach what was its end a round or more ago.
+func (r *run) hasBacklog(ctx context.Context) (backlog bool, err error) {
+	for _, s := range r.servers {
+		if !s.passed(s.horizon) {
+			backlog = true
+		} else if s.horizon, err = s.End(ctx); err != nil {
+			return false, err
+		}
+	}
+	return backlog, nil
 }
 
 func (r *run) reportChore(ctx context.Context, t *target, err error) {
@@ -48,7 +60,7 @@ func (r *run) finish(ctx context.Context, stop <-chan struct{}) error {
 		if err := r.commitRound(ctx, true); err != nil {
 			return err
 		}
-		if err := r.startChores(ctx); err != nil {
+		if err := r.startChores(ctx, false); err != nil {
 			return err
 		}
 		idle := make(chan struct{})

@@ -105,7 +105,7 @@ func (w *worker) read(ctx context.Context) (began time.Time, bytes int64, err er
 	if err != nil {
 		return began, 0, err
 	}
-	bytes, err = w.chunk.Finish(ctx)
+	bytes, err = w.chunk.Finish()
 	return began, bytes, err
 }
 
@@ -158,7 +158,7 @@ func (w *worker) write(ctx context.Context, rows arrow.RecordBatch) error {
 	}
 	w.rows += rows.NumRows()
 	w.shard.target.tally.copied.Add(rows.NumRows())
-	return w.chunk.Write(ctx, columns)
+	return w.chunk.Write(columns)
 }
 
 // fixInstant lets a multiset's window close long before its read ends.

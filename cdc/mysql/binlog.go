@@ -29,7 +29,7 @@ type binlog struct {
 	followers map[schema.Name]*follower // by folded name
 	cutEvery  int64
 
-	// The transaction being decoded, if any.
+	// The transaction being gathered, if any.
 	txn     *transaction
 	mapped  map[uint64]*follower
 	changed bool
@@ -37,6 +37,7 @@ type binlog struct {
 
 	// The batch being gathered.
 	gathering []*follower
+	previous  []*follower // those of the batch before
 	bytes     int
 	due       time.Time // zero while there is nothing to tell
 	count     int64
@@ -47,7 +48,7 @@ type binlog struct {
 func (s *Source) OpenLog(ctx context.Context, from cdc.Position, cutEvery int64) (cdc.Log, error) {
 	reader, err := s.readTransactions(ctx, from.(position), true)
 	if err != nil {
-		return nil, fmt.Errorf("read the binlog of %s: %w", s.cfg.Address, err)
+		return nil, s.logError(err)
 	}
 	return &binlog{
 		ctx: ctx, source: s, reader: reader, cutEvery: cutEvery,
@@ -64,9 +65,13 @@ func (l *binlog) Follow(t cdc.Table, since cdc.Position, identity []bool) {
 func (l *binlog) Next() (*cdc.Batch, error) {
 	batch, err := l.next()
 	if err != nil {
-		return nil, fmt.Errorf("read the binlog of %s: %w", l.source.cfg.Address, err)
+		return nil, l.source.logError(err)
 	}
 	return batch, nil
+}
+
+func (s *Source) logError(err error) error {
+	return fmt.Errorf("read the binlog of %s: %w", s.cfg.Address, err)
 }
 
 func (l *binlog) next() (*cdc.Batch, error) {
@@ -91,7 +96,7 @@ func (l *binlog) next() (*cdc.Batch, error) {
 			if l.bytes >= 2*logBatchBytes {
 				return l.cut(), nil
 			}
-			if err := l.decode(); err != nil {
+			if err := l.gather(); err != nil {
 				return nil, err
 			}
 		}
@@ -144,8 +149,8 @@ func (l *binlog) moved() {
 	}
 }
 
-// decode takes the next table map or row event of the transaction.
-func (l *binlog) decode() error {
+// gather takes the next table map or row event of the transaction.
+func (l *binlog) gather() error {
 	tag, body, err := l.txn.spool.Next()
 	if err != nil {
 		return err
@@ -161,9 +166,9 @@ func (l *binlog) decode() error {
 		}
 		l.mapped[id], err = f, f.mapColumns(columns)
 	case f != nil:
-		count, bytes := f.count, f.bytes
-		err = f.decodeRows(rowEvents[kind], body, l.txn.micros)
-		if count == 0 && f.count > 0 {
+		bytes := f.bytes
+		err = f.takeRows(rowEvents[kind], body, l.txn.micros)
+		if bytes == 0 && f.bytes > 0 {
 			l.gathering = append(l.gathering, f)
 		}
 		l.bytes, l.changed = l.bytes+f.bytes-bytes, true
@@ -190,7 +195,7 @@ func (l *binlog) giveUp(f *follower, cause error) {
 	l.events = append(l.events, cdc.Event{Kind: cdc.Unreadable, Table: name, Cause: cause.Error()})
 }
 
-// finish passes the decoded transaction, and reports whether the batch ends with it.
+// finish passes the gathered transaction, and reports whether the batch ends with it.
 func (l *binlog) finish() (cut bool) {
 	l.time = time.UnixMicro(l.txn.micros)
 	l.reader.pass()
@@ -210,12 +215,23 @@ func (l *binlog) finish() (cut bool) {
 }
 
 func (l *binlog) cut() *cdc.Batch {
-	batch := &cdc.Batch{Transactions: l.count, Time: l.time}
-	for _, f := range l.gathering {
-		batch.Changes = append(batch.Changes, f.takeChanges())
+	for _, f := range l.previous {
+		f.recent = nil
 	}
-	l.gathering, l.bytes, l.due = l.gathering[:0], 0, time.Time{}
-	return batch
+	var parts []*changes
+	for _, f := range l.gathering {
+		parts = append(parts, f.take()...)
+	}
+	l.previous, l.gathering, l.bytes, l.due = l.gathering, nil, 0, time.Time{}
+	return &cdc.Batch{Transactions: l.count, Time: l.time, Decode: func() (decoded []cdc.Changes, err error) {
+		decoded = make([]cdc.Changes, len(parts))
+		for i, part := range parts {
+			if decoded[i], err = part.decode(); err != nil {
+				return nil, l.source.logError(&cdc.TableError{Table: part.table.schema.Name, Err: err})
+			}
+		}
+		return decoded, nil
+	}}
 }
 
 func (l *binlog) cutAtBoundary() *cdc.Batch {

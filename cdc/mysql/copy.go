@@ -10,6 +10,7 @@ import (
 
 	"lakesync/cdc"
 	"lakesync/cdc/mysql/ddl"
+	"lakesync/cdc/mysql/values"
 	"lakesync/cdc/mysql/wire"
 )
 
@@ -45,6 +46,9 @@ func (t *table) Split(ctx context.Context, r cdc.Range, rows int64) (cdc.Bound, 
 	if err != nil || len(t.order) == 0 {
 		return cdc.Unbounded, err
 	}
+	if bound, dense, err := t.splitDense(ctx, from, rows); dense || err != nil {
+		return bound, err
+	}
 	result, err := t.source.pool.Query(ctx,
 		fmt.Sprintf("SELECT %s%s ORDER BY %s LIMIT 1 OFFSET %d", t.order.values(), from, t.order.names(), rows-1))
 	if err != nil {
@@ -60,6 +64,31 @@ func (t *table) Split(ctx context.Context, r cdc.Range, rows int64) (cdc.Bound, 
 	return cdc.Unbounded, nil
 }
 
+// splitDense adds to an integer key of which at least half the values are in use.
+// Counting the rows off would cost the server a third of what reading them does.
+func (t *table) splitDense(ctx context.Context, from string, rows int64) (_ cdc.Bound, dense bool, err error) {
+	if len(t.def.Key) != 1 || t.order[0].Name != t.def.Key[0].Column || values.FamilyOf(t.order[0]) != values.Integer {
+		return cdc.Unbounded, false, nil
+	}
+	result, err := t.source.pool.Query(ctx, fmt.Sprintf("SELECT MIN(%s), MAX(%[1]s), (SELECT MIN(%[1]s) FROM %s), (SELECT MAX(%[1]s) FROM %[2]s)%s",
+		t.order.names(), quoteName(t.schema.Name), from))
+	if err != nil {
+		return cdc.Unbounded, false, fmt.Errorf("split %s: %w", t.schema.Name, err)
+	}
+	var keys [4]int64
+	for i, text := range result[0] {
+		if keys[i], err = strconv.ParseInt(text, 10, 64); err != nil {
+			return cdc.Unbounded, false, nil // no rows, or an unsigned key beyond a long
+		}
+	}
+	first, last, span := keys[0], keys[1], uint64(keys[3]-keys[2])
+	if uint64(last-first) < uint64(rows) {
+		return cdc.Unbounded, true, nil
+	}
+	all, _, err := t.Estimate(ctx)
+	return boundOf([]string{strconv.FormatInt(first+rows-1, 10)}), span/2 <= uint64(all), err
+}
+
 // Read implements cdc.Table. One SELECT sees one instant, and locks no row.
 func (t *table) Read(ctx context.Context, r cdc.Range, emit func(arrow.RecordBatch) error) error {
 	from, err := t.from(r)
@@ -70,12 +99,12 @@ func (t *table) Read(ctx context.Context, r cdc.Range, emit func(arrow.RecordBat
 	for i, column := range t.schema.Columns {
 		names[i] = ddl.Quote(column.Name)
 	}
-	sink := &resultSink{rows: newRows(t, nil), emit: emit}
+	sink := &resultSink{rows: newRows(t, nil, nil), emit: emit}
 	err = t.source.pool.With(ctx, func(conn *wire.Conn) error {
 		return conn.Stream(ctx, "SELECT "+strings.Join(names, ", ")+from, sink)
 	})
 	if err == nil && sink.count > 0 {
-		err = emit(sink.take())
+		err = sink.flush()
 	}
 	return err
 }
@@ -96,11 +125,18 @@ func (s *resultSink) Columns(types []byte) error {
 }
 
 func (s *resultSink) Row(cells [][]byte) error {
-	if err := s.append(cells, nil); err != nil || s.bytes < copyBatchBytes {
+	if s.append(cells); s.bytes < copyBatchBytes {
+		return nil
+	}
+	err := s.flush()
+	s.rows = newRows(s.table, nil, s.rows)
+	return err
+}
+
+func (s *resultSink) flush() error {
+	batch, err := s.decode()
+	if err != nil {
 		return err
 	}
-	count := s.count
-	batch := s.take()
-	s.reserveLike(batch, count)
 	return s.emit(batch)
 }

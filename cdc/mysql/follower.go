@@ -42,25 +42,41 @@ var (
 	errPartialJSON  = unreadable{errors.New("a session logged a partial JSON update; keep binlog_row_value_options empty in every session")}
 )
 
-// follower decodes the row events of one table.
+// follower takes the rows out of one table's events. Their cells are decoded elsewhere.
 type follower struct {
 	table    *table
 	since    position
 	identity []bool
 
-	tableMap []byte // the columns of the latest, which rows expects
-	slots    []int  // for each logged column, its place among the kept ones, or -1
+	tableMap []byte // the columns of the latest
+	formats  []values.Format
+	slots    []int // for each logged column, its place among the kept ones, or -1
 	before   [][]byte
 	after    [][]byte
 
-	*rows   // nil until the first table map
+	// gathered is the changes for the next batch, with a part for each table map that differed.
+	gathered []*changes
+	open     *changes // the last of them, if it is of tableMap
+	bytes    int
+	// recent is the rows of the last batch, if that had any of this table.
+	recent *rows
+}
+
+// changes is cdc.Changes, not yet decoded.
+type changes struct {
+	*rows
 	deleted []bool
 	times   []int64
 }
 
+func (c *changes) decode() (cdc.Changes, error) {
+	batch, err := c.rows.decode()
+	return cdc.Changes{Table: c.table.schema.Name, Rows: batch, Deleted: c.deleted, Times: c.times}, err
+}
+
 // mapColumns checks the columns of a table map against the definition.
 func (f *follower) mapColumns(columns []byte) error {
-	if f.rows != nil && bytes.Equal(columns, f.tableMap) {
+	if f.formats != nil && bytes.Equal(columns, f.tableMap) {
 		return nil
 	}
 	in := wire.Cursor{Rest: columns}
@@ -84,12 +100,8 @@ func (f *follower) mapColumns(columns []byte) error {
 		}
 	}
 
-	if f.tableMap = bytes.Clone(columns); f.rows == nil {
-		f.rows = newRows(f.table, formats)
-		f.before, f.after = make([][]byte, len(f.table.kept)), make([][]byte, len(f.table.kept))
-	} else {
-		f.expect(formats)
-	}
+	f.tableMap, f.formats, f.open = bytes.Clone(columns), formats, nil
+	f.before, f.after = make([][]byte, len(f.table.kept)), make([][]byte, len(f.table.kept))
 	return nil
 }
 
@@ -120,8 +132,8 @@ func (f *follower) readImage(in *wire.Cursor, needed []bool) (image, error) {
 	return img, nil
 }
 
-// decodeRows adds the changes of a row event.
-func (f *follower) decodeRows(kind rowEvent, body []byte, micros int64) (err error) {
+// takeRows adds the changes of a row event.
+func (f *follower) takeRows(kind rowEvent, body []byte, micros int64) (err error) {
 	if kind.partialJSON {
 		return errPartialJSON
 	}
@@ -195,16 +207,28 @@ func (f *follower) identityChanged() bool {
 }
 
 func (f *follower) add(cells [][]byte, deleted bool, micros int64) error {
-	var only []bool
-	if deleted {
-		only = f.identity
+	for i, codec := range f.table.codecs {
+		if deleted && !f.identity[i] {
+			cells[i] = nil
+		} else if codec.Label != nil {
+			// The table has to be given up at this transaction, not when its batch is decoded.
+			if err := codec.CheckLabels(cells[i]); err != nil {
+				return fmt.Errorf("%s, column %s: %w", f.table.schema.Name, codec.Definition.Name, err)
+			}
+		}
 	}
-	f.deleted, f.times = append(f.deleted, deleted), append(f.times, micros)
-	return f.append(cells, only)
+	if f.open == nil {
+		f.open = &changes{rows: newRows(f.table, f.formats, f.recent)}
+		f.gathered, f.recent = append(f.gathered, f.open), nil
+	}
+	c, before := f.open, f.open.bytes
+	c.append(cells)
+	c.deleted, c.times, f.bytes = append(c.deleted, deleted), append(c.times, micros), f.bytes+c.bytes-before
+	return nil
 }
 
-func (f *follower) takeChanges() cdc.Changes {
-	changes := cdc.Changes{Table: f.table.schema.Name, Rows: f.take(), Deleted: f.deleted, Times: f.times}
-	f.deleted, f.times = nil, nil
-	return changes
+func (f *follower) take() []*changes {
+	taken := f.gathered
+	f.gathered, f.open, f.bytes, f.recent = nil, nil, 0, taken[len(taken)-1].rows
+	return taken
 }

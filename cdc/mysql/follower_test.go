@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"lakesync/cdc"
 	"lakesync/cdc/mysql/ddl"
 	"lakesync/schema"
 )
@@ -50,7 +51,7 @@ var loggedColumns = []struct {
 }
 
 // decodeOne feeds a table map and a row event to a table of one column.
-func decodeOne(t *testing.T, declaration string, kind rowEvent, tableMap, event []byte) (*follower, error) {
+func decodeOne(t *testing.T, declaration string, kind rowEvent, tableMap, event []byte) (cdc.Changes, error) {
 	t.Helper()
 	def, err := ddl.ParseCreateTable("CREATE TABLE t (`c` "+declaration+") CHARSET=utf8mb4", ddl.Dialect{})
 	require.NoError(t, err)
@@ -60,9 +61,12 @@ func decodeOne(t *testing.T, declaration string, kind rowEvent, tableMap, event 
 	require.NoError(t, err)
 	f := &follower{table: table, identity: []bool{true}}
 	if err := f.mapColumns(tableMap); err != nil {
-		return nil, err
+		return cdc.Changes{}, err
 	}
-	return f, f.decodeRows(kind, event, 0)
+	if err := f.takeRows(kind, event, 0); err != nil || f.open == nil {
+		return cdc.Changes{}, err
+	}
+	return f.open.decode()
 }
 
 func sampleEvents(i int) (tableMap, event []byte) {
@@ -74,9 +78,9 @@ func sampleEvents(i int) (tableMap, event []byte) {
 func TestLoggedCells(t *testing.T) {
 	for i, c := range loggedColumns {
 		tableMap, event := sampleEvents(i)
-		f, err := decodeOne(t, c.declaration, rowEvent{after: true}, tableMap, event)
+		changes, err := decodeOne(t, c.declaration, rowEvent{after: true}, tableMap, event)
 		if assert.NoError(t, err, c.declaration) {
-			assert.Equal(t, c.want, f.takeChanges().Rows.Column(0).ValueStr(0), c.declaration)
+			assert.Equal(t, c.want, changes.Rows.Column(0).ValueStr(0), c.declaration)
 		}
 		_, err = decodeOne(t, c.declaration, rowEvent{after: true}, tableMap, event[:len(event)-1])
 		assert.Error(t, err, "%s cut short", c.declaration)
@@ -91,8 +95,7 @@ func FuzzRowEvents(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, column, kind uint8, tableMap, event []byte) {
 		declaration := loggedColumns[int(column)%len(loggedColumns)].declaration
-		if decoded, err := decodeOne(t, declaration, rowEvents[kinds[int(kind)%len(kinds)]], tableMap, event); err == nil {
-			changes := decoded.takeChanges()
+		if changes, err := decodeOne(t, declaration, rowEvents[kinds[int(kind)%len(kinds)]], tableMap, event); err == nil && changes.Rows != nil {
 			require.Len(t, changes.Deleted, int(changes.Rows.NumRows()))
 		}
 	})

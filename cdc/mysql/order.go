@@ -14,8 +14,8 @@ import (
 	"lakesync/schema"
 )
 
-// order is the columns that a table is split on. The server alone finds and
-// compares bounds, so that collations cannot be misjudged here. A bound is the
+// order is the columns that a table is split on. The server alone compares
+// bounds, so that collations cannot be misjudged here. A bound is the
 // comma list of the columns' values, each in hexadecimal.
 type order []ddl.Column
 

@@ -6,91 +6,77 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"lakesync/cdc/mysql/values"
 )
 
-// rows gathers the rows of one table into a batch, straight from their cells.
+// rows gathers the cells of one table's rows, to be decoded later, a column at a time.
 type rows struct {
-	table    *table
-	formats  []values.Format // of the log's cells; nil for those of a result
-	builder  *array.RecordBuilder
-	decoders []values.Decoder
-	count    int
-	bytes    int
+	table   *table
+	formats []values.Format // of the log's cells, for each column of the definition; nil for a result's
+	columns []values.Cells
+	count   int
+	bytes   int
 }
 
-func newRows(t *table, formats []values.Format) *rows {
-	r := &rows{table: t, builder: array.NewRecordBuilder(memory.DefaultAllocator, t.schema.Arrow())}
-	r.expect(formats)
+// newRows makes room for rows like some others, which may be nil. That saves growing in steps.
+func newRows(t *table, formats []values.Format, like *rows) *rows {
+	r := &rows{table: t, formats: formats, columns: make([]values.Cells, len(t.codecs))}
+	if like != nil {
+		copy(r.columns, like.columns)
+	}
+	for i, model := range r.columns {
+		r.columns[i] = values.NewCells(model)
+	}
 	return r
 }
 
-// expect prepares for cells in the given formats, one per column of the definition.
-func (r *rows) expect(formats []values.Format) {
-	r.formats, r.decoders = formats, make([]values.Decoder, len(r.table.codecs))
-	for i, codec := range r.table.codecs {
-		if formats == nil {
-			r.decoders[i] = codec.FromResult(r.builder.Field(i))
-		} else {
-			r.decoders[i] = codec.FromLog(r.builder.Field(i), formats[r.table.kept[i]])
-		}
-	}
-}
-
-// append adds a row, with NULL outside the columns of only, unless that is nil.
-// After an error the batch is of no more use.
-func (r *rows) append(cells [][]byte, only []bool) error {
-	if i, err := r.decode(cells, only); err != nil {
-		return fmt.Errorf("%s, column %s, %s: %w", r.table.schema.Name, r.table.schema.Columns[i].Name, r.describe(cells), err)
-	}
-	return nil
-}
-
-func (r *rows) decode(cells [][]byte, only []bool) (failed int, err error) {
+func (r *rows) append(cells [][]byte) {
 	// Every cell costs about this in Arrow, however short it is on the wire.
 	const cellOverhead = 4
+	bytes := 0
 	for i, cell := range cells {
-		if cell == nil || only != nil && !only[i] {
-			r.builder.Field(i).AppendNull()
-		} else if err := r.decoders[i](cell); err != nil {
-			return i, err
-		}
-		r.bytes += len(cell) + cellOverhead
+		r.columns[i].Append(cell)
+		bytes += len(cell) + cellOverhead
 	}
-	r.count++
-	return 0, nil
+	r.count, r.bytes = r.count+1, r.bytes+bytes
+}
+
+func (r *rows) decode() (arrow.RecordBatch, error) {
+	batch, column, row, err := r.decodeColumns()
+	if err != nil {
+		return nil, fmt.Errorf("%s, column %s, %s: %w", r.table.schema.Name, r.table.schema.Columns[column].Name, r.describe(row), err)
+	}
+	return batch, nil
+}
+
+func (r *rows) decodeColumns() (_ arrow.RecordBatch, failedColumn, failedRow int, err error) {
+	shape, arrays := r.table.schema.Arrow(), make([]arrow.Array, len(r.columns))
+	for i, codec := range r.table.codecs {
+		var logged *values.Format
+		if r.formats != nil {
+			logged = &r.formats[r.table.kept[i]]
+		}
+		if arrays[i], failedRow, err = codec.Decode(&r.columns[i], shape.Field(i).Type, logged); err != nil {
+			return nil, i, failedRow, err
+		}
+	}
+	return array.NewRecordBatch(shape, arrays, int64(r.count)), 0, 0, nil
 }
 
 // describe names a row by its key.
-func (r *rows) describe(cells [][]byte) string {
-	table := r.table.schema
-	inKey := make([]bool, len(cells))
+func (r *rows) describe(row int) string {
+	table, cells := r.table.schema, make([][]byte, len(r.columns))
 	for i, column := range table.Columns {
-		inKey[i] = slices.Contains(table.Key, column.Name)
-	}
-	key := newRows(r.table, r.formats)
-	if i, err := key.decode(cells, inKey); err != nil {
-		return fmt.Sprintf("key bytes %x", cells[i])
-	}
-	return table.DescribeRow(key.take(), 0)
-}
-
-// take returns the batch and starts a new one.
-func (r *rows) take() arrow.RecordBatch {
-	r.count, r.bytes = 0, 0
-	return r.builder.NewRecordBatch()
-}
-
-// reserveLike makes room for a batch like the last, which saves growing it in steps.
-func (r *rows) reserveLike(last arrow.RecordBatch, count int) {
-	const slack = 16 // as a fraction
-	r.builder.Reserve(count + count/slack)
-	for i, column := range last.Columns() {
-		if text, ok := column.(interface{ ValueBytes() []byte }); ok {
-			size := min(len(text.ValueBytes()), copyBatchBytes)
-			r.builder.Field(i).(interface{ ReserveData(int) }).ReserveData(size + size/slack)
+		if slices.Contains(table.Key, column.Name) {
+			cells[i] = r.columns[i].At(row)
 		}
 	}
+	key := newRows(r.table, r.formats, nil)
+	key.append(cells)
+	batch, column, _, err := key.decodeColumns()
+	if err != nil {
+		return fmt.Sprintf("key bytes %x", cells[column])
+	}
+	return table.DescribeRow(batch, 0)
 }

@@ -65,7 +65,8 @@ var errLabelUnknown = errors.New("a row has an ENUM or SET label that the server
 
 // labels returns the look-up of a column's labels, for use by the log alone.
 // The server shows definitions in utf8mb3, with "?" for any other character,
-// so such a label is learnt from a row that has it.
+// so such a label is learnt from a row that has it. Once one goroutine has looked
+// a label up, any may.
 func (t *table) labels(column ddl.Column, charset *values.Charset) func(place int) (string, error) {
 	labels := slices.Clone(column.Labels)
 	doubtful := make([]bool, len(labels))

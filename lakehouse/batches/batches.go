@@ -1,14 +1,13 @@
-// Package batches measures, joins and picks from Arrow batches. Like all code
+// Package batches measures, reads and picks from Arrow batches. Like all code
 // here it leaves their memory to the garbage collector, and releases nothing.
 package batches
 
 import (
-	"context"
+	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/compute"
-	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 )
 
 // ArraySize returns the memory that an array holds on to.
@@ -43,43 +42,39 @@ func Column(batches []arrow.RecordBatch, i int) []arrow.Array {
 	return parts
 }
 
-// Join copies batches of one schema into one.
-func Join(batches []arrow.RecordBatch) (_ arrow.RecordBatch, err error) {
-	columns := make([]arrow.Array, batches[0].NumCols())
-	for i := range columns {
-		if columns[i], err = array.Concatenate(Column(batches, i), memory.DefaultAllocator); err != nil {
-			return nil, err
-		}
+// Rows counts the rows of some batches.
+func Rows(batches []arrow.RecordBatch) (rows int) {
+	for _, batch := range batches {
+		rows += int(batch.NumRows())
 	}
-	return array.NewRecordBatch(batches[0].Schema(), columns, int64(columns[0].Len())), nil
+	return rows
 }
 
-// Take copies the given rows of a batch.
-func Take(ctx context.Context, batch arrow.RecordBatch, rows []int32) (_ arrow.RecordBatch, err error) {
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(rows))}
-	indices := array.NewInt32Data(array.NewData(arrow.PrimitiveTypes.Int32, len(rows), buffers, nil, 0, 0))
-	columns := make([]arrow.Array, batch.NumCols())
-	for i, column := range batch.Columns() {
-		if columns[i], err = compute.TakeArray(ctx, column, indices); err != nil {
-			return nil, err
-		}
+// Texts returns a string or binary array's bytes, and where in them each value begins and the last one ends.
+func Texts(a arrow.Array) (offsets []int32, data []byte) {
+	if buffer := a.Data().Buffers()[2]; buffer != nil {
+		data = buffer.Bytes()
 	}
-	return array.NewRecordBatch(batch.Schema(), columns, int64(len(rows))), nil
+	if a.Len() > 0 {
+		offsets = arrow.GetOffsets[int32](a.Data(), 1)
+	}
+	return offsets, data
 }
 
-// Filter returns the rows that keep accepts, or nil if there are none.
-func Filter(ctx context.Context, batch arrow.RecordBatch, keep func(row int) bool) (arrow.RecordBatch, error) {
-	var rows []int32
-	for row := range int(batch.NumRows()) {
-		if keep(row) {
-			rows = append(rows, int32(row))
+// ValidRuns yields the stretches without a NULL between two rows. The last ends at to, and may be empty.
+func ValidRuns(a arrow.Array, from, to int) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		if a.NullN() > 0 {
+			valid, offset := a.NullBitmapBytes(), a.Data().Offset()
+			for row := from; row < to; row++ {
+				if bitutil.BitIsNotSet(valid, offset+row) {
+					if from < row && !yield(from, row) {
+						return
+					}
+					from = row + 1
+				}
+			}
 		}
+		yield(from, to)
 	}
-	switch len(rows) {
-	case 0:
-		return nil, nil
-	case int(batch.NumRows()):
-		return batch, nil
-	}
-	return Take(ctx, batch, rows)
 }

@@ -44,10 +44,10 @@ func (c Cache) Keep(wanted func(name string) bool) {
 	}
 }
 
-// Source delivers the keys of a file in row order, a batch at a time.
+// Source delivers keys in row order, a batch at a time.
 type Source func(add func(keys []Key) error) error
 
-// Index maps the keys of one file to its rows. One goroutine uses it at a time.
+// Index maps keys to the rows that its Source delivers. One goroutine uses it at a time.
 type Index struct {
 	cache    Cache
 	name     string

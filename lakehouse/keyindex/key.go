@@ -9,6 +9,8 @@ import (
 	"math"
 	"slices"
 
+	"lakesync/lakehouse/radix"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
@@ -56,11 +58,7 @@ func (s Span) Within(keys []Key) (start int, part []Key) {
 func IntegerPrefix(v int64) uint64 { return uint64(v) ^ 1<<63 }
 
 // BytesPrefix returns the prefix of a string or binary value.
-func BytesPrefix(v []byte) uint64 {
-	var first [8]byte
-	copy(first[:], v)
-	return binary.BigEndian.Uint64(first[:])
-}
+func BytesPrefix(v []byte) uint64 { return radix.PrefixOf(v) }
 
 // DecimalPrefix returns the prefix of a decimal, and whether that is all of it.
 func DecimalPrefix(v decimal128.Num) (prefix uint64, whole bool) {

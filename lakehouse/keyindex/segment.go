@@ -1,9 +1,10 @@
 package keyindex
 
 import (
-	"cmp"
 	"slices"
 	"sort"
+
+	"lakesync/lakehouse/radix"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -17,14 +18,17 @@ type Entry struct {
 	Row uint32
 }
 
-// Sort orders entries by key, then by row.
-func Sort(entries []Entry) {
-	slices.SortFunc(entries, func(a, b Entry) int {
-		if a.Prefix != b.Prefix {
-			return cmp.Compare(a.Prefix, b.Prefix)
-		}
-		return cmp.Or(Compare(a.Key, b.Key), cmp.Compare(a.Row, b.Row))
-	})
+// Sorted returns entries by key, and otherwise in the order that they have.
+func Sorted(entries []Entry) []Entry {
+	items := make([]radix.Item, len(entries))
+	for i, e := range entries {
+		items[i] = radix.Item{Prefix: e.Prefix, Place: int32(i)}
+	}
+	sorted := make([]Entry, len(entries))
+	for i, item := range radix.Sort(items, func(a, b int32) int { return Compare(entries[a].Key, entries[b].Key) }) {
+		sorted[i] = entries[item.Place]
+	}
+	return sorted
 }
 
 // segment is the sorted keys of consecutive rows, as a view of an index's words:
@@ -53,9 +57,8 @@ func encodeSegment(keys []Key, firstRow uint32) []uint64 {
 		for i, key := range keys {
 			entries[i] = Entry{key, firstRow + uint32(i)}
 		}
-		Sort(entries)
 		rows = make([]uint32, len(keys)+len(keys)%2)
-		for i, e := range entries {
+		for i, e := range Sorted(entries) {
 			keys[i], rows[i] = e.Key, e.Row
 		}
 	}

@@ -1,8 +1,12 @@
 package sorter
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
+
+	"lakesync/lakehouse/batches"
+	"lakesync/lakehouse/radix"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -27,14 +31,46 @@ type Order struct {
 	Curve   Curve
 }
 
+// Sort orders rows of some batches.
+func (o Order) Sort(from []arrow.RecordBatch, picks []batches.Pick) []batches.Pick {
+	keys := make([]*array.Binary, len(from))
+	for i, batch := range from {
+		keys[i] = o.keys(batch)
+	}
+	return sortPicks(keys, picks)
+}
+
+func sortPicks(keys []*array.Binary, picks []batches.Pick) []batches.Pick {
+	if len(picks) == 0 {
+		return nil
+	}
+	keyAt := func(place int32) []byte { return keys[picks[place].Batch].Value(int(picks[place].Row)) }
+	common := keyAt(0)
+	for place := range int32(len(picks)) {
+		for key := keyAt(place); !bytes.HasPrefix(key, common); {
+			common = common[:len(common)-1]
+		}
+	}
+	items := make([]radix.Item, len(picks))
+	for place := range int32(len(picks)) {
+		items[place] = radix.Item{Prefix: radix.PrefixOf(keyAt(place)[len(common):]), Place: place}
+	}
+	sorted := make([]batches.Pick, len(picks))
+	for i, item := range radix.Sort(items, func(a, b int32) int { return bytes.Compare(keyAt(a), keyAt(b)) }) {
+		sorted[i] = picks[item.Place]
+	}
+	return sorted
+}
+
 // keys returns for each row bytes that sort as the row does.
-func (o Order) keys(batch arrow.RecordBatch) arrow.Array {
+func (o Order) keys(batch arrow.RecordBatch) *array.Binary {
 	encoders := make([]encoder, len(o.Columns))
 	for i, place := range o.Columns {
 		encoders[i] = encoderOf(batch.Column(place))
 	}
 	keys := array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary)
 	keys.Reserve(int(batch.NumRows()))
+	keys.ReserveData(int(batch.NumRows()) * 9 * len(encoders)) // what integers take
 	var key []byte
 	point := make([]uint64, len(encoders))
 	for row := range int(batch.NumRows()) {
@@ -60,7 +96,7 @@ func (o Order) keys(batch arrow.RecordBatch) arrow.Array {
 		}
 		keys.Append(key)
 	}
-	return keys.NewArray()
+	return keys.NewBinaryArray()
 }
 
 // encoder appends a value so that none is the beginning of another.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"os"
 	"slices"
 	"sort"
@@ -16,148 +17,164 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"lakesync/lakehouse/batches"
+	"lakesync/lakehouse/crew"
 )
 
-// fanIn is how many runs are merged at once, each a batch at a time.
+// fanIn is how many spilled runs are merged at once, each a batch at a time.
 const fanIn = 32
 
 // Sorter takes batches, and gives their rows back in order.
 type Sorter struct {
+	schema *arrow.Schema
 	order  Order
 	memory int64
 	spill  *os.File
+	crew   crew.Crew
 
-	// Inside, a batch has the sort key as a further column.
-	schema, keyed *arrow.Schema
-	held          []arrow.RecordBatch
-	heldBytes     int64
-	runs          []*io.SectionReader
+	held      []arrow.RecordBatch
+	heldBytes int64
+	spilled   []Run
 }
 
-// New returns a sorter that holds about memory bytes of rows, twice over, and the rest in spill.
-func New(schema *arrow.Schema, order Order, memory int64, spill *os.File) *Sorter {
-	keyed := arrow.NewSchema(append(schema.Fields(), arrow.Field{Type: arrow.BinaryTypes.Binary}), nil)
-	return &Sorter{order: order, memory: memory, spill: spill, schema: schema, keyed: keyed}
-}
+// Run delivers rows that are in order. A batch has to last only until the next.
+type Run func(Sink) error
 
-type sink func(arrow.RecordBatch) error
+// Sink takes batches.
+type Sink func(arrow.RecordBatch) error
+
+// New returns a sorter that holds about memory bytes of rows, and the rest in spill.
+func New(schema *arrow.Schema, order Order, memory int64, spill *os.File, helpers crew.Crew) *Sorter {
+	return &Sorter{schema: schema, order: order, memory: memory, spill: spill, crew: helpers}
+}
 
 // Add takes a batch.
-func (s *Sorter) Add(ctx context.Context, batch arrow.RecordBatch) error {
-	batch = array.NewRecordBatch(s.keyed, append(slices.Clone(batch.Columns()), s.order.keys(batch)), batch.NumRows())
+func (s *Sorter) Add(batch arrow.RecordBatch) error {
 	if s.held, s.heldBytes = append(s.held, batch), s.heldBytes+batches.Size(batch); s.heldBytes < s.memory {
 		return nil
 	}
-	return s.writeRun(func(out sink) error { return s.release(ctx, out) })
+	return s.store(s.release)
 }
 
-// Drain delivers all rows.
-func (s *Sorter) Drain(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-	unkeyed := func(batch arrow.RecordBatch) error {
-		return emit(array.NewRecordBatch(s.schema, batch.Columns()[:s.schema.NumFields()], batch.NumRows()))
-	}
-	if len(s.runs) == 0 {
-		return s.release(ctx, unkeyed)
-	}
-	err := s.writeRun(func(out sink) error { return s.release(ctx, out) })
-	for err == nil && len(s.runs) > fanIn {
-		some := s.runs[:fanIn]
-		s.runs = s.runs[fanIn:]
-		err = s.writeRun(func(out sink) error { return s.merge(ctx, some, out) })
-	}
-	if err != nil {
-		return err
-	}
-	return s.merge(ctx, s.runs, unkeyed)
-}
-
-func keysOf(batch arrow.RecordBatch) *array.Binary {
-	return batch.Column(int(batch.NumCols()) - 1).(*array.Binary)
-}
-
-// release sorts the held rows, and lets go of them.
-func (s *Sorter) release(ctx context.Context, out sink) error {
-	if len(s.held) == 0 {
-		return nil
-	}
-	all, err := batches.Join(s.held)
-	if s.held, s.heldBytes = nil, 0; err != nil {
-		return err
-	}
-	keys, rows := keysOf(all), make([]int32, all.NumRows())
-	for i := range rows {
-		rows[i] = int32(i)
-	}
-	slices.SortFunc(rows, func(a, b int32) int { return bytes.Compare(keys.Value(int(a)), keys.Value(int(b))) })
-	for part := range slices.Chunk(rows, int(1+s.memory/fanIn*all.NumRows()/batches.Size(all))) {
-		batch, err := batches.Take(ctx, all, part)
-		if err == nil {
-			err = out(batch)
+// Drain delivers all rows, merged with those of some runs. The rows of a run
+// that is not in order after all are delivered too, only less well sorted.
+func (s *Sorter) Drain(ctx context.Context, runs []Run, out Sink) error {
+	for len(s.spilled) > fanIn {
+		some := s.spilled[:fanIn]
+		s.spilled = s.spilled[fanIn:]
+		if err := s.store(func(out Sink) error { return s.merge(ctx, some, out) }); err != nil {
+			return err
 		}
-		if err = errors.Join(err, context.Cause(ctx)); err != nil {
+	}
+	return s.merge(ctx, slices.Concat(runs, s.spilled, []Run{s.release}), out)
+}
+
+// release is the Run of the held rows, and lets go of them.
+func (s *Sorter) release(out Sink) error {
+	held := s.held
+	s.held, s.heldBytes = nil, 0
+	for batch := range batches.Arrange(held, s.order.Sort(held, batches.Picks(held, nil)), s.memory/fanIn, s.crew) {
+		if err := out(batch); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Sorter) writeRun(produce func(sink) error) error {
+// store moves a run into the spill.
+func (s *Sorter) store(run Run) error {
 	start, err := s.spill.Seek(0, io.SeekCurrent)
 	if err != nil {
 		return err
 	}
 	buffer := bufio.NewWriterSize(s.spill, 256<<10)
-	writer := ipc.NewWriter(buffer, ipc.WithSchema(s.keyed))
-	if err := errors.Join(produce(writer.Write), writer.Close(), buffer.Flush()); err != nil {
+	writer := ipc.NewWriter(buffer, ipc.WithSchema(s.schema))
+	if err := errors.Join(run(writer.Write), writer.Close(), buffer.Flush()); err != nil {
 		return err
 	}
 	end, err := s.spill.Seek(0, io.SeekCurrent)
-	s.runs = append(s.runs, io.NewSectionReader(s.spill, start, end-start))
-	return err
-}
-
-// cursor is a run with the part of its present batch that is yet to be merged.
-type cursor struct {
-	*ipc.Reader
-	rest arrow.RecordBatch
-}
-
-func (c *cursor) lastKey() []byte { return keysOf(c.rest).Value(int(c.rest.NumRows()) - 1) }
-
-// merge goes in steps. No row to come is below the least of the batches' last
-// keys, so the rows up to that can be sorted among themselves.
-func (s *Sorter) merge(ctx context.Context, runs []*io.SectionReader, out sink) error {
-	cursors := make([]*cursor, len(runs))
-	for i, run := range runs {
-		reader, err := ipc.NewReader(run)
+	s.spilled = append(s.spilled, func(out Sink) error {
+		reader, err := ipc.NewReader(io.NewSectionReader(s.spill, start, end-start))
 		if err != nil {
 			return err
 		}
-		cursors[i] = &cursor{Reader: reader}
+		for err == nil && reader.Next() {
+			err = out(reader.RecordBatch())
+		}
+		return errors.Join(err, reader.Err())
+	})
+	return err
+}
+
+// cursor is a run, at a row of its present batch.
+type cursor struct {
+	pull  func() (arrow.RecordBatch, bool)
+	err   error
+	batch arrow.RecordBatch
+	keys  *array.Binary
+	row   int
+}
+
+var errAbandoned = errors.New("the merge has ended")
+
+func open(run Run) (c *cursor, stop func()) {
+	c = &cursor{}
+	c.pull, stop = iter.Pull(func(yield func(arrow.RecordBatch) bool) {
+		c.err = run(func(batch arrow.RecordBatch) error {
+			if !yield(batch) {
+				return errAbandoned
+			}
+			return nil
+		})
+	})
+	return c, stop
+}
+
+// ready reports whether the run has rows left.
+func (c *cursor) ready(order Order) (more bool) {
+	for c.keys == nil || c.row == c.keys.Len() {
+		if c.batch, more = c.pull(); !more {
+			return false
+		}
+		c.keys, c.row = order.keys(c.batch), 0
+	}
+	return true
+}
+
+func (c *cursor) lastKey() []byte { return c.keys.Value(c.keys.Len() - 1) }
+
+// merge goes in steps. No row to come is below the least of the batches' last
+// keys, so the rows up to that can be sorted among themselves.
+func (s *Sorter) merge(ctx context.Context, runs []Run, out Sink) error {
+	cursors := make([]*cursor, len(runs))
+	for i, run := range runs {
+		c, stop := open(run)
+		defer stop()
+		cursors[i] = c
 	}
 	for {
-		var err error
+		err := context.Cause(ctx)
 		cursors = slices.DeleteFunc(cursors, func(c *cursor) bool {
-			for c.rest == nil || c.rest.NumRows() == 0 {
-				if !c.Next() {
-					err = errors.Join(err, c.Err())
-					return true
-				}
-				c.rest = c.RecordBatch()
-			}
-			return false
+			ended := !c.ready(s.order)
+			err = errors.Join(err, c.err)
+			return ended
 		})
 		if err != nil || len(cursors) == 0 {
 			return err
 		}
-		bound := slices.MinFunc(cursors, func(a, b *cursor) int { return bytes.Compare(a.lastKey(), b.lastKey()) }).lastKey()
-		for _, c := range cursors {
-			keys := keysOf(c.rest)
-			if n := int64(sort.Search(keys.Len(), func(i int) bool { return bytes.Compare(keys.Value(i), bound) > 0 })); n > 0 {
-				s.held, c.rest = append(s.held, c.rest.NewSlice(0, n)), c.rest.NewSlice(n, c.rest.NumRows())
+		least := slices.MinFunc(cursors, func(a, b *cursor) int { return bytes.Compare(a.lastKey(), b.lastKey()) })
+		var from []arrow.RecordBatch
+		var keys []*array.Binary
+		var picks []batches.Pick
+		for i, c := range cursors {
+			end := c.keys.Len()
+			if c != least {
+				end = sort.Search(end, func(row int) bool { return bytes.Compare(c.keys.Value(row), least.lastKey()) > 0 })
+			}
+			for from, keys = append(from, c.batch), append(keys, c.keys); c.row < end; c.row++ {
+				picks = append(picks, batches.Pick{Batch: int32(i), Row: int32(c.row)})
 			}
 		}
-		if err := s.release(ctx, out); err != nil {
+		if err := out(batches.Gather(from, sortPicks(keys, picks), s.crew)); err != nil {
 			return err
 		}
 	}

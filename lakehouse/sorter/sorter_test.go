@@ -2,12 +2,15 @@ package sorter
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"lakesync/lakehouse/crew"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -28,13 +31,13 @@ func sorted(t *testing.T, types []arrow.DataType, curve Curve, memoryBytes int64
 	require.NoError(t, err)
 	defer spill.Close()
 	schema := arrow.NewSchema(fields, nil)
-	s := New(schema, order, memoryBytes, spill)
+	s := New(schema, order, memoryBytes, spill, crew.New(2))
 	for part := range slices.Chunk(rows, 20) {
 		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+strings.Join(part, ",")+"]"))
 		require.NoError(t, err)
-		require.NoError(t, s.Add(t.Context(), batch))
+		require.NoError(t, s.Add(batch))
 	}
-	require.NoError(t, s.Drain(t.Context(), func(batch arrow.RecordBatch) error {
+	require.NoError(t, s.Drain(t.Context(), nil, func(batch arrow.RecordBatch) error {
 		for row := range int(batch.NumRows()) {
 			var cells []string
 			for _, column := range batch.Columns() {
@@ -92,4 +95,28 @@ func TestCurves(t *testing.T) {
 		da, db := int(to[0][0])-int(path[i][0][0]), int(to[1][0])-int(path[i][1][0])
 		assert.Equal(t, 1, da*cmp.Compare(da, 0)+db*cmp.Compare(db, 0), "each step of Hilbert's curve is to a neighbour")
 	}
+}
+
+func TestMergesRunsAndLosesNoRowOfOneThatIsOutOfOrder(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{{Type: arrow.PrimitiveTypes.Int64}}, nil)
+	merged := func(runs ...[]int64) (all []int64) {
+		var sources []Run
+		for _, values := range runs {
+			sources = append(sources, func(out Sink) (err error) {
+				for part := range slices.Chunk(values, 3) {
+					column := array.NewInt64Builder(memory.DefaultAllocator)
+					column.AppendValues(part, nil)
+					err = errors.Join(err, out(array.NewRecordBatch(schema, []arrow.Array{column.NewArray()}, int64(len(part)))))
+				}
+				return err
+			})
+		}
+		require.NoError(t, New(schema, Order{[]int{0}, Lexical}, 1<<20, nil, crew.Crew{}).Drain(t.Context(), sources, func(batch arrow.RecordBatch) error {
+			all = append(all, batch.Column(0).(*array.Int64).Values()...)
+			return nil
+		}))
+		return all
+	}
+	assert.Equal(t, []int64{1, 2, 3, 4, 4, 5, 6, 7, 9}, merged([]int64{1, 4, 5, 9}, nil, []int64{2, 3, 4, 6, 7}))
+	assert.ElementsMatch(t, []int64{1, 2, 3, 4, 5, 6, 7, 8, 9}, merged([]int64{9, 8, 1, 7, 2}, []int64{6, 3, 5, 4}))
 }

@@ -18,10 +18,10 @@ import (
 	"lakesync/cdc/mysql/wire"
 )
 
-// Decoder appends the value of a cell, which is not NULL, to its builder.
-type Decoder func(cell []byte) error
+// decoder appends the value of a cell, which is not NULL, to its builder.
+type decoder func(cell []byte) error
 
-// Codec makes the decoders of one column.
+// Codec decodes the cells of one column. It is safe for concurrent use.
 type Codec struct {
 	Definition ddl.Column
 	// Charset is the column's, if it has one.
@@ -34,8 +34,7 @@ type Codec struct {
 	Label func(place int) (string, error)
 }
 
-// FromResult returns the decoder of result cells. out is of the type that Describe gave.
-func (c *Codec) FromResult(out array.Builder) Decoder {
+func (c *Codec) fromResult(out array.Builder) decoder {
 	switch FamilyOf(c.Definition) {
 	case Decimal:
 		return decimalFromText(out)
@@ -56,8 +55,7 @@ func (c *Codec) FromResult(out array.Builder) Decoder {
 	}
 }
 
-// FromLog returns the decoder of row-event cells in a format that Fits.
-func (c *Codec) FromLog(out array.Builder, f Format) Decoder {
+func (c *Codec) fromLog(out array.Builder, f Format) decoder {
 	switch FamilyOf(c.Definition) {
 	case Decimal:
 		return via(decimalFromText(out), func(text, cell []byte) ([]byte, error) {
@@ -91,7 +89,7 @@ func (c *Codec) FromLog(out array.Builder, f Format) Decoder {
 	}
 }
 
-func (c *Codec) sameEitherWay(out array.Builder) Decoder {
+func (c *Codec) sameEitherWay(out array.Builder) decoder {
 	def := c.Definition
 	switch FamilyOf(def) {
 	case Integer:
@@ -115,7 +113,7 @@ func (c *Codec) sameEitherWay(out array.Builder) Decoder {
 }
 
 // via rewrites a cell into a reused buffer, and passes that on.
-func via(next Decoder, rewrite func(buffer, cell []byte) ([]byte, error)) Decoder {
+func via(next decoder, rewrite func(buffer, cell []byte) ([]byte, error)) decoder {
 	var buffer []byte
 	return func(cell []byte) error {
 		rewritten, err := rewrite(buffer[:0], cell)
@@ -130,7 +128,7 @@ func via(next Decoder, rewrite func(buffer, cell []byte) ([]byte, error)) Decode
 }
 
 // store appends cells as they are to a string or binary builder.
-func store(out array.Builder) Decoder {
+func store(out array.Builder) decoder {
 	raw, isBinary := out.(*array.BinaryBuilder)
 	if !isBinary {
 		raw = out.(*array.StringBuilder).BinaryBuilder
@@ -170,7 +168,7 @@ func signed(v uint64, size int) int64 {
 	return int64(v<<spare) >> spare
 }
 
-func integer(out array.Builder, unsigned bool) Decoder {
+func integer(out array.Builder, unsigned bool) decoder {
 	read := func(cell []byte) int64 {
 		if unsigned {
 			return int64(littleEndian(cell))
@@ -208,7 +206,7 @@ func integer(out array.Builder, unsigned bool) Decoder {
 	}
 }
 
-func floating(out array.Builder) Decoder {
+func floating(out array.Builder) decoder {
 	if floats, ok := out.(*array.Float32Builder); ok {
 		return func(cell []byte) error {
 			floats.Append(math.Float32frombits(uint32(littleEndian(cell))))
@@ -222,7 +220,7 @@ func floating(out array.Builder) Decoder {
 	}
 }
 
-func bitField(out array.Builder) Decoder {
+func bitField(out array.Builder) decoder {
 	switch out := out.(type) {
 	case *array.BooleanBuilder:
 		return func(cell []byte) error {
@@ -237,7 +235,7 @@ func bitField(out array.Builder) Decoder {
 	return store(out)
 }
 
-func vector(out array.Builder) Decoder {
+func vector(out array.Builder) decoder {
 	lists := out.(*array.ListBuilder)
 	element := floating(lists.ValueBuilder())
 	return func(cell []byte) error {
@@ -251,7 +249,7 @@ func vector(out array.Builder) Decoder {
 var errAmbiguousKey = errors.New("the key has a character that its character set cannot tell from another in Unicode, " +
 	"so different rows could share a key; mend the row, or choose another key with --primary_keys")
 
-func (c *Codec) text(out array.Builder, charset *Charset) Decoder {
+func (c *Codec) text(out array.Builder, charset *Charset) decoder {
 	next, padded := store(out), c.Definition.Type == "char"
 	if padded {
 		unpadded := next
@@ -274,7 +272,20 @@ func (c *Codec) text(out array.Builder, charset *Charset) Decoder {
 	})
 }
 
-func (c *Codec) enumFromPlace(out array.Builder) Decoder {
+// CheckLabels fails if a cell of the log has an ENUM or SET label that Label does not know.
+func (c *Codec) CheckLabels(cell []byte) (err error) {
+	n := littleEndian(cell)
+	if c.Definition.Type == "enum" && n > 0 {
+		_, err = c.Label(int(min(n, math.MaxInt32)) - 1)
+		return err
+	}
+	for ; n != 0 && err == nil; n &= n - 1 {
+		_, err = c.Label(bits.TrailingZeros64(n))
+	}
+	return err
+}
+
+func (c *Codec) enumFromPlace(out array.Builder) decoder {
 	labels := out.(*array.StringBuilder)
 	return func(cell []byte) (err error) {
 		var label string // 0 is the empty value that an invalid label leaves
@@ -286,7 +297,7 @@ func (c *Codec) enumFromPlace(out array.Builder) Decoder {
 	}
 }
 
-func (c *Codec) setFromText(out array.Builder) Decoder {
+func (c *Codec) setFromText(out array.Builder) decoder {
 	lists := out.(*array.ListBuilder)
 	labels := lists.ValueBuilder().(*array.StringBuilder)
 	split := func(text []byte) error {
@@ -303,7 +314,7 @@ func (c *Codec) setFromText(out array.Builder) Decoder {
 	})
 }
 
-func (c *Codec) setFromMask(out array.Builder) Decoder {
+func (c *Codec) setFromMask(out array.Builder) decoder {
 	lists := out.(*array.ListBuilder)
 	labels := lists.ValueBuilder().(*array.StringBuilder)
 	return func(cell []byte) error {

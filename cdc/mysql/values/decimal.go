@@ -12,7 +12,7 @@ import (
 
 // decimalFromText reads a decimal as MySQL prints it, which is with all the
 // fraction digits of its column.
-func decimalFromText(out array.Builder) Decoder {
+func decimalFromText(out array.Builder) decoder {
 	numbers, ok := out.(*array.Decimal128Builder)
 	if !ok {
 		next := store(out)

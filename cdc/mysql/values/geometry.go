@@ -26,7 +26,7 @@ var geoJSONTypes = [...]string{
 
 const maxGeometryDepth = 100
 
-func geometry(out array.Builder) Decoder {
+func geometry(out array.Builder) decoder {
 	asGeoJSON := via(store(out), appendGeoJSON)
 	return func(cell []byte) error {
 		if len(cell) == 0 { // what a NOT NULL column gets when it is given nothing

@@ -2,6 +2,7 @@ package values
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"strconv"
 	"time"
@@ -38,10 +39,10 @@ func (m moment) days() (int64, bool) {
 }
 
 func readResultDate(cell []byte) moment {
-	in := wire.Cursor{Rest: cell} // the server leaves out trailing zero fields
-	m := moment{year: int(in.Uint(2)), month: int(in.Uint(1)), day: int(in.Uint(1))}
-	m.micros = clockMicros(in.Uint(1), in.Uint(1), in.Uint(1), in.Uint(4))
-	return m
+	var b [11]byte // the server leaves out trailing zero fields
+	copy(b[:], cell)
+	micros := clockMicros(uint64(b[4]), uint64(b[5]), uint64(b[6]), uint64(binary.LittleEndian.Uint32(b[7:])))
+	return moment{int(binary.LittleEndian.Uint16(b[:])), int(b[2]), int(b[3]), micros}
 }
 
 var loggedDateReaders = map[byte]func(cell []byte) moment{
@@ -73,7 +74,7 @@ func unpackClock(packed, micros uint64) int64 {
 	return clockMicros(packed>>12, packed>>6&63, packed&63, micros)
 }
 
-func (c *Codec) calendar(out array.Builder, read func(cell []byte) moment) Decoder {
+func (c *Codec) calendar(out array.Builder, read func(cell []byte) moment) decoder {
 	dates, _ := out.(*array.Date32Builder)
 	times, _ := out.(*array.TimestampBuilder)
 	return func(cell []byte) error {
@@ -91,7 +92,7 @@ func (c *Codec) calendar(out array.Builder, read func(cell []byte) moment) Decod
 	}
 }
 
-func (c *Codec) loggedTimestamp(out array.Builder, f Format) Decoder {
+func (c *Codec) loggedTimestamp(out array.Builder, f Format) decoder {
 	times := out.(*array.TimestampBuilder)
 	return func(cell []byte) error {
 		seconds := bigEndian(cell[:4])
@@ -135,7 +136,7 @@ func unpackTime(packed int64, fractionSize int) int64 {
 	return sign * unpackClock(magnitude>>shift, fractionMicros(magnitude&(1<<shift-1), fractionSize))
 }
 
-func (c *Codec) duration(out array.Builder, read func(cell []byte) int64) Decoder {
+func (c *Codec) duration(out array.Builder, read func(cell []byte) int64) decoder {
 	digits := c.Definition.Length
 	times, ok := out.(*array.Time64Builder)
 	if !ok {

@@ -89,7 +89,7 @@ var fixedSizes = map[byte]int{
 }
 
 func splitRow(packet []byte, sizes []int, cells [][]byte) error {
-	const reservedBits = 2
+	const reservedBits, longestShortLength = 2, 250
 	row := Cursor{Rest: packet[1:]}
 	nulls := row.Bytes((len(cells) + reservedBits + 7) / 8)
 	if nulls == nil {
@@ -101,6 +101,8 @@ func splitRow(packet []byte, sizes []int, cells [][]byte) error {
 			cells[i] = nil
 		case size > 0:
 			cells[i] = row.Bytes(size)
+		case len(row.Rest) > 0 && row.Rest[0] <= longestShortLength: // spares most cells a call
+			cells[i] = row.Bytes(int(row.Bytes(1)[0]))
 		default:
 			cells[i] = row.Bytes(row.Length())
 		}

@@ -1,4 +1,4 @@
-package lakehouse
+package pages
 
 import (
 	"encoding/binary"
@@ -10,42 +10,51 @@ import (
 	"github.com/klauspost/compress/huff0"
 )
 
-// Searching for repeats is most of zstd's time, and half of a copy's. In pages
-// of ids, hashes, times and short texts it finds little that Huffman coding
-// alone would not. At the lowest level such pages skip the search, and become
-// ordinary zstd frames that have only literals (RFC 8878, section 3.1).
-type hastyZstd struct{ arrowCodec }
+// FastestZstd is twice as fast as zstd's default level, for files a few percent larger.
+const FastestZstd = 1
 
-// arrowCodec is all that arrow-go asks of a codec.
-type arrowCodec interface {
-	compress.Codec
-	compress.StreamingCodec
-	compress.ErrorCodec
+// Compression is a codec and its level.
+type Compression struct {
+	Codec compress.Compression
+	Level int
 }
 
-func init() {
-	builtIn, err := compress.GetCodec(compress.Codecs.Zstd)
-	if err != nil {
-		panic(err)
-	}
-	compress.RegisterCodec(compress.Codecs.Zstd, hastyZstd{builtIn.(arrowCodec)})
+// compressor compresses the pages of one chunk.
+type compressor struct {
+	Compression
+	codec             compress.Codec
+	sampled, literals bool
 }
 
-const (
-	pageSampleBytes = 16 << 10
-	// A search that would save less than this part of the page is not made.
-	worthSearching = 0.15
-)
+func (c Compression) newCompressor() (compressor, error) {
+	codec, err := compress.GetCodec(c.Codec)
+	return compressor{Compression: c, codec: codec}, err
+}
 
-func (z hastyZstd) EncodeLevel(dst, page []byte, level int) []byte {
-	if level == defaultCompressionLevel && len(page) >= 4*pageSampleBytes {
-		sample := page[len(page)/2:][:pageSampleBytes]
-		searched := z.arrowCodec.EncodeLevel(dst, sample, level)
-		if float64(len(searched)) > (1-worthSearching)*float64(kcompress.ShannonEntropyBits(sample)/8) {
-			return appendLiteralFrame(dst[:0], page)
-		}
+// Searching for repeats is most of zstd's time. In ids, hashes, times and short
+// texts it finds little that Huffman coding alone would not. At the fastest level
+// such chunks skip the search: their pages are ordinary zstd frames that have
+// only literals (RFC 8878, section 3.1).
+func (c *compressor) append(out, page []byte) []byte {
+	const (
+		sampleBytes = 16 << 10
+		// A search that would save less than this part of the page is not made.
+		worthSearching = 0.15
+	)
+	if c.Compression == (Compression{compress.Codecs.Zstd, FastestZstd}) && !c.sampled && len(page) >= 4*sampleBytes {
+		sample := page[len(page)/2:][:sampleBytes]
+		searched := len(c.search(out, sample)) - len(out)
+		c.sampled, c.literals = true, float64(searched) > (1-worthSearching)*float64(kcompress.ShannonEntropyBits(sample)/8)
 	}
-	return z.arrowCodec.EncodeLevel(dst, page, level)
+	if c.literals {
+		return appendLiteralFrame(out, page)
+	}
+	return c.search(out, page)
+}
+
+func (c *compressor) search(out, page []byte) []byte {
+	out = slices.Grow(out, int(c.codec.CompressBound(int64(len(page)))))
+	return append(out, c.codec.EncodeLevel(out[len(out):], page, c.Level)...)
 }
 
 var huffmanScratch = sync.Pool{New: func() any { return &huff0.Scratch{Reuse: huff0.ReusePolicyNone} }}

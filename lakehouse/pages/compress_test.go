@@ -1,4 +1,4 @@
-package lakehouse
+package pages
 
 import (
 	"bytes"

@@ -1,0 +1,104 @@
+package values
+
+import (
+	"bytes"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// Cells are one column's values as the server sent them. They are laid out as
+// an Arrow array is, so that most text becomes one without being copied again.
+type Cells struct {
+	data    []byte
+	offsets []int32
+	nulls   []int // their rows
+}
+
+// NewCells returns no cells, with room for somewhat more than like has.
+func NewCells(like Cells) Cells {
+	const mostBytes = 4 << 20 // one large object says nothing of the next
+	room := func(n int) int { return min(n+n/16, mostBytes) }
+	return Cells{data: make([]byte, 0, room(len(like.data))), offsets: make([]int32, 1, 1+room(len(like.offsets)))}
+}
+
+// Append copies a cell, of which nil is NULL.
+func (c *Cells) Append(cell []byte) {
+	if cell == nil {
+		c.nulls = append(c.nulls, c.len())
+	}
+	c.data = append(c.data, cell...)
+	c.offsets = append(c.offsets, int32(len(c.data)))
+}
+
+// At returns a cell as Append took it.
+func (c *Cells) At(row int) []byte {
+	if _, isNull := slices.BinarySearch(c.nulls, row); isNull {
+		return nil
+	}
+	return c.at(row)
+}
+
+func (c *Cells) at(row int) []byte { return c.data[c.offsets[row]:c.offsets[row+1]] }
+
+func (c *Cells) len() int { return len(c.offsets) - 1 }
+
+// Decode returns the cells as an array of the type that Describe gave, or the
+// row of the first that it cannot. They are a result's, or the log's in a format that Fits.
+func (c *Codec) Decode(cells *Cells, kind arrow.DataType, logged *Format) (_ arrow.Array, failed int, err error) {
+	if (logged == nil || !logged.Compressed) && c.keeps(cells) {
+		return cells.array(kind), 0, nil
+	}
+	out := array.NewBuilder(memory.DefaultAllocator, kind)
+	out.Reserve(cells.len())
+	var decode decoder
+	if logged == nil {
+		decode = c.fromResult(out)
+	} else {
+		decode = c.fromLog(out, *logged)
+	}
+	nulls := cells.nulls
+	for row := range cells.len() {
+		if len(nulls) > 0 && nulls[0] == row {
+			out.AppendNull()
+			nulls = nulls[1:]
+		} else if err := decode(cells.at(row)); err != nil {
+			return nil, row, err
+		}
+	}
+	return out.NewArray(), 0, nil
+}
+
+// keeps reports whether decoding would leave all the cells as they are.
+func (c *Codec) keeps(cells *Cells) bool {
+	switch family := FamilyOf(c.Definition); {
+	case family == Bytes:
+		return c.Definition.Type != "binary"
+	case family != Text || !c.Charset.isUTF8 || !utf8.Valid(cells.data):
+		return false
+	}
+	// Each is valid too, unless one begins inside a character.
+	padded := c.Definition.Type == "char"
+	for row := range cells.len() {
+		if cell := cells.at(row); len(cell) > 0 && (!utf8.RuneStart(cell[0]) || padded && cell[len(cell)-1] == ' ') {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *Cells) array(kind arrow.DataType) arrow.Array {
+	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(c.offsets)), memory.NewBufferBytes(c.data)}
+	if len(c.nulls) > 0 {
+		valid := bytes.Repeat([]byte{0xFF}, int(bitutil.BytesForBits(int64(c.len()))))
+		for _, row := range c.nulls {
+			bitutil.ClearBit(valid, row)
+		}
+		buffers[0] = memory.NewBufferBytes(valid)
+	}
+	return array.MakeFromData(array.NewData(kind, c.len(), buffers, nil, len(c.nulls), 0))
+}

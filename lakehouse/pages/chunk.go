@@ -1,0 +1,180 @@
+package pages
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/schema"
+
+	"lakesync/lakehouse/batches"
+)
+
+const (
+	// Small enough to be compressed while still in the processor's cache.
+	pageBytes  = 250 << 10
+	pageLevels = 1 << 16
+	// A page grows in steps of about this size.
+	stepBytes = 4 << 10
+	// Longer bounds are left out.
+	boundBytes = 4 << 10
+)
+
+// chunk is one column of a row group.
+type chunk struct {
+	column     *schema.Column
+	values     values
+	compressor compressor
+	dictionary *dictionary // nil for plain pages
+
+	pages      []page
+	statistics metadata.EncodedStatistics
+	*buffers
+}
+
+type page struct{ levels, size, compressedSize int }
+
+type buffers struct {
+	compressed []byte // all pages
+	// The rest are of the page being made.
+	definitions, repetitions, indexes []uint32
+	plain, whole                      []byte
+}
+
+var spareBuffers = sync.Pool{New: func() any { return &buffers{} }}
+
+func (c *chunk) release() {
+	if cap(c.plain) < 16*pageBytes { // one large object should not pin its size
+		spareBuffers.Put(c.buffers)
+	}
+}
+
+// encode tries a dictionary first. On columns that do not suit one, it gives up within a step.
+func encode(column *schema.Column, parts []arrow.Array, compression Compression) (c *chunk, err error) {
+	c = &chunk{column: column, buffers: spareBuffers.Get().(*buffers)}
+	if c.compressor, err = compression.newCompressor(); err != nil {
+		return nil, err
+	}
+	for _, part := range parts {
+		if _, isList := part.(*array.List); part.NullN() > 0 && column.MaxDefinitionLevel() < 1+2*int16(bit(isList)) {
+			return nil, fmt.Errorf("the required column %s has a NULL", column.Path())
+		}
+	}
+	if column.PhysicalType() == parquet.Types.Boolean || !c.fill(parts, newDictionary()) {
+		c.fill(parts, nil)
+	}
+	c.statistics.Signed = column.SortOrder() == schema.SortSIGNED
+	if low, high, known := c.values.bounds(); known {
+		c.statistics.SetMin(low).SetMax(high).ApplyStatSizeLimits(boundBytes)
+	}
+	return c, nil
+}
+
+// fill makes the pages, unless the dictionary is not worth having.
+func (c *chunk) fill(parts []arrow.Array, d *dictionary) bool {
+	c.values, c.dictionary, c.pages, c.compressed = valuesOf(c.column, parts[0].DataType()), d, nil, c.compressed[:0]
+	c.statistics.SetNullCount(0)
+	c.startPage()
+	for _, part := range parts {
+		step := 1 + int(stepBytes*int64(part.Len())/batches.ArraySize(part))
+		for from := 0; from < part.Len(); from += step {
+			if c.add(part, from, min(from+step, part.Len())); d != nil {
+				if c.indexes, c.plain = d.add(c.indexes, c.plain, c.values.width()), c.plain[:0]; d.hopeless() {
+					return false
+				}
+			}
+			if len(c.plain) >= pageBytes || len(c.definitions) >= pageLevels {
+				c.endPage()
+			}
+		}
+	}
+	if d != nil && !d.pays() {
+		return false
+	}
+	if len(c.definitions) > 0 {
+		c.endPage()
+	}
+	return true
+}
+
+// add takes some rows into the page.
+func (c *chunk) add(part arrow.Array, from, to int) {
+	list, isList := part.(*array.List)
+	if !isList {
+		c.addValues(part, from, to)
+		return
+	}
+	empty := uint32(c.column.MaxDefinitionLevel()) - 2
+	for row := from; row < to; row++ {
+		c.repetitions = append(c.repetitions, 0)
+		if start, end := list.ValueOffsets(row); list.IsNull(row) || start == end {
+			c.definitions = append(c.definitions, empty*bit(list.IsValid(row)))
+			c.statistics.NullCount++
+		} else {
+			c.repetitions = appendRepeated(c.repetitions, 1, int(end-start)-1)
+			c.addValues(list.ListValues(), int(start), int(end))
+		}
+	}
+}
+
+func (c *chunk) addValues(part arrow.Array, from, to int) {
+	present := uint32(c.column.MaxDefinitionLevel())
+	for start, end := range batches.ValidRuns(part, from, to) {
+		c.definitions = appendRepeated(appendRepeated(c.definitions, present-1, start-from), present, end-start)
+		c.statistics.NullCount += int64(start - from)
+		if from = end; start < end {
+			c.plain = c.values.append(c.plain, part, start, end)
+		}
+	}
+}
+
+func (c *chunk) startPage() {
+	c.definitions, c.repetitions, c.indexes, c.plain = c.definitions[:0], c.repetitions[:0], c.indexes[:0], c.plain[:0]
+}
+
+func (c *chunk) endPage() {
+	whole := appendLevels(c.whole[:0], c.repetitions, c.column.MaxRepetitionLevel())
+	whole = appendLevels(whole, c.definitions, c.column.MaxDefinitionLevel())
+	switch {
+	case c.dictionary != nil:
+		width := bits.Len(uint(max(len(c.dictionary.places)-1, 1)))
+		whole = appendRuns(append(whole, byte(width)), c.indexes, width)
+	case c.column.PhysicalType() == parquet.Types.Boolean:
+		whole = appendPacked(whole, c.plain, 1)
+	default:
+		whole = append(whole, c.plain...)
+	}
+	before := len(c.compressed)
+	c.whole, c.compressed = whole, c.compressor.append(c.compressed, whole)
+	c.pages = append(c.pages, page{len(c.definitions), len(whole), len(c.compressed) - before})
+	c.startPage()
+}
+
+func appendLevels(out []byte, levels []uint32, highest int16) []byte {
+	if highest == 0 {
+		return out
+	}
+	start := len(out) + 4
+	out = appendRuns(append(out, 0, 0, 0, 0), levels, bits.Len(uint(highest)))
+	binary.LittleEndian.PutUint32(out[start-4:], uint32(len(out)-start))
+	return out
+}
+
+func appendRepeated(levels []uint32, level uint32, n int) []uint32 {
+	for range n {
+		levels = append(levels, level)
+	}
+	return levels
+}
+
+func bit(set bool) uint32 {
+	if set {
+		return 1
+	}
+	return 0
+}

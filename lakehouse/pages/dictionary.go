@@ -1,0 +1,42 @@
+package pages
+
+import "encoding/binary"
+
+// dictionary numbers the distinct values of a chunk, given in their plain encoding.
+type dictionary struct {
+	places map[string]uint32
+	plain  []byte
+	seen   int
+}
+
+func newDictionary() *dictionary { return &dictionary{places: map[string]uint32{}} }
+
+// add appends the places of values that are width bytes long, or have a length in front.
+func (d *dictionary) add(places []uint32, plain []byte, width int) []uint32 {
+	var last []byte
+	var place uint32
+	for size := width; len(plain) > 0; plain = plain[size:] {
+		if width == 0 {
+			size = 4 + int(binary.LittleEndian.Uint32(plain))
+		}
+		if value := plain[:size]; string(value) != string(last) {
+			var known bool
+			if place, known = d.places[string(value)]; !known {
+				place = uint32(len(d.places))
+				d.places[string(value)], d.plain = place, append(d.plain, value...)
+			}
+			last = value
+		}
+		places = append(places, place)
+		d.seen++
+	}
+	return places
+}
+
+// pays reports whether values repeat. On others a dictionary costs more time than all else, and saves nothing.
+func (d *dictionary) pays() bool { return d.seen > 0 && len(d.places) <= d.seen/4 }
+
+func (d *dictionary) hopeless() bool {
+	const fairTrial, mostBytes = 128, 1 << 20
+	return len(d.places) > fairTrial && !d.pays() || len(d.plain) > mostBytes
+}

@@ -1,0 +1,39 @@
+package pages
+
+import "encoding/binary"
+
+// appendRuns appends numbers of width bits in Parquet's mix of repeats and packed groups of eight.
+func appendRuns(out []byte, numbers []uint32, width int) []byte {
+	const worthRepeating, mostPacked = 64, 63 * 8 // the second as Java's writer has it
+	for len(numbers) > 0 {
+		n := 1
+		for n < len(numbers) && numbers[n] == numbers[0] {
+			n++
+		}
+		if n >= worthRepeating || n == len(numbers) {
+			out = binary.AppendUvarint(out, uint64(n)<<1)
+			out = binary.LittleEndian.AppendUint32(out, numbers[0])[:len(out)+(width+7)/8]
+		} else {
+			n = min(mostPacked, len(numbers))
+			groups := (n + 7) / 8
+			out = binary.AppendUvarint(out, uint64(groups)<<1|1)
+			end := len(out) + groups*width
+			out = appendPacked(out, numbers[:n], width)
+			out = append(out, make([]byte, end-len(out))...)
+		}
+		numbers = numbers[n:]
+	}
+	return out
+}
+
+// appendPacked appends the low width bits of each number, the lowest first.
+func appendPacked[T byte | uint32](out []byte, numbers []T, width int) []byte {
+	var pending uint64
+	var used int
+	for _, number := range numbers {
+		if pending, used = pending|uint64(number)<<used, used+width; used >= 32 {
+			out, pending, used = binary.LittleEndian.AppendUint32(out, uint32(pending)), pending>>32, used-32
+		}
+	}
+	return binary.LittleEndian.AppendUint32(out, uint32(pending))[:len(out)+(used+7)/8]
+}

@@ -1,0 +1,125 @@
+// Package pages writes Parquet files. arrow-go writes their headers and footers.
+// The values are encoded here, because its own writer takes one column at a
+// time, and three times the work.
+//
+// The pages are of version 1, plain or with a dictionary, which every engine reads.
+package pages
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/arrow-go/v18/parquet/schema"
+
+	"lakesync/lakehouse/batches"
+	"lakesync/lakehouse/crew"
+)
+
+const magic = "PAR1"
+
+// Writer writes one file of flat columns and of lists of them.
+type Writer struct {
+	out         sink
+	compression Compression
+	crew        crew.Crew
+	schema      *schema.Schema
+	footer      *metadata.FileMetaDataBuilder
+	groups      int16
+}
+
+// sink keeps errors from arrow-go, which drops their causes. The buffer
+// remembers the first, for Flush.
+type sink struct {
+	*bufio.Writer
+	size int64
+}
+
+func (s *sink) Write(p []byte) (int, error) {
+	s.size += int64(len(p))
+	_, _ = s.Writer.Write(p)
+	return len(p), nil
+}
+
+func (s *sink) Tell() int64 { return s.size }
+
+// NewWriter starts a file.
+func NewWriter(out io.Writer, columns *arrow.Schema, compression Compression, helpers crew.Crew) (*Writer, error) {
+	properties := parquet.NewWriterProperties(parquet.WithCompression(compression.Codec), parquet.WithStoreDecimalAsInteger(true))
+	converted, err := pqarrow.ToParquet(columns, properties, pqarrow.DefaultWriterProps())
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{
+		out: sink{Writer: bufio.NewWriterSize(out, 16<<10)}, compression: compression, crew: helpers,
+		schema: converted, footer: metadata.NewFileMetadataBuilder(converted, properties, nil),
+	}
+	_, err = w.out.Write([]byte(magic))
+	return w, err
+}
+
+// Size returns the bytes so far.
+func (w *Writer) Size() int64 { return w.out.size }
+
+// WriteRowGroup writes batches that have some rows.
+func (w *Writer) WriteRowGroup(group ...arrow.RecordBatch) error {
+	chunks := make([]*chunk, w.schema.NumColumns())
+	err := w.crew.Each(len(chunks), func(i int) (err error) {
+		chunks[i], err = encode(w.schema.Column(i), batches.Column(group, i), w.compression)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	described := w.footer.AppendRowGroup()
+	described.SetNumRows(batches.Rows(group))
+	for _, c := range chunks {
+		if err := w.writeChunk(c, described.NextColumnChunk()); err != nil {
+			return err
+		}
+		c.release()
+	}
+	w.groups++
+	return errors.Join(described.Finish(0, w.groups-1), w.out.Flush())
+}
+
+func (w *Writer) writeChunk(c *chunk, described *metadata.ColumnChunkMetaDataBuilder) error {
+	// This compresses dictionary pages, and takes data pages as they are.
+	out, err := file.NewPageWriter(&w.out, w.compression.Codec, w.compression.Level, described, -1, -1, memory.DefaultAllocator, false, nil, nil)
+	encoding := parquet.Encodings.Plain
+	if d := c.dictionary; err == nil && d != nil {
+		_, err = out.WriteDictionaryPage(file.NewDictionaryPage(memory.NewBufferBytes(d.plain), int32(len(d.places)), encoding))
+		encoding = parquet.Encodings.RLEDict
+	}
+	rest := c.compressed
+	for _, p := range c.pages {
+		if content := memory.NewBufferBytes(rest[:p.compressedSize]); err == nil {
+			_, err = out.WriteDataPage(file.NewDataPageV1(content, int32(p.levels), encoding, parquet.Encodings.RLE, parquet.Encodings.RLE, int32(p.size)))
+		}
+		rest = rest[p.compressedSize:]
+	}
+	if err != nil {
+		return err
+	}
+	described.SetStats(c.statistics)
+	return out.Close(c.dictionary != nil, false)
+}
+
+// Finish writes the footer, and returns it.
+func (w *Writer) Finish() (*metadata.FileMetaData, error) {
+	footer, err := w.footer.Finish()
+	if err != nil {
+		return nil, err
+	}
+	start := w.out.size
+	_, err = footer.WriteTo(&w.out, nil)
+	_, _ = w.out.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(w.out.size-start)), magic...)) // Flush tells
+	return footer, errors.Join(err, w.out.Flush())
+}
