@@ -59,7 +59,7 @@ func main() {
 
 // stage is the servers, the reader and the directory that one benchmark has to itself.
 type stage struct {
-	flavor string
+	flavor  string
 	servers []*rig.Server
 	reader  *rig.Reader
 	scratch string

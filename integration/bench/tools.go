@@ -92,7 +92,8 @@ func (s *stage) duckDB(sh *shop) *tool {
 // java returns the command line of a class in integration/jvm.
 func java(module, class string, properties map[string]any, args ...string) []string {
 	line := []string{
-		"java", "-Xmx2g", "-Duser.timezone=UTC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "--add-opens=java.base/java.util=ALL-UNNAMED",
+		"java", "-Xmx2g", "-XX:+UseParallelGC", "-Duser.timezone=UTC",
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "--add-opens=java.base/java.util=ALL-UNNAMED",
 		"-cp", rig.Tool("jvm", module, "classes") + ":" + rig.Tool("jvm", module, "dependency", "*"),
 	}
 	for name, value := range properties {
@@ -137,12 +138,14 @@ func (s *stage) paimon(sh *shop) *tool {
 		return java("paimon", "Sync", map[string]any{
 			"parallelism.default": cores, "execution.checkpointing.interval": checkpoints, "execution.checkpointing.max-concurrent-checkpoints": 3,
 			"restart-strategy.type": "none", "rest.bind-address": "127.0.0.1", "jobmanager.bind-host": "127.0.0.1", "taskmanager.bind-host": "127.0.0.1",
-			"java.io.tmpdir": t.dir,
+			"pipeline.object-reuse": true, "java.io.tmpdir": t.dir,
 		}, args...)
 	}
-	t.copy = func() []string { return line(0, "3s", "scan.startup.mode=snapshot") }
+	t.copy = func() []string {
+		return line(0, "10s", "scan.startup.mode=snapshot", "scan.incremental.snapshot.chunk.size=50000")
+	}
 	t.catchUp = func() []string {
-		return line(sh.made, "3s", "scan.startup.mode=specific-offset", "scan.startup.specific-offset.file="+sh.file, "scan.startup.specific-offset.pos="+sh.offset)
+		return line(sh.made, "5s", "scan.startup.mode=specific-offset", "scan.startup.specific-offset.file="+sh.file, "scan.startup.specific-offset.pos="+sh.offset)
 	}
 	t.checksum = func(ctx context.Context) (string, error) {
 		line := java("paimon", "Orders", nil, table)

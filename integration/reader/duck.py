@@ -19,7 +19,8 @@ def connect(*extensions: str) -> duckdb.DuckDBPyConnection:
 
 def copy(source: str, table: str, file: str) -> None:
     connection = connect("mysql-scanner")
-    connection.execute(f"SET preserve_insertion_order = false; ATTACH '{source}' AS source (TYPE mysql, READ_ONLY)")
+    connection.execute("SET preserve_insertion_order = false; SET mysql_sql_buffer_result = false")
+    connection.execute(f"ATTACH '{source}' AS source (TYPE mysql, READ_ONLY)")
     connection.execute(f"COPY source.{table} TO ? (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1)", [file])
 
 
