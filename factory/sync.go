@@ -143,7 +143,7 @@ func (s *syncLayer) runOptions() []option {
 		{name: "lease", value: "DURATION", fallback: "3min", set: into(&s.job.Lease, atLeast(time.Second)),
 			usage: "How long after this run's last sign of life another may take the job over. An idle job saves its position three times a lease."},
 		{name: "parallelism", value: "N", set: into(&s.job.Parallelism, number(1, 256)),
-			usage: "Chunks copied, and tables committed, at once. By default the number of processors, from 2 to 8; at most one for each 16 MiB of `--memory_limit`."},
+			usage: "Chunks copied and tables committed at once, and the cores that one table's changes and compaction take. By default the number of processors, from 2 to 8; at most one for each 16 MiB of `--memory_limit`."},
 	}
 }
 

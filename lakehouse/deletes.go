@@ -158,7 +158,7 @@ func (b *Branch) writeDeleteFile(f *dataFile, dead *roaring.Bitmap) (_ iceberg.D
 		return nil, err
 	}
 	var described iceberg.DataFile
-	if err = file.writeRowGroup(deleteBatches(columns, path, dead)...); err == nil {
+	if err = writePositions(file, columns, path, dead); err == nil {
 		described, err = file.finish()
 	}
 	if err != nil {
@@ -168,18 +168,30 @@ func (b *Branch) writeDeleteFile(f *dataFile, dead *roaring.Bitmap) (_ iceberg.D
 	return b.describeAgain(described, f.file, nil, nil)
 }
 
-// deleteBatches returns the rows of a delete file. They share one column of paths.
-func deleteBatches(columns *arrow.Schema, path string, dead *roaring.Bitmap) (all []arrow.RecordBatch) {
-	rows := make([]uint32, min(4096, dead.GetCardinality()))
+// writePositions makes batches that share one column of paths.
+func writePositions(file *parquetFile, columns *arrow.Schema, path string, dead *roaring.Bitmap) error {
+	const batchRows, groupBatches = 4096, 128
+	rows := make([]uint32, min(batchRows, dead.GetCardinality()))
 	paths, positions := array.NewStringBuilder(memory.DefaultAllocator), array.NewInt64Builder(memory.DefaultAllocator)
 	paths.AppendValues(slices.Repeat([]string{path}, len(rows)), nil)
-	samePath, remaining := paths.NewArray(), dead.ManyIterator()
-	for n := remaining.NextMany(rows); n > 0; n = remaining.NextMany(rows) {
-		positions.Reserve(n)
-		for _, row := range rows[:n] {
-			positions.UnsafeAppend(int64(row))
+	samePath := paths.NewArray()
+	for remaining := dead.ManyIterator(); ; {
+		var group []arrow.RecordBatch
+		for range groupBatches {
+			n := remaining.NextMany(rows)
+			if n == 0 {
+				break
+			}
+			positions.Reserve(n)
+			for _, row := range rows[:n] {
+				positions.UnsafeAppend(int64(row))
+			}
+			group = append(group, array.NewRecordBatch(columns, []arrow.Array{array.NewSlice(samePath, 0, int64(n)), positions.NewArray()}, int64(n)))
 		}
-		all = append(all, array.NewRecordBatch(columns, []arrow.Array{array.NewSlice(samePath, 0, int64(n)), positions.NewArray()}, int64(n)))
+		if group == nil {
+			return nil
+		} else if err := file.writeRowGroup(group...); err != nil {
+			return err
+		}
 	}
-	return all
 }

@@ -38,9 +38,6 @@ func (r *run) openLog(ctx context.Context, s *server) (err error) {
 				cdc.ErrPositionLost, sh.label, sh.position, s.at)
 		}
 	}
-	if s.horizon, err = s.End(ctx); err != nil {
-		return err
-	}
 	if s.log, err = s.OpenLog(ctx, s.at, r.CommitTransactions); err != nil {
 		return err
 	}

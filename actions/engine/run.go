@@ -62,8 +62,6 @@ type server struct {
 	// goal is where a bounded run ends.
 	goal     cdc.Position
 	goalTime time.Time
-	// horizon is a recent end of the log, or else one that it has not reached yet.
-	horizon cdc.Position
 	// time is when the source was at at, as far as the log has told.
 	time         time.Time
 	transactions int64
@@ -166,11 +164,7 @@ func (r *run) loop(ctx context.Context, stop <-chan struct{}) error {
 			} else if retry {
 				return errRetryPaused
 			}
-			backlog, err := r.hasBacklog(ctx)
-			if err == nil {
-				err = r.startChores(ctx, backlog)
-			}
-			if err != nil {
+			if err := r.startChores(ctx, r.Bounded || r.hasBacklog()); err != nil {
 				return err
 			}
 		}

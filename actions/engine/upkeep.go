@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"lakesync/lakehouse"
 )
@@ -35,16 +36,9 @@ func (r *run) startChores(ctx context.Context, backlog bool) error {
 	return nil
 }
 
-// hasBacklog reports whether a log has yet to reach what was its end a round or more ago.
-func (r *run) hasBacklog(ctx context.Context) (backlog bool, err error) {
-	for _, s := range r.servers {
-		if !s.passed(s.horizon) {
-			backlog = true
-		} else if s.horizon, err = s.End(ctx); err != nil {
-			return false, err
-		}
-	}
-	return backlog, nil
+// hasBacklog reports whether a log is far behind its source.
+func (r *run) hasBacklog() bool {
+	return slices.ContainsFunc(r.servers, func(s *server) bool { return time.Since(s.time) > r.CommitInterval+time.Minute })
 }
 
 func (r *run) reportChore(ctx context.Context, t *target, err error) {

@@ -54,7 +54,7 @@ func (c *chunk) release() {
 	}
 }
 
-// encode tries a dictionary first. On columns that do not suit one, it gives up within a step.
+// encode tries a dictionary first. On columns that do not suit one, it gives up after a step or two.
 func encode(column *schema.Column, parts []arrow.Array, compression Compression) (c *chunk, err error) {
 	c = &chunk{column: column, buffers: spareBuffers.Get().(*buffers)}
 	if c.compressor, err = compression.newCompressor(); err != nil {
@@ -84,9 +84,10 @@ func (c *chunk) fill(parts []arrow.Array, d *dictionary) bool {
 		step := 1 + int(stepBytes*int64(part.Len())/batches.ArraySize(part))
 		for from := 0; from < part.Len(); from += step {
 			if c.add(part, from, min(from+step, part.Len())); d != nil {
-				if c.indexes, c.plain = d.add(c.indexes, c.plain, c.values.width()), c.plain[:0]; d.hopeless() {
+				if !d.suits(c.plain) {
 					return false
 				}
+				c.indexes, c.plain = d.add(c.indexes, c.plain, c.values.width()), c.plain[:0]
 			}
 			if len(c.plain) >= pageBytes || len(c.definitions) >= pageLevels {
 				c.endPage()

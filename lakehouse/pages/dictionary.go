@@ -36,7 +36,8 @@ func (d *dictionary) add(places []uint32, plain []byte, width int) []uint32 {
 // pays reports whether values repeat. On others a dictionary costs more time than all else, and saves nothing.
 func (d *dictionary) pays() bool { return d.seen > 0 && len(d.places) <= d.seen/4 }
 
-func (d *dictionary) hopeless() bool {
+// suits reports whether it is worth going on with these values.
+func (d *dictionary) suits(plain []byte) bool {
 	const fairTrial, mostBytes = 128, 1 << 20
-	return len(d.places) > fairTrial && !d.pays() || len(d.plain) > mostBytes
+	return (len(d.places) <= fairTrial || d.pays()) && len(d.plain)+len(plain) <= mostBytes
 }

@@ -66,6 +66,7 @@ func TestAgreesWithArrow(t *testing.T) {
 			{1, 1, 0}, {9, 5, 100}, {1000, 1, 50}, {1000, 1 << 16, 1}, {5000, 100, 99}, {pageLevels + 9, 120, 0}, {pageLevels + 9, 1 << 16, 30},
 		} {
 			t.Run(fmt.Sprint(kind, c), func(t *testing.T) {
+				t.Parallel()
 				random, builder := rand.New(rand.NewPCG(1, 0)), array.NewBuilder(memory.DefaultAllocator, kind)
 				for range 3 + c.rows {
 					if random.IntN(100) < c.nullsIn100 {
