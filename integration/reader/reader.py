@@ -78,9 +78,10 @@ def needed(table: StaticTable) -> list[str]:
 
 def timed(location: str) -> Json:
     """Returns how long each reader takes to open the table and bring all of it into Arrow."""
+    connection = duck.connect("avro", "iceberg")
     readers: dict[str, Callable[[], pa.Table]] = {
         "PyIceberg": lambda: StaticTable.from_metadata(location).scan().to_arrow(),
-        "DuckDB": lambda: duck.connect("avro", "iceberg").execute("SELECT * FROM iceberg_scan(?)", [location]).to_arrow_table(),
+        "DuckDB": lambda: connection.execute("SELECT * FROM iceberg_scan(?)", [location]).to_arrow_table(),
     }
     seconds, counts = {}, set()
     for name, scan in readers.items():
