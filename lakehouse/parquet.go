@@ -7,15 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"lakesync/lakehouse/crew"
-	"lakesync/lakehouse/pages"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/iceberg-go"
 	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
+
+	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pages"
 )
 
 // Codecs are the values of write.parquet.compression-codec.

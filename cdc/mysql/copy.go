@@ -65,7 +65,7 @@ func (t *table) Split(ctx context.Context, r cdc.Range, rows int64) (cdc.Bound, 
 }
 
 // splitDense adds to an integer key of which at least half the values are in use.
-// Counting the rows off would cost the server a third of what reading them does.
+// Counting the rows off would cost the server a fifth of what reading them does.
 func (t *table) splitDense(ctx context.Context, from string, rows int64) (_ cdc.Bound, dense bool, err error) {
 	if len(t.def.Key) != 1 || t.order[0].Name != t.def.Key[0].Column || values.FamilyOf(t.order[0]) != values.Integer {
 		return cdc.Unbounded, false, nil

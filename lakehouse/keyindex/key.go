@@ -9,11 +9,11 @@ import (
 	"math"
 	"slices"
 
-	"lakesync/lakehouse/radix"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+
+	"lakesync/lakehouse/radix"
 )
 
 // Key stands for the key values of a row, in a fixed size. Widening a column's

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sort"
 
-	"lakesync/lakehouse/radix"
-
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"lakesync/lakehouse/radix"
 )
 
 // segmentRows bounds the memory that sorting takes, whatever a file's size.

@@ -5,12 +5,12 @@ import (
 	"encoding/binary"
 	"math"
 
-	"lakesync/lakehouse/batches"
-	"lakesync/lakehouse/radix"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"lakesync/lakehouse/batches"
+	"lakesync/lakehouse/radix"
 )
 
 // Curve says how several columns make one order.

@@ -10,13 +10,13 @@ import (
 	"strings"
 	"testing"
 
-	"lakesync/lakehouse/crew"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"lakesync/lakehouse/crew"
 )
 
 // sorted takes each row as a JSON object, and gives its cells back as text.
