@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -298,6 +299,31 @@ func TestMySQLEachStorageCallFailsInTurn(t *testing.T) {
 			require.NoError(t, f.equal("bag", "fresh")(), "%s at %s %s; the log:\n%s", kind, call.Op, call.Path, &p.stderr)
 		}
 	}
+}
+
+// harshest has a power cut spare no name.
+type harshest struct{}
+
+func (harshest) Uint64() uint64 { return math.MaxUint64 }
+
+// An action removes what the newest version does not need, so a power cut must not take that version back.
+func TestMySQLPowerCutAfterAKillAndAnAction(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, mysql84.shared(t))
+	f.sql("CREATE TABLE t (id INT PRIMARY KEY)")
+	flags := append(tableConf("snapshot.num-retained.max=1"), "--until", "caught_up")
+	for at, killed := 0, true; killed; at++ {
+		f.start(flags...).exits(0)
+		f.sql(fmt.Sprintf("INSERT INTO t VALUES (%d)", at))
+		p := f.startFaulty([]faults.Fault{{Kind: faults.Kill, Op: store.OpSync, Path: "/t/metadata", At: at}}, flags...)
+		p.ends()
+		killed = !p.cmd.ProcessState.Exited()
+		f.launchFaulty(must(faultyBinary()), nil, f.actionArgs("remove_orphan_files", "--older_than", time.Now().Format(time.RFC3339Nano))...).exits(0)
+		require.NoError(t, faults.PowerCut(f.journal(), f.warehouse(), rand.New(harshest{})))
+		missing, _ := f.inventory("t")
+		require.Empty(t, missing, "after a kill at sync %d", at)
+	}
+	f.requireEqual("t")
 }
 
 func TestMySQLFullDisk(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -229,10 +230,17 @@ func (t *Table) CleanUp(ctx context.Context) error {
 	h.Spare(l.spared)
 	freed, err := h.Freed(context.WithoutCancel(ctx), files, l.expired)
 	orphans, failure := h.Unreachable(ctx, files, l.suspects)
-	return errors.Join(err, failure, t.lake.remove(files, slices.Concat(freed, orphans)))
+	return errors.Join(err, failure, t.lake.remove(files, l.metadata, slices.Concat(freed, orphans)))
 }
 
-func (l *Lake) remove(files store.Store, paths []string) error {
+// remove is for files that a table no longer needs. The commit that freed them may be
+// of a writer that was killed before it had synced, and a power cut must not take it back.
+func (l *Lake) remove(files store.Store, of table.Metadata, paths []string) error {
+	if len(paths) == 0 {
+		return nil
+	} else if err := store.Settle(files, strings.TrimSuffix(of.Location(), "/")+"/"+metadataDirectory); err != nil {
+		return err
+	}
 	return l.errands.Each(len(paths), func(i int) error {
 		if err := files.Remove(paths[i]); !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -105,24 +105,30 @@ func (d *Directory) Load(_ context.Context, name string) (table.Metadata, error)
 	return v.metadata, err
 }
 
-// current returns the newest version, and the hint. The remembered one will do while
-// it is there and has no successor, since versions are removed oldest first.
+// current returns the newest version, and the hint, which is ahead of it only if it is wrong.
 func (d *Directory) current(name string) (v version, hint int, err error) {
 	if known, ok := d.latest.Load(name); ok {
 		v = known.(version)
-		if d.all(
-			func() bool { return d.isMissing(d.versionPath(name, v.number+1, "")) },
-			func() bool { return d.isMissing(d.versionPath(name, v.number+1, ".gz")) },
-			func() bool { return d.isStill(v.file) },
-			func() bool { hint = d.readHint(name); return hint <= v.number+1 },
-		) {
+		if d.all(append(d.newestChecks(name, v), func() bool { hint = d.readHint(name); return hint <= v.number })...) {
 			return v, hint, nil
 		}
 	}
-	if v, err = d.load(name); err == nil {
-		hint = d.readHint(name)
+	if v, err = d.load(name); err != nil {
+		return v, 0, err
+	}
+	if hint = d.readHint(name); hint > v.number {
+		v, err = d.load(name)
 	}
 	return v, hint, err
+}
+
+// newestChecks pass while a version is there and has no successor. That will do, since versions are removed oldest first.
+func (d *Directory) newestChecks(name string, v version) []func() bool {
+	return []func() bool{
+		func() bool { return d.isMissing(d.versionPath(name, v.number+1, "")) },
+		func() bool { return d.isMissing(d.versionPath(name, v.number+1, ".gz")) },
+		func() bool { return d.isStill(v.file) },
+	}
 }
 
 // all makes the checks at once where each has to wait for a server.
@@ -147,7 +153,8 @@ func (d *Directory) isStill(file store.Entry) bool {
 
 var versionName = regexp.MustCompile(`^v(\d+)(?:\.gz)?\.metadata\.json$`)
 
-func (d *Directory) load(name string) (v version, err error) {
+// find returns the newest version that a listing shows, without its metadata.
+func (d *Directory) find(name string) (v version, err error) {
 	files, err := d.files.ReadDir(d.location(name) + "/metadata")
 	if err != nil {
 		return v, err
@@ -161,6 +168,16 @@ func (d *Directory) load(name string) (v version, err error) {
 	}
 	if v.number == 0 {
 		return v, d.checkVacant(name, files)
+	}
+	return v, nil
+}
+
+func (d *Directory) load(name string) (v version, err error) {
+	if v, err = d.find(name); errors.Is(err, ErrNotIceberg) {
+		v, err = d.find(name) // the files may be of a table that was created between the listings
+	}
+	if err != nil {
+		return v, err
 	}
 	if v.file, err = d.files.Stat(v.file.Path); err != nil {
 		return v, err
@@ -245,6 +262,7 @@ func (d *Directory) publish(name string, base version, metadata table.Metadata) 
 		func() bool { v.file, err = d.files.Stat(path); return err == nil },
 		func() bool { return base.number == 0 || d.isStill(base.file) },
 		func() bool { return base.number == 0 || d.readHint(name) <= v.number },
+		func() bool { return base.number > 0 || d.isListedLast(name, v) },
 	) {
 		return errors.Join(ErrOvertaken, err)
 	}
@@ -252,16 +270,7 @@ func (d *Directory) publish(name string, base version, metadata table.Metadata) 
 	return d.writeHint(name, v)
 }
 
-// hintFile is how readers without a catalog find the newest version.
-const hintFile = "version-hint.text"
-
-// readHint returns zero if there is no hint to be had.
-func (d *Directory) readHint(name string) int {
-	hint, _ := store.ReadFile(d.files, d.metadataPath(name, hintFile))
-	number, _ := strconv.Atoi(strings.TrimSpace(string(hint)))
-	return number
-}
-
-func (d *Directory) writeHint(name string, v version) error {
-	return d.files.Replace(d.metadataPath(name, hintFile), []byte(strconv.Itoa(v.number)))
+func (d *Directory) isListedLast(name string, v version) bool {
+	last, err := d.find(name)
+	return err == nil && last.number == v.number
 }

@@ -156,6 +156,14 @@ func (d disk) place(path string, content []byte, op Op, move func(from, to strin
 // MakeDir makes a local directory that survives a power cut.
 func (s *Stores) MakeDir(path string) error { return s.disk.makeDir(path) }
 
+// Settle makes durable the names that other processes have put in a directory. Only a local disk shows any that are not.
+func Settle(in Store, dir string) error {
+	if d, local := in.(disk); local {
+		return d.syncDir(Path(dir))
+	}
+	return nil
+}
+
 type diskFile struct {
 	icebergio.File
 	disk disk

@@ -1,0 +1,33 @@
+package catalog
+
+import (
+	"strconv"
+	"strings"
+
+	"lakesync/lakehouse/store"
+)
+
+// hintFile is how readers without a catalog find the newest version. Java looks
+// on from there, but PyIceberg and DuckDB take it at its word.
+const hintFile = "version-hint.text"
+
+// readHint returns zero if there is no hint to be had.
+func (d *Directory) readHint(name string) int {
+	hint, _ := store.ReadFile(d.files, d.metadataPath(name, hintFile))
+	number, _ := strconv.Atoi(strings.TrimSpace(string(hint)))
+	return number
+}
+
+// writeHint looks again afterwards: the write has no condition, so it may have undone that of a later commit.
+func (d *Directory) writeHint(name string, v version) error {
+	for {
+		err := d.files.Replace(d.metadataPath(name, hintFile), []byte(strconv.Itoa(v.number)))
+		if err != nil || d.all(d.newestChecks(name, v)...) {
+			return err
+		}
+		written := v.number
+		if v, err = d.load(name); err != nil || v.number == written || d.readHint(name) >= v.number {
+			return err
+		}
+	}
+}
