@@ -232,6 +232,18 @@ func TestInteropDuckDBOnMinIOAndJavaREST(t *testing.T) {
 	}
 }
 
+func TestInteropPyIcebergLogsInToJavaREST(t *testing.T) {
+	t.Parallel()
+	b := restOnJava(t)
+	b.scan = inCatalog(s3Properties(t), properties{
+		"type": "rest", "uri": startRelay(t, use(t, javaREST), newGate(t).Meddle).URL, "credential": rig.AccessKey + ":" + rig.SecretKey,
+	})
+	f := newRemoteFixture(t, b)
+	f.pair()
+	f.sync()
+	f.requireEqual("a")
+}
+
 func TestInteropPyIcebergOnHive(t *testing.T) {
 	t.Parallel()
 	dir, uri := t.TempDir(), "thrift://"+use(t, plainHadoop.hive).Address()
