@@ -63,7 +63,7 @@ func appendLiteralFrame(frame, content []byte) []byte {
 	const (
 		magic                     = 0xFD2FB528
 		oneSegmentWithSize        = 0xA0
-		blockBytes                = 127 << 10 // with its headers, under the format's 128 KiB
+		blockBytes                = 127 << 10 // under the format's 128 KiB
 		rawBlock, compressedBlock = 0, 2
 		huffmanInFourStreams      = 2 | 3<<2 // and with sizes of 18 bits
 		literalsHeaderBytes       = 5
@@ -82,12 +82,14 @@ func appendLiteralFrame(frame, content []byte) []byte {
 			last = 1
 		}
 		coded, _, err := huff0.Compress4X(block, scratch)
-		if err != nil { // too short, or not compressible this way
+		size := literalsHeaderBytes + len(coded) + 1
+		// Too short, or not compressible this way. No block may be larger than its frame's content.
+		if err != nil || size >= len(block) {
 			appendBits(last|rawBlock<<1|uint64(len(block))<<3, 3)
 			frame = append(frame, block...)
 			continue
 		}
-		appendBits(last|compressedBlock<<1|uint64(literalsHeaderBytes+len(coded)+1)<<3, 3)
+		appendBits(last|compressedBlock<<1|uint64(size)<<3, 3)
 		appendBits(huffmanInFourStreams|uint64(len(block))<<4|uint64(len(coded))<<22, literalsHeaderBytes)
 		frame = append(append(frame, coded...), noSequences)
 	}
