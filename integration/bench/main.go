@@ -80,9 +80,13 @@ func (b benchmark) perform(ctx context.Context) (err error) {
 	if s.scratch, err = os.MkdirTemp("", "lakesync-bench-"); err != nil {
 		return err
 	}
-	if !*keep {
-		defer os.RemoveAll(s.scratch)
-	}
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			err = fmt.Errorf("%w\nthe lakes are left in %s", err, s.scratch)
+		} else if !*keep {
+			_ = os.RemoveAll(s.scratch) // left over, it only takes up room
+		}
+	}()
 	fmt.Printf("\n== %s: %d processors, TLS off\n", b.name, runtime.NumCPU())
 	return b.run(ctx, s)
 }
