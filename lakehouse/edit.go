@@ -61,7 +61,7 @@ func (l *Lake) Edit(ctx context.Context, name string, edit func(*Table, *history
 		if err != nil || l.cfg.ReadOnly {
 			return err
 		}
-		return l.remove(t.files(), t.metadata, o.RemovedFiles)
+		return l.remove(t.scribe.homeOf(t.metadata), o.RemovedFiles)
 	})
 	return o, err
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -226,23 +225,23 @@ func (t *Table) CleanUp(ctx context.Context) error {
 	if len(l.expired)+len(l.suspects) == 0 {
 		return nil
 	}
-	h, files := history.Of(l.metadata), t.scribe.files(l.metadata)
+	h, at := history.Of(l.metadata), t.scribe.homeOf(l.metadata)
 	h.Spare(l.spared)
-	freed, err := h.Freed(context.WithoutCancel(ctx), files, l.expired)
-	orphans, failure := h.Unreachable(ctx, files, l.suspects)
-	return errors.Join(err, failure, t.lake.remove(files, l.metadata, slices.Concat(freed, orphans)))
+	freed, err := h.Freed(context.WithoutCancel(ctx), at.files, l.expired)
+	orphans, failure := h.Unreachable(ctx, at.files, l.suspects)
+	return errors.Join(err, failure, t.lake.remove(at, slices.Concat(freed, orphans)))
 }
 
 // remove is for files that a table no longer needs. The commit that freed them may be
 // of a writer that was killed before it had synced, and a power cut must not take it back.
-func (l *Lake) remove(files store.Store, of table.Metadata, paths []string) error {
+func (l *Lake) remove(h home, paths []string) error {
 	if len(paths) == 0 {
 		return nil
-	} else if err := store.Settle(files, strings.TrimSuffix(of.Location(), "/")+"/"+metadataDirectory); err != nil {
+	} else if err := store.Settle(h.files, h.location+"/"+metadataDirectory); err != nil {
 		return err
 	}
 	return l.errands.Each(len(paths), func(i int) error {
-		if err := files.Remove(paths[i]); !errors.Is(err, fs.ErrNotExist) {
+		if err := h.files.Remove(paths[i]); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return nil
