@@ -13,6 +13,10 @@ var (
 	ErrUnavailable = errors.New("source unavailable")
 	// ErrPositionLost means that the log no longer leads on from a position.
 	ErrPositionLost = errors.New("cannot resume from the saved position")
+	// ErrRetyped means that a value did not fit its column's type, and that the source has given the
+	// column a wider type, which holds every earlier value too. Nothing of the value's transaction or
+	// chunk was delivered. Once the source is opened again, it describes and restores the table with that type.
+	ErrRetyped = errors.New("a column needs a wider type")
 )
 
 // TableError is a failure to read the changes of one table. The log could be

@@ -17,6 +17,9 @@ type Rows struct {
 	arrow.RecordBatch
 	// Flaws are in the order of their rows.
 	Flaws []Flaw
+	// Nulled are the values that no value of their column's type stands for, such as the 31st of February,
+	// in the order of their rows. The batch has NULL in their place, and their rows are synced.
+	Nulled []Flaw
 }
 
 // Flaw is a value that its column's type cannot hold. What the batch has in its place means nothing.

@@ -112,6 +112,9 @@ func (r *run) postMalformed(ctx context.Context, s *server, messages []cdc.Malfo
 
 // hold keeps a chunk's letters until it is published.
 func (c *chunk) hold(letters []Letter) error {
+	if len(letters) == 0 {
+		return nil
+	}
 	encoded, err := json.Marshal(letters)
 	if c.rejected += int64(len(letters)); err != nil {
 		return err

@@ -81,7 +81,7 @@ func (r *run) plan(ctx context.Context) (err error) {
 	if len(r.sortedTargets()) == 0 {
 		return r.nothingToSync()
 	}
-	return cmp.Or(r.checkExcludedColumns(), r.checkTablePatterns())
+	return r.checkNames()
 }
 
 // connect opens the servers, and returns the selected tables of each.
@@ -144,25 +144,6 @@ func (r *run) spellings(name schema.Name) []string {
 func (r *run) recopies(name schema.Name) bool {
 	matches, _ := r.Recopy.Filter(r.spellings(name)) // checkMatches reports any error
 	return len(matches) > 0
-}
-
-// checkMatches fails if a pattern that is given matches none of the tables.
-func (r *run) checkMatches(pattern *schema.Pattern, tables []schema.Name) error {
-	if pattern == nil {
-		return nil
-	}
-	var names []string
-	for _, name := range tables {
-		names = append(names, r.spellings(name)...)
-	}
-	if err := pattern.CheckSpelling(names); err != nil {
-		return err
-	}
-	matches, err := pattern.Filter(names)
-	if err == nil && len(matches) == 0 {
-		return schema.Usagef("%s matches no selected table", pattern)
-	}
-	return err
 }
 
 // findTables describes the selected tables that have no saved position, and

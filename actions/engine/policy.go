@@ -1,10 +1,7 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 
 	"lakesync/cdc"
 	"lakesync/schema"
@@ -65,39 +62,6 @@ func onlyIn(a, b *schema.Table) (names []string) {
 		}
 	}
 	return names
-}
-
-// checkExcludedColumns finds a misspelled pattern, which would let the secrets in.
-func (r *run) checkExcludedColumns() error {
-	if r.ExcludedColumns == nil {
-		return nil
-	}
-	var tables []*schema.Table
-	for _, t := range r.sortedTargets() {
-		for _, sh := range t.shards {
-			if tables = append(tables, sh.table.Schema()); len(sh.table.Schema().Excluded) > 0 {
-				return nil
-			}
-		}
-	}
-	err := r.ExcludedColumns.CheckColumns(tables)
-	if err == nil {
-		r.Log.Warn(r.ExcludedColumns.String() + " matches no column")
-	}
-	return err
-}
-
-// checkTablePatterns finds a misspelled pattern, which would leave a table unchecked or unaudited.
-func (r *run) checkTablePatterns() error {
-	tables := slices.Clone(r.selected)
-	for _, s := range r.servers {
-		tables = slices.AppendSeq(tables, maps.Keys(s.shards)) // some may have been dropped
-	}
-	err := r.checkMatches(r.Changelog, tables)
-	for _, rule := range r.Shape.Rules {
-		err = cmp.Or(err, r.checkMatches(rule.Tables, tables))
-	}
-	return err
 }
 
 // rejectedShare counts a target's new rows since it was last judged by enough of them.

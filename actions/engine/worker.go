@@ -170,11 +170,11 @@ func (w *worker) write(ctx context.Context, rows schema.Rows) error {
 	}
 	w.chunk.rows += rows.NumRows()
 	w.shard.target.tally.copied.Add(rows.NumRows())
+	if err := w.chunk.hold(Letters(w.described, rows, projected.Rejects)); err != nil {
+		return err
+	}
 	columns := projected.Columns
 	if projected.Rejects != nil {
-		if err := w.chunk.hold(Letters(w.described, rows, projected.Rejects)); err != nil {
-			return err
-		}
 		if columns = batches.Select(columns, func(row int) bool { return projected.Rejects[row].Reason == "" }); columns == nil {
 			return nil
 		}
