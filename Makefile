@@ -33,7 +33,7 @@ demo: build # sync a small shop from a throw-away server
 test: core interop race # against real servers; ARGS=-full runs every case on each
 
 core: # the sources and the engine, on a local disk
-	$(provision) mysql-8.4 mysql-8.0 mysql-9 mariadb percona-toolkit toxiproxy python prometheus prometheus-alertmanager kafka debezium postgresql postgresql-18
+	$(provision) mysql-8.4 mysql-5.7 mysql-8.0 mysql-9 mariadb percona-toolkit toxiproxy python prometheus prometheus-alertmanager kafka debezium postgresql postgresql-18
 	go test $(units)
 	go test -count=1 -parallel=4 -timeout=90m ./integration -skip '^TestInterop' $(ARGS)
 
@@ -48,7 +48,7 @@ RACED = ConformanceWritesDuringTheCopy|KafkaWorkersShareTheTopics|MySQLVerifiesA
 
 race: export GOFLAGS += $(unraced:%=-gcflags=%/...=-race=false)
 race: # the tests that RACED matches, with the race detector in the binary under test
-	$(provision) mysql-8.4 mysql-8.0 mysql-9 mariadb python kafka minio postgresql postgresql-18
+	$(provision) mysql-8.4 mysql-5.7 mysql-8.0 mysql-9 mariadb python kafka minio postgresql postgresql-18
 	go test -race -count=1 -parallel=2 -timeout=90m ./integration -run '$(RACED)' $(ARGS)
 
 KILLS ?= 1000

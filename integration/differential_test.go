@@ -68,7 +68,7 @@ func TestMySQLDifferential(t *testing.T) {
 // moment, with t in it. A write to another table makes sure that one is due.
 func (m *mutator) passedThisPoint() func() error {
 	status := "SHOW BINARY LOG STATUS"
-	if m.flavor == mariaDB || m.flavor == mysql80 {
+	if m.flavor == mariaDB || m.flavor == mysql57 || m.flavor == mysql80 {
 		status = "SHOW MASTER STATUS"
 	}
 	now := m.query(status)[0]

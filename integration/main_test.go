@@ -97,11 +97,12 @@ var gtidOptions = []string{"--gtid-mode=ON", "--enforce-gtid-consistency=ON"}
 var (
 	mysql84     = &flavor{name: "MySQL8.4", program: "mysql-8.4"}
 	mysql84GTID = &flavor{name: "MySQL8.4-GTID-FULL", program: "mysql-8.4", options: append([]string{"--binlog-row-metadata=FULL"}, gtidOptions...)}
+	mysql57     = &flavor{name: "MySQL5.7", program: "mysql-5.7"}
 	mysql80     = &flavor{name: "MySQL8.0-GTID", program: "mysql-8.0", options: gtidOptions}
 	mysql9      = &flavor{name: "MySQL9", program: "mysql-9"}
 	mariaDB     = &flavor{name: "MariaDB", program: "mariadb"}
 
-	flavors = []*flavor{mysql84, mysql84GTID, mysql80, mysql9, mariaDB}
+	flavors = []*flavor{mysql84, mysql84GTID, mysql57, mysql80, mysql9, mariaDB}
 )
 
 func (f *flavor) shared(t *testing.T) *rig.Server {

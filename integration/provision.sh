@@ -132,6 +132,7 @@ any_server() {
 provide() {
 	case $1 in
 	mysql-8.4) from_conda "$1" mysql-server=8.4 mysql-client=8.4 ;;
+	mysql-5.7) from_conda "$1" mysql=5.7.20 ;;
 	mysql-8.0 | mysql-9) from_conda "$1" "mysql-server=${1#mysql-}" ;;
 	mariadb) # the core packages start no service
 		from_debian mariadbd mariadb-server-core

@@ -137,6 +137,10 @@ func (s *Server) initialize(ctx context.Context, options []string) error {
 		return err
 	}
 	fixed := []string{"--no-defaults", "--user=" + account.Username}
+	mysql57 := strings.Contains(s.version, " Ver 5.7.")
+	if mysql57 { // it would look for its error messages where it was built
+		fixed = append(fixed, "--basedir="+filepath.Dir(filepath.Dir(s.program)))
+	}
 	s.options = append(slices.Clone(fixed), "--datadir="+s.Path(""), "--tmpdir="+s.dir,
 		"--bind-address=127.0.0.1", "--port="+strconv.Itoa(s.Port), "--server-id="+strconv.Itoa(s.Port),
 		"--socket="+s.Socket(), "--pid-file="+filepath.Join(s.dir, "pid"), "--log-error="+s.errorLog(),
@@ -147,9 +151,12 @@ func (s *Server) initialize(ctx context.Context, options []string) error {
 		}
 	}
 
-	if s.MariaDB {
+	switch {
+	case s.MariaDB:
 		s.options = append(s.options, "--log-bin=binlog", "--binlog-format=ROW")
-	} else {
+	case mysql57:
+		s.options = append(s.options, "--log-bin=binlog")
+	default:
 		s.options = append(s.options, "--loose-mysqlx=OFF")
 	}
 	s.options = append(s.options, options...)

@@ -103,9 +103,7 @@ func (a *alteration) tableOption() {
 	case a.accept("COMMENT =", "COMMENT"):
 		a.next.Comment = a.name()
 	case a.accept("ENGINE =", "ENGINE"):
-		if engine := a.name(); !strings.EqualFold(engine, "InnoDB") {
-			a.failf("it moves the table to %s", engine)
-		}
+		a.moveTo(a.engine())
 	case a.accept("ALGORITHM", "LOCK", "AUTO_INCREMENT", "AUTOEXTEND_SIZE", "AVG_ROW_LENGTH", "CHECKSUM", "COMPRESSION",
 		"DELAY_KEY_WRITE", "ENCRYPTION", "KEY_BLOCK_SIZE", "MAX_ROWS", "MIN_ROWS", "PACK_KEYS", "PAGE_COMPRESSED", "ROW_FORMAT",
 		"STATS_AUTO_RECALC", "STATS_PERSISTENT", "STATS_SAMPLE_PAGES", "TABLESPACE"):
@@ -114,6 +112,17 @@ func (a *alteration) tableOption() {
 	default:
 		a.unknown()
 	}
+}
+
+// moveTo follows a change of storage engine, if both engines just store the rows that they are given.
+func (a *alteration) moveTo(engine string) {
+	for _, name := range []string{a.old.Engine, engine} {
+		// MySQL has no Aria, and may take another engine in its place.
+		if name != "" && name != "MYISAM" && (name != "ARIA" || !a.MariaDB) {
+			a.failf("it involves the storage engine %s", name)
+		}
+	}
+	a.next.Engine = engine
 }
 
 func (a *alteration) add() {

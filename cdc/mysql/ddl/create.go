@@ -27,6 +27,8 @@ func ParseCreateTable(sql string, dialect Dialect) (*Table, error) {
 		case p.encoding(&t.Encoding):
 		case p.accept("COMMENT ="):
 			t.Comment = p.name()
+		case p.accept("ENGINE ="):
+			t.Engine = p.engine()
 		case p.accept("WITH SYSTEM VERSIONING"):
 			return nil, errors.New("it is system-versioned, and the binlog mixes its history with its rows")
 		default:
@@ -55,6 +57,15 @@ func ParseCreateTable(sql string, dialect Dialect) (*Table, error) {
 		t.Key[i].Column = t.Columns[t.Index(part.Column)].Name
 	}
 	return t, nil
+}
+
+// engine reads the name of a storage engine, and returns it as Table.Engine spells it.
+func (p *parser) engine() string {
+	name := strings.ToUpper(p.name())
+	if name == "INNODB" {
+		return ""
+	}
+	return name
 }
 
 type index struct {

@@ -17,6 +17,8 @@ type Table struct {
 	// Encoding is the default for new columns.
 	Encoding
 	Comment string `json:"comment,omitempty"`
+	// Engine is the storage engine in upper case, or empty for InnoDB.
+	Engine string `json:"engine,omitempty"`
 	// MayHide is set if an index may have added hidden columns, which row
 	// events carry after the others.
 	MayHide bool `json:"may_hide,omitempty"`

@@ -138,6 +138,28 @@ func TestAlterations(t *testing.T) {
 	}
 }
 
+func TestStorageEngines(t *testing.T) {
+	for _, c := range []struct{ shown, stored, to, want string }{
+		{"InnoDB", "", "MyISAM", "MYISAM"},
+		{"MyISAM", "MYISAM", "'aria'", "ARIA"},
+		{"Aria", "ARIA", "innodb", ""},
+		{"InnoDB", "", "MEMORY", "unknown"},
+		{"MRG_MyISAM", "MRG_MYISAM", "MyISAM", "unknown"},
+		{"BLACKHOLE", "BLACKHOLE", "InnoDB", "unknown"},
+	} {
+		dialect := Dialect{MariaDB: true}
+		table, err := ParseCreateTable("CREATE TABLE `t` (`id` int) ENGINE="+c.shown+" DEFAULT CHARSET=latin1", dialect)
+		require.NoError(t, err)
+		assert.Equal(t, c.stored, table.Engine)
+		next, _, err := Parse("ALTER TABLE t ENGINE "+c.to, "db", dialect).Apply(table)
+		got := "unknown"
+		if err == nil {
+			got = next.Engine
+		}
+		assert.Equal(t, c.want, got, "from %s to %s", c.shown, c.to)
+	}
+}
+
 func TestInitialValues(t *testing.T) {
 	table := shownTable(t)
 	for column, want := range map[string]string{
