@@ -51,6 +51,10 @@ linters:
           deny: [{pkg: lakesync/}, {pkg: os, desc: schema does no I/O}, {pkg: net, desc: schema does no I/O}]
   exclusions:
     rules:
+      # The tests of every package take their seed from one place.
+      - linters: [depguard]
+        path: _test\.go$
+        text: lakesync/integration/testseed
       - linters: [errcheck]
         source: ^\s*defer \S+\.Close\((ctx)?\)$
 

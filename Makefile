@@ -32,14 +32,15 @@ demo: build # sync a small shop from a throw-away server
 
 test: core interop race # against real servers; ARGS=-full runs every case on each
 
+# Run in their own directory, the tests print their seed also when they pass.
 core: # the sources and the engine, on a local disk
 	$(provision) mysql-8.4 mysql-5.7 mysql-8.0 mysql-9 mariadb percona-toolkit toxiproxy python prometheus prometheus-alertmanager kafka debezium postgresql postgresql-18
-	go test $(units)
-	go test -count=1 -parallel=4 -timeout=90m ./integration -skip '^TestInterop' $(ARGS)
+	go test -count=1 $(units)
+	go test -C integration -count=1 -parallel=4 -timeout=90m -skip '^TestInterop' $(ARGS)
 
 interop: # the other catalogs, stores and readers
 	$(provision) mysql-8.4 mysql-9 python minio azurite fake-gcs postgresql hadoop hive rest spark
-	go test -count=1 -parallel=4 -timeout=60m ./integration -run '^TestInterop' $(ARGS)
+	go test -C integration -count=1 -parallel=4 -timeout=60m -run '^TestInterop' $(ARGS)
 
 # Instrumented, these libraries would take a second of every start, and most of each test's time.
 # None may use sync.Map: the linker could take its copy, and the detector would then see false races.
@@ -49,7 +50,7 @@ RACED = ConformanceWritesDuringTheCopy|KafkaWorkersShareTheTopics|MySQLVerifiesA
 race: export GOFLAGS += $(unraced:%=-gcflags=%/...=-race=false)
 race: # the tests that RACED matches, with the race detector in the binary under test
 	$(provision) mysql-8.4 mysql-5.7 mysql-8.0 mysql-9 mariadb python kafka minio postgresql postgresql-18
-	go test -race -count=1 -parallel=2 -timeout=90m ./integration -run '$(RACED)' $(ARGS)
+	go test -C integration -race -count=1 -parallel=2 -timeout=90m -run '$(RACED)' $(ARGS)
 
 KILLS ?= 1000
 soak: # the fault harness at length, and a transaction of over 4 GiB

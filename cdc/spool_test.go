@@ -2,18 +2,19 @@ package cdc
 
 import (
 	"bytes"
-	"math/rand/v2"
 	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"lakesync/integration/testseed"
 )
 
 func TestSpoolReturnsWhatWasKept(t *testing.T) {
 	dir := t.TempDir()
 	s := (&Spill{Dir: dir}).NewSpool()
-	for seed := range uint64(20) {
-		random := rand.New(rand.NewPCG(seed, 0))
+	for round := range uint64(20) {
+		random := testseed.Rand(t, round)
 		var want [][]byte
 		var sizes []int64
 		for i := range 40 {
@@ -30,7 +31,7 @@ func TestSpoolReturnsWhatWasKept(t *testing.T) {
 			require.False(t, s.Drained())
 			tag, got, err := s.Next()
 			require.NoError(t, err)
-			require.True(t, tag == byte(len(record)) && bytes.Equal(record, got), "seed %d", seed)
+			require.True(t, tag == byte(len(record)) && bytes.Equal(record, got), "round %d", round)
 		}
 		require.True(t, s.Drained())
 		s.Reset()

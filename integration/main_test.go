@@ -19,22 +19,27 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"lakesync/integration/rig"
+	"lakesync/integration/testseed"
 )
 
 var (
 	binaries string // the directory
 	binary   string
 	reader   *rig.Reader
-	seed     = flag.Uint64("seed", 1, "the seed of the random workloads")
+	seed     = testseed.Seed
 	full     = flag.Bool("full", false, "run every case on every server, and not a sample that the seed chooses")
 )
 
 func TestMain(m *testing.M) {
 	flag.Parse()
+	fmt.Println(testseed.Notice())
 	code, err := runTests(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
+	}
+	if code != 0 { // where the reader of a long log begins
+		fmt.Println(testseed.Notice())
 	}
 	os.Exit(code)
 }

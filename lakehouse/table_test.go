@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"lakesync/integration/testseed"
 	"lakesync/lakehouse/catalog"
 	"lakesync/lakehouse/store"
 	"lakesync/schema"
@@ -107,9 +107,9 @@ func scan(t *testing.T, metadata table.Metadata, options ...table.ScanOption) ma
 // later time. Flushes, commits and restarts fall anywhere.
 func TestTheLogWinsOverChunks(t *testing.T) {
 	const keys, chunkKeys = 60, 10
-	for seed := range uint64(6) {
-		random, lake := rand.New(rand.NewPCG(seed, 0)), testLake(t)
-		layout := pairs([]schema.Partition{{Column: "v", Transform: "bucket[3]"}}[:seed%2]...)
+	for round := range uint64(6) {
+		random, lake := testseed.Rand(t, round), testLake(t)
+		layout := pairs([]schema.Partition{{Column: "v", Transform: "bucket[3]"}}[:round%2]...)
 		target, source := open(t, lake, layout), map[int64]int64{}
 		for k := range int64(keys) {
 			source[k] = 0
@@ -150,7 +150,7 @@ func TestTheLogWinsOverChunks(t *testing.T) {
 			}
 		}
 		commitNow(t, target)
-		require.Equal(t, source, scan(t, target.metadata), "seed %d", seed)
+		require.Equal(t, source, scan(t, target.metadata), "round %d", round)
 		assert.Less(t, len(target.main.manifests), mergeAtCount+2)
 		for _, f := range target.main.files {
 			assert.LessOrEqual(t, len(f.deletes), 1)

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"math/rand/v2"
 	"path"
 	"slices"
 	"strconv"
@@ -17,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"lakesync/integration/testseed"
 	"lakesync/lakehouse/history"
 	"lakesync/lakehouse/sorter"
 	"lakesync/lakehouse/store"
@@ -110,10 +110,10 @@ func (m *model) actions() *Lake {
 // Chores run late, so that changes arrive between the planning of a rewrite and
 // its commit. Actions, tags and crashes fall anywhere.
 func TestUpkeepChangesNoSnapshot(t *testing.T) {
-	for seed := range uint64(4) {
-		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			random := rand.New(rand.NewPCG(seed, 0))
-			m := newModel(t, 2+int(seed%2), pairs([]schema.Partition{{Column: "v", Transform: "bucket[2]"}}[:seed/2%2]...), eager)
+	for round := range uint64(4) {
+		t.Run(strconv.FormatUint(round, 10), func(t *testing.T) {
+			random := testseed.Rand(t, round)
+			m := newModel(t, 2+int(round%2), pairs([]schema.Partition{{Column: "v", Transform: "bucket[2]"}}[:round/2%2]...), eager)
 			actions, rewrites := m.actions(), 0
 			for step := range int64(300) {
 				var err error

@@ -2,16 +2,17 @@ package kafka
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"lakesync/integration/testseed"
 )
 
 func TestDealingIsEvenAndMovesLittle(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
+	random := testseed.Rand(t, 0)
 	for range 300 {
 		topics := make([]string, random.IntN(40))
 		for i := range topics {

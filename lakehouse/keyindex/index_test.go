@@ -1,7 +1,6 @@
 package keyindex
 
 import (
-	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -12,6 +11,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"lakesync/integration/testseed"
 )
 
 func column(t *testing.T, kind arrow.DataType, values string) arrow.Array {
@@ -39,7 +40,7 @@ func TestDifferentValuesHaveDifferentKeys(t *testing.T) {
 }
 
 func TestIndexFindsEveryRow(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 0))
+	random := testseed.Rand(t, 0)
 	for _, rows := range []int{1, 1000, segmentRows + 3} {
 		keys, want := make([]Key, rows), map[Key][]uint32{}
 		for row := range keys {

@@ -2,15 +2,16 @@ package radix
 
 import (
 	"cmp"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"lakesync/integration/testseed"
 )
 
 func TestSortsAsComparingWould(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 0))
+	random := testseed.Rand(t, 0)
 	byParity := func(a, b int32) int { return cmp.Compare(a%2, b%2) }
 	for range 200 {
 		items, mask := make([]Item, random.IntN(300)), random.Uint64()&random.Uint64()&random.Uint64()<<random.IntN(64)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"lakesync/integration/testseed"
 	"lakesync/lakehouse/crew"
 )
 
@@ -51,7 +51,7 @@ func sorted(t *testing.T, types []arrow.DataType, curve Curve, memoryBytes int64
 }
 
 func TestSortsInMemoryAndThroughSeveralMerges(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 0))
+	random := testseed.Rand(t, 0)
 	var rows []string
 	var want [][]string
 	for range 40 * fanIn {
