@@ -266,6 +266,7 @@ func (a *alteration) edited(old Column, e *edit) Column {
 	next := old
 	if e.declared != nil {
 		next = a.settle(e.declared)
+		next.Numeric = old.Numeric && next.IsBool()
 		if a.old.inKey(old.Name) && !next.NotNull {
 			if next.NotNull = true; a.old.KeyName != PrimaryKeyName {
 				a.failf("it lets the key column %s be NULL", old.Name)

@@ -90,6 +90,10 @@ func (p *parser) columnType(d *declaration) {
 		if size(0, 0) == 1 {
 			d.Length = 1
 		}
+	case "year":
+		if size(0, 0) == 2 {
+			d.Length = 2
+		}
 	case "float", "double":
 		if len(sizes) == 2 {
 			d.Length, d.Scale = sizes[0], sizes[1]

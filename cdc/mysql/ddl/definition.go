@@ -43,7 +43,7 @@ type Column struct {
 	Type string `json:"type"`
 	// Length is the characters or bytes of a string, the digits of a number,
 	// the bits of a BIT or the fraction digits of a time. Of integers only
-	// TINYINT(1) has one.
+	// TINYINT(1) has one, and of years only YEAR(2).
 	Length   int  `json:"length,omitempty"`
 	Scale    int  `json:"scale,omitempty"`
 	Unsigned bool `json:"unsigned,omitempty"`
@@ -53,7 +53,12 @@ type Column struct {
 	AutoIncrement bool     `json:"auto_increment,omitempty"`
 	Generated     bool     `json:"generated,omitempty"`
 	Comment       string   `json:"comment,omitempty"`
+	// Numeric marks a TINYINT(1) that has held a value other than 0 and 1. The server knows nothing of it.
+	Numeric bool `json:"numeric,omitempty"`
 }
+
+// IsBool reports whether the column is a TINYINT(1), for which BOOL is a synonym.
+func (c Column) IsBool() bool { return c.Type == "tinyint" && c.Length == 1 && !c.Unsigned }
 
 // KeyPart is one column of a key.
 type KeyPart struct {
