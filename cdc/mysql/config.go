@@ -19,6 +19,8 @@ type Config struct {
 	ExcludeColumns *schema.Pattern
 	Mapping        values.Mapping
 	Startup        Startup
+	// Numeric is shared by all connections of a job.
+	Numeric *NumericColumns
 
 	// ServerID is ours among the server's replicas.
 	ServerID  uint32

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"lakesync/cdc"
@@ -89,7 +91,8 @@ func (f *follower) mapColumns(columns []byte) error {
 	in := wire.Cursor{Rest: columns}
 	types := in.Bytes(in.Length())
 	metadata := wire.Cursor{Rest: in.Bytes(in.Length())}
-	if defined := len(f.table.def.Columns); len(types) < defined || len(types) > defined && !f.table.def.MayHide {
+	defined := f.table.def.Columns
+	if len(types) < len(defined) || !f.table.mayHide(types[len(defined):]) {
 		return errOtherColumns
 	}
 	formats := make([]values.Format, len(types))
@@ -98,6 +101,9 @@ func (f *follower) mapColumns(columns []byte) error {
 		var err error
 		if formats[i], err = values.ReadFormat(t, &metadata); err != nil {
 			return fmt.Errorf("table map of %s: %w", f.table.schema.Name, err)
+		}
+		if i < len(defined) { // an excluded column's size counts too
+			formats[i] = formats[i].Completed(defined[i])
 		}
 		f.slots[i] = -1
 	}
@@ -110,6 +116,23 @@ func (f *follower) mapColumns(columns []byte) error {
 	f.tableMap, f.formats, f.open = bytes.Clone(columns), formats, nil
 	f.before, f.after = make([][]byte, len(f.table.kept)), make([][]byte, len(f.table.kept))
 	return nil
+}
+
+// mayHide reports whether row events may have columns of these types after the defined ones.
+func (t *table) mayHide(types []byte) bool {
+	// Alibaba Cloud gives a table without a primary key a row id, which only the binlog shows.
+	isRowID := len(types) == 1 && types[0] == mysql.MYSQL_TYPE_LONGLONG && !t.schema.HasPrimaryKey && t.source.isAlibabaCloud()
+	return len(types) == 0 || t.def.MayHide || isRowID
+}
+
+// isAlibabaCloud knows its RDS by the variables that it adds.
+func (s server) isAlibabaCloud() bool {
+	for name := range s.variables {
+		if strings.HasPrefix(name, "rds_") {
+			return true
+		}
+	}
+	return false
 }
 
 // image says which columns the rows of an event have.

@@ -1,8 +1,9 @@
 package mysql
 
 import (
+	"bytes"
 	"encoding/binary"
-	"log/slog"
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"lakesync/cdc"
 	"lakesync/cdc/mysql/ddl"
+	"lakesync/cdc/mysql/values"
 	"lakesync/schema"
 )
 
@@ -36,6 +38,11 @@ var loggedColumns = []struct {
 	{"datetime", mysql.MYSQL_TYPE_DATETIME, "", string(binary.LittleEndian.AppendUint64(nil, 20310509070809)), "2031-05-09T07:08:09"},
 	{"timestamp", mysql.MYSQL_TYPE_TIMESTAMP, "", "\x3c\x00\x00\x00", "1970-01-01T00:01:00Z"},
 	{"time", mysql.MYSQL_TYPE_TIME, "", "\x67\xeb\xfe", "-07:08:09"},
+	// MariaDB 5.3's layouts, and its VECTOR.
+	{"datetime(1)", mysql.MYSQL_TYPE_DATETIME, "", string(binary.BigEndian.AppendUint64(nil, (((2031*13+5)*32+9)*86400+61)*10+5)[2:]), "2031-05-09T00:01:01.5"},
+	{"timestamp(3)", mysql.MYSQL_TYPE_TIMESTAMP, "", "\x00\x00\x00\x3c\x00\x07", "1970-01-01T00:01:00.007Z"},
+	{"time(1)", mysql.MYSQL_TYPE_TIME, "", string(binary.BigEndian.AppendUint32(nil, 839*36000-15)), "-00:00:01.5"},
+	{"vector(2)", mysql.MYSQL_TYPE_VARCHAR, "\x08\x00", "\x08\x00\x00\xc0\x3f\x00\x00\x00\xc0", "[1.5,-2]"},
 	{"datetime(2)", mysql.MYSQL_TYPE_DATETIME2, "\x02", "\x99\x02\xc2\x00\x00\x32", "1970-01-01T00:00:00.5"},
 	{"timestamp(6)", mysql.MYSQL_TYPE_TIMESTAMP2, "\x06", "\x00\x00\x00\x01\x00\x00\x01", "1970-01-01T00:00:01.000001Z"},
 	{"time(2)", mysql.MYSQL_TYPE_TIME2, "\x02", "\x7f\xff\xff\xff", "-00:00:00.01"},
@@ -56,7 +63,7 @@ func decodeOne(t *testing.T, declaration string, kind rowEvent, tableMap, event 
 	def, err := ddl.ParseCreateTable("CREATE TABLE t (`c` "+declaration+") CHARSET=utf8mb4", ddl.Dialect{})
 	require.NoError(t, err)
 	def.MayHide = true
-	source := &Source{cfg: Config{Log: slog.New(slog.DiscardHandler)}}
+	source := newProcess(&bytes.Buffer{})
 	table, err := source.newTable(schema.Name{Database: "db", Table: "t"}, def)
 	require.NoError(t, err)
 	f := &follower{table: table, Interest: cdc.Interest{Identity: []bool{true}}}
@@ -85,6 +92,57 @@ func TestLoggedCells(t *testing.T) {
 		_, err = decodeOne(t, c.declaration, rowEvent{after: true}, tableMap, event[:len(event)-1])
 		assert.Error(t, err, "%s cut short", c.declaration)
 	}
+}
+
+func TestDatesThatDoNotExistKeepTheirText(t *testing.T) {
+	source := newProcess(&bytes.Buffer{})
+	described := describe(t, source, "db", "t", "`d` date, `at` datetime(2)")
+	copied := newRows(described, nil, nil)
+	copied.append([][]byte{{}, []byte("\xe9\x07\x02\x1f\x01\x00\x00\x20\xa1\x07\x00")})
+	copied.append([][]byte{[]byte("\xc3\x07\x00\x0f"), {}})
+	logged := newRows(described, []values.Format{{Type: mysql.MYSQL_TYPE_DATE}, {Type: mysql.MYSQL_TYPE_DATETIME2, Length: 2}}, nil)
+	logged.append([][]byte{make([]byte, 3), binary.BigEndian.AppendUint64(nil, (1<<39|(2025*13+2)<<22|31<<17|1<<12)<<8|50)[2:]})
+	logged.append([][]byte{binary.LittleEndian.AppendUint32(nil, 1987<<9|15)[:3], []byte("\x80\x00\x00\x00\x00\x00")})
+	for _, batch := range []*rows{copied, logged} {
+		decoded, err := batch.decode()
+		require.NoError(t, err)
+		var nulled []string
+		for _, flaw := range decoded.Nulled {
+			nulled = append(nulled, fmt.Sprintf("%d %d %s", flaw.Row, flaw.Column, flaw.Value))
+		}
+		assert.Equal(t, []string{"0 1 2025-02-31 01:00:00.50", "1 0 1987-00-15"}, nulled)
+		assert.Empty(t, decoded.Flaws)
+		assert.Equal(t, 4, decoded.Column(0).NullN()+decoded.Column(1).NullN())
+	}
+	assert.Equal(t, map[string]int64{"db.t.d": 4, "db.t.at": 4}, source.NulledValues())
+}
+
+// No server of Alibaba Cloud has been at hand: the events are as Canal expects them.
+func TestHiddenRowIDOfAlibabaCloud(t *testing.T) {
+	const tiny, big = mysql.MYSQL_TYPE_TINY, mysql.MYSQL_TYPE_LONGLONG
+	follow := func(variable, key string, types ...byte) (*follower, error) {
+		source := newProcess(&bytes.Buffer{})
+		source.variables = map[string]string{variable: "ON"}
+		f := &follower{table: describe(t, source, "db", "t", "`v` tinyint NOT NULL"+key), Interest: cdc.Interest{Identity: []bool{true}}}
+		return f, f.mapColumns(slices.Concat([]byte{byte(len(types))}, types, []byte{0}))
+	}
+	const alibaba = "rds_audit_log_enabled"
+	f, err := follow(alibaba, "", tiny, big)
+	require.NoError(t, err)
+	const twoColumns, present, row = "\x02", "\x03", "\x00\x07" + "\x01\x00\x00\x00\x00\x00\x00\x00"
+	require.NoError(t, f.takeRows(rowEvent{after: true}, append(make([]byte, 8), twoColumns+present+row+row...), stamp{}))
+	changes, err := f.open.decode()
+	require.NoError(t, err)
+	assert.Equal(t, "[7 7]", changes.Rows.Column(0).String())
+
+	_, err = follow("log_bin", "", tiny, big)
+	assert.Equal(t, errOtherColumns, err, "on another server")
+	_, err = follow(alibaba, ", PRIMARY KEY (`v`)", tiny, big)
+	assert.Equal(t, errOtherColumns, err, "with a primary key")
+	_, err = follow(alibaba, "", tiny, big, big)
+	assert.Equal(t, errOtherColumns, err, "with a column added before it")
+	_, err = follow(alibaba, "", tiny, tiny)
+	assert.Equal(t, errOtherColumns, err, "of another type")
 }
 
 func FuzzRowEvents(f *testing.F) {

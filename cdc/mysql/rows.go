@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -43,21 +44,35 @@ func (r *rows) append(cells [][]byte) {
 	r.count, r.bytes = r.count+1, r.bytes+bytes
 }
 
+// decode fails with cdc.ErrRetyped once it has seen all columns, so that one new start serves for them all.
 func (r *rows) decode() (decoded schema.Rows, err error) {
 	shape, arrays := r.table.schema.Arrow(), make([]arrow.Array, len(r.columns))
+	var notBoolean []string
 	for i, codec := range r.table.codecs {
 		var logged *values.Format
 		if r.formats != nil {
 			logged = &r.formats[r.table.kept[i]]
 		}
 		arrays[i], err = codec.Decode(&r.columns[i], shape.Field(i).Type, logged, func(row int, m values.Misfit) {
-			decoded.Flaws = append(decoded.Flaws, schema.Flaw{Row: row, Column: i, Value: m.Value, Err: m})
+			flaw := schema.Flaw{Row: row, Column: i, Value: m.Value, Err: m}
+			if m.Tolerated {
+				decoded.Nulled = append(decoded.Nulled, flaw)
+			} else {
+				decoded.Flaws = append(decoded.Flaws, flaw)
+			}
 		})
-		if err != nil {
+		if errors.Is(err, values.ErrNotBoolean) {
+			notBoolean = append(notBoolean, codec.Definition.Name)
+		} else if err != nil {
 			return decoded, fmt.Errorf("%s, column %s: %w", r.table.schema.Name, codec.Definition.Name, err)
 		}
 	}
-	slices.SortStableFunc(decoded.Flaws, func(a, b schema.Flaw) int { return a.Row - b.Row })
+	if notBoolean != nil {
+		return decoded, r.table.retype(notBoolean)
+	}
+	byRow := func(a, b schema.Flaw) int { return a.Row - b.Row }
+	slices.SortStableFunc(decoded.Flaws, byRow)
+	slices.SortStableFunc(decoded.Nulled, byRow)
 	decoded.RecordBatch = array.NewRecordBatch(shape, arrays, int64(r.count))
 	return decoded, nil
 }

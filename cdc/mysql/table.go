@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync"
 
 	"lakesync/cdc"
 	"lakesync/cdc/mysql/ddl"
@@ -33,6 +34,7 @@ func (s *Source) RestoreTable(name schema.Name, definition json.RawMessage) (cdc
 }
 
 func (s *Source) newTable(name schema.Name, def *ddl.Table) (*table, error) {
+	s.cfg.Numeric.mark(name, def)
 	stored, err := json.Marshal(def)
 	if err != nil {
 		return nil, err
@@ -71,15 +73,25 @@ func (t *table) addColumn(place int) error {
 	if err != nil {
 		return fmt.Errorf("cannot sync %s: %w", name, err)
 	}
-	codec := &values.Codec{Definition: def, InKey: inKey, ZeroDate: t.source.Counter(name, def.Name, cfg.Log, "zero and invalid dates become NULL")}
+	codec := &values.Codec{Definition: def, InKey: inKey, CountNull: t.source.Counter(name, def.Name, cfg.Log, nullWarning(column.Type))}
 	if def.Charset != "" {
 		codec.Charset = t.source.charset(def.Charset)
+	}
+	if values.FamilyOf(def) == values.JSON {
+		codec.BareDoubles = sync.OnceValues(t.source.printsBareDoubles)
 	}
 	if def.Labels != nil {
 		codec.Label = t.labels(def, codec.Charset)
 	}
 	t.schema.Columns, t.kept, t.codecs = append(t.schema.Columns, column), append(t.kept, place), append(t.codecs, codec)
 	return nil
+}
+
+func nullWarning(of schema.Type) string {
+	if of.Kind == schema.String || of.Kind == schema.Binary {
+		return "values that are not valid become NULL"
+	}
+	return "zero and invalid dates become NULL"
 }
 
 func (t *table) Schema() *schema.Table       { return t.schema }

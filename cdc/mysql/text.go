@@ -61,6 +61,19 @@ func (s *Source) statementText(sql []byte, collation uint64) (string, error) {
 	return string(text), err
 }
 
+// printsBareDoubles reports whether the server prints the JSON number 20.0 as 20, as MySQL did
+// before 8.0.4. The copy cannot put the fraction back, so the log has to leave it out too.
+func (s *Source) printsBareDoubles() (bool, error) {
+	if !strings.HasPrefix(s.variables["version"], "5.") {
+		return false, nil
+	}
+	rows, err := s.pool.Query(s.life, "SELECT CAST('20.0' AS JSON)") // a fork may have taken over the change
+	if err != nil {
+		return false, fmt.Errorf("ask how JSON is printed: %w", err)
+	}
+	return rows[0][0] == "20", nil
+}
+
 var errLabelUnknown = errors.New("a row has an ENUM or SET label that the server does not reveal")
 
 // labels returns the look-up of a column's labels, for use by the log alone.
@@ -102,8 +115,10 @@ func (t *table) findLabel(column ddl.Column, charset *values.Charset, place int)
 		return "", err
 	}
 	text, _, err := charset.Decode(nil, []byte(rows[0][0]))
-	if err != nil || !isSet {
-		return string(text), err
+	if err != nil {
+		return "", fmt.Errorf("read the label 0x%x: %w; leave the column out with --excluding_columns", rows[0][0], err)
+	} else if !isSet {
+		return string(text), nil
 	}
 	mask, err := strconv.ParseUint(rows[0][1], 10, 64)
 	members := strings.Split(string(text), ",")

@@ -43,9 +43,12 @@ func (c *Cells) len() int { return len(c.offsets) - 1 }
 type Misfit struct {
 	error
 	Value string
+	// Tolerated means that no other type would hold it either. Its row is synced all the same,
+	// with NULL in its place, or with as much of a text as Unicode has.
+	Tolerated bool
 }
 
-// Decode returns the cells as an array of the type that Describe gave, with NULL for each
+// Decode returns the cells as an array of the type that Describe gave, and reports each
 // misfit. They are a result's, or the log's in a format that Fits.
 func (c *Codec) Decode(cells *Cells, kind arrow.DataType, logged *Format, report func(row int, m Misfit)) (arrow.Array, error) {
 	if (logged == nil || !logged.Compressed) && c.keeps(cells) {
@@ -70,7 +73,9 @@ func (c *Codec) Decode(cells *Cells, kind arrow.DataType, logged *Format, report
 				return nil, err
 			}
 			report(row, m)
-			out.AppendNull()
+			if out.Len() == row {
+				out.AppendNull()
+			}
 		}
 	}
 	return out.NewArray(), nil

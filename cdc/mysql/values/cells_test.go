@@ -16,7 +16,7 @@ func TestTextIsCheckedCellByCell(t *testing.T) {
 		for _, text := range texts {
 			cells.Append(text)
 		}
-		codec := &Codec{Definition: ddl.Column{Type: kind}, Charset: utf8Charset}
+		codec := &Codec{Definition: ddl.Column{Type: kind}, Charset: utf8Charset, CountNull: func() {}}
 		column, err := codec.Decode(&cells, arrow.BinaryTypes.String, nil, func(row int, m Misfit) { misfits[row] = m.Value })
 		require.NoError(t, err)
 		return column, misfits

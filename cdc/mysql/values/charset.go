@@ -1,7 +1,6 @@
 package values
 
 import (
-	"encoding/binary"
 	"errors"
 	"sync"
 	"unicode/utf16"
@@ -15,6 +14,16 @@ type Character struct {
 	Exact bool
 }
 
+func (c Character) fidelity() Fidelity {
+	switch {
+	case c.Exact:
+		return Exact
+	case c.Rune == '?':
+		return Lossy
+	}
+	return Ambiguous
+}
+
 // Block is the characters whose codes differ only in their last byte.
 type Block [256]Character
 
@@ -26,6 +35,8 @@ type Charset struct {
 	isUTF8 bool
 	// unit reads a character of a Unicode encoding.
 	unit func(text []byte) (r rune, size int)
+	// ofPairs is the fidelity of a surrogate pair: Ambiguous if its character has a code of its own too.
+	ofPairs Fidelity
 
 	// size returns the bytes of the legacy character that text begins with.
 	size   func(text []byte) int
@@ -33,21 +44,21 @@ type Charset struct {
 	blocks sync.Map // by prefix, as a big-endian number
 }
 
-var utf8Charset = &Charset{isUTF8: true}
+var utf8Charset = &Charset{isUTF8: true, unit: utf8Unit, ofPairs: Ambiguous}
 
 // NewCharset returns the character set that the server knows by name.
 func NewCharset(name string, ask func(prefix []byte) (*Block, error)) *Charset {
 	switch name {
-	case "utf8mb4", "utf8mb3", "utf8", "binary":
+	case "utf8mb4", "binary":
 		return utf8Charset
-	case "ucs2":
-		return &Charset{unit: fixedUnit(2)}
-	case "utf32":
-		return &Charset{unit: fixedUnit(4)}
-	case "utf16":
-		return &Charset{unit: utf16Unit(binary.BigEndian)}
+	case "utf8mb3", "utf8":
+		return &Charset{isUTF8: true, unit: utf8Unit}
+	case "ucs2", "utf16":
+		return &Charset{unit: fixedUnit(2, bigEndian)}
 	case "utf16le":
-		return &Charset{unit: utf16Unit(binary.LittleEndian)}
+		return &Charset{unit: fixedUnit(2, littleEndian)}
+	case "utf32":
+		return &Charset{unit: fixedUnit(4, bigEndian), ofPairs: Ambiguous}
 	}
 	return &Charset{size: characterSizes[name], ask: ask}
 }
@@ -84,58 +95,68 @@ func eucJP(text []byte) int {
 	return doubleByte(text)
 }
 
-func fixedUnit(size int) func([]byte) (rune, int) {
+func fixedUnit(size int, read func([]byte) uint64) func([]byte) (rune, int) {
 	return func(text []byte) (rune, int) {
 		if len(text) < size {
 			return -1, len(text)
 		}
-		return rune(bigEndian(text[:size])), size
+		return rune(read(text[:size])), size
 	}
 }
 
-func utf16Unit(order binary.ByteOrder) func([]byte) (rune, int) {
-	return func(text []byte) (rune, int) {
-		if len(text) < 2 {
-			return -1, len(text)
-		}
-		r := rune(order.Uint16(text))
-		if utf16.IsSurrogate(r) && len(text) >= 4 {
-			return utf16.DecodeRune(r, rune(order.Uint16(text[2:]))), 4
-		}
-		return r, 2
-	}
-}
-
-var errNotUnicode = errors.New("the text is not valid Unicode; mend the row, or leave the column out with --excluding_columns")
-
-func checkUTF8(text []byte) error {
-	if !utf8.Valid(text) {
-		return badText(errNotUnicode, text)
-	}
-	return nil
-}
-
-// Decode appends text as UTF-8, and reports whether no other text gives the same.
-func (c *Charset) Decode(out, text []byte) (decoded []byte, exact bool, err error) {
+// utf8Unit also reads surrogates, which the servers let into their UTF-8.
+func utf8Unit(text []byte) (rune, int) {
+	r, size := utf8.DecodeRune(text)
 	switch {
-	case c.isUTF8:
-		return append(out, text...), true, checkUTF8(text)
-	case c.unit == nil:
+	case r != utf8.RuneError || size > 1:
+		return r, size
+	case len(text) >= 3 && text[0] == 0xED && text[1]&0xE0 == 0xA0 && text[2]&0xC0 == 0x80:
+		return 0xD000 | rune(text[1]&0x3F)<<6 | rune(text[2]&0x3F), 3
+	}
+	return -1, size
+}
+
+var errNotUnicode = errors.New("the text is not valid Unicode")
+
+// Fidelity says how much of a text its UTF-8 has.
+type Fidelity int
+
+// The fidelities, best first.
+const (
+	// Exact text is the only one that gives its UTF-8.
+	Exact Fidelity = iota
+	// Ambiguous text has a character for which its character set has another code too.
+	Ambiguous
+	// Lossy text has a code that is no character in Unicode, and that the server converts to a question mark.
+	Lossy
+)
+
+// Decode appends text as UTF-8.
+func (c *Charset) Decode(out, text []byte) ([]byte, Fidelity, error) {
+	if c.unit == nil {
 		return c.decodeLegacy(out, text)
 	}
-	for rest := text; len(rest) > 0; {
-		r, size := c.unit(rest)
-		if !utf8.ValidRune(r) {
-			return nil, false, badText(errNotUnicode, text)
+	fidelity := Exact
+	for len(text) > 0 {
+		r, size := c.unit(text)
+		// Clients that think in UTF-16 store an emoji as a surrogate pair, in any encoding that lets them.
+		if utf16.IsSurrogate(r) {
+			low, lowSize := c.unit(text[size:])
+			if pair := utf16.DecodeRune(r, low); pair != utf8.RuneError {
+				r, size, fidelity = pair, size+lowSize, c.ofPairs
+			}
 		}
-		out, rest = utf8.AppendRune(out, r), rest[size:]
+		if !utf8.ValidRune(r) {
+			return nil, Lossy, errNotUnicode
+		}
+		out, text = utf8.AppendRune(out, r), text[size:]
 	}
-	return out, true, nil
+	return out, fidelity, nil
 }
 
-func (c *Charset) decodeLegacy(out, text []byte) (decoded []byte, exact bool, err error) {
+func (c *Charset) decodeLegacy(out, text []byte) (decoded []byte, fidelity Fidelity, err error) {
 	singles, err := c.block(nil)
-	for exact = true; err == nil && len(text) > 0; {
+	for err == nil && len(text) > 0 {
 		size, block := 1, singles
 		if c.size != nil {
 			size = min(c.size(text), len(text))
@@ -146,9 +167,9 @@ func (c *Charset) decodeLegacy(out, text []byte) (decoded []byte, exact bool, er
 			}
 		}
 		character := block[text[size-1]]
-		out, exact, text = utf8.AppendRune(out, character.Rune), exact && character.Exact, text[size:]
+		out, fidelity, text = utf8.AppendRune(out, character.Rune), max(fidelity, character.fidelity()), text[size:]
 	}
-	return out, exact, err
+	return out, fidelity, err
 }
 
 func (c *Charset) block(prefix []byte) (*Block, error) {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"math"
 	"math/bits"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
@@ -22,10 +23,13 @@ import (
 type decoder func(cell []byte) error
 
 func misfit(value any, complaint string) error {
-	return Misfit{fmt.Errorf("%v %s", value, complaint), fmt.Sprint(value)}
+	return Misfit{error: fmt.Errorf("%v %s", value, complaint), Value: fmt.Sprint(value)}
 }
 
-func badText(cause error, text []byte) error { return Misfit{cause, fmt.Sprintf("0x%x", text)} }
+func hexLiteral(cell []byte) string { return fmt.Sprintf("0x%x", cell) }
+
+// ErrNotBoolean means that a TINYINT(1) holds a value other than 0 and 1.
+var ErrNotBoolean = errors.New("a value is neither 0 nor 1")
 
 // Codec decodes the cells of one column. It is safe for concurrent use.
 type Codec struct {
@@ -34,10 +38,18 @@ type Codec struct {
 	Charset *Charset
 	// InKey refuses text that another value would also be read as.
 	InKey bool
-	// ZeroDate is called for each date that becomes NULL.
-	ZeroDate func()
+	// CountNull is called for each value that becomes NULL.
+	CountNull func()
+	// BareDoubles reports whether the server prints a whole double in a JSON document without ".0".
+	BareDoubles func() (bool, error)
 	// Label returns the label at a place, from 0, of an ENUM or SET.
 	Label func(place int) (string, error)
+}
+
+// nulled is the outcome for a value that no type of the lake holds.
+func (c *Codec) nulled(reason error, original string) error {
+	c.CountNull()
+	return Misfit{error: reason, Value: original, Tolerated: true}
 }
 
 func (c *Codec) fromResult(out array.Builder) decoder {
@@ -68,23 +80,19 @@ func (c *Codec) fromLog(out array.Builder, f Format) decoder {
 			return appendPackedDecimal(text, cell, f.Length, f.Scale)
 		})
 	case Year:
-		years := out.(*array.Int32Builder)
-		return func(cell []byte) error {
-			years.Append(int32(cell[0]) + 1900*int32(min(cell[0], 1))) // 0 stays the zero year
-			return nil
-		}
+		return c.loggedYear(out)
 	case Date, DateTime:
-		return c.calendar(out, loggedDateReaders[f.Type])
+		return c.calendar(out, f.dateReader())
 	case Timestamp:
 		return c.loggedTimestamp(out, f)
 	case Time:
-		return c.duration(out, loggedTimeReaders[f.Type])
+		return c.duration(out, f.timeReader())
 	case Enum:
 		return c.enumFromPlace(out)
 	case Set:
 		return c.setFromMask(out)
 	case JSON:
-		return via(c.text(out, utf8Charset), appendJSON)
+		return via(c.text(out, utf8Charset), c.appendJSON)
 	case UUID, Inet:
 		return via(store(out), addressFormats[c.Definition.Type])
 	default:
@@ -107,7 +115,7 @@ func (c *Codec) sameEitherWay(out array.Builder) decoder {
 	case Text:
 		return c.text(out, c.Charset)
 	case Geometry:
-		return geometry(out)
+		return c.geometry(out)
 	case Vector:
 		return vector(out)
 	default:
@@ -185,7 +193,7 @@ func integer(out array.Builder, unsigned bool) decoder {
 	case *array.BooleanBuilder:
 		return func(cell []byte) error {
 			if cell[0] > 1 {
-				return misfit(read(cell), "is not a boolean, which TINYINT(1) is taken for; run again with --type_mapping tinyint1-not-bool")
+				return ErrNotBoolean
 			}
 			out.Append(cell[0] == 1)
 			return nil
@@ -252,8 +260,11 @@ func vector(out array.Builder) decoder {
 	}
 }
 
-var errAmbiguousKey = errors.New("the key has a character that its character set cannot tell from another in Unicode, " +
-	"so different rows could share a key; mend the row, or choose another key with --primary_keys")
+var (
+	errAmbiguousKey = errors.New("the key has a character that its character set cannot tell from another in Unicode, " +
+		"so different rows could share a key; mend the row, or choose another key with --primary_keys")
+	errNoUnicodeForm = errors.New("a character has no form in Unicode, and became a question mark")
+)
 
 func (c *Codec) text(out array.Builder, charset *Charset) decoder {
 	next, padded := store(out), c.Definition.Type == "char"
@@ -261,21 +272,29 @@ func (c *Codec) text(out array.Builder, charset *Charset) decoder {
 		unpadded := next
 		next = func(text []byte) error { return unpadded(bytes.TrimRight(text, " ")) }
 	}
-	if charset.isUTF8 {
-		return func(cell []byte) error {
-			if err := checkUTF8(cell); err != nil {
-				return err
-			}
+	var fidelity Fidelity
+	convert := via(next, func(buffer, cell []byte) (text []byte, err error) {
+		text, fidelity, err = charset.Decode(buffer, cell)
+		switch {
+		case err != nil && !errors.Is(err, errNotUnicode):
+			return nil, err
+		case c.InKey && fidelity != Exact:
+			return nil, Misfit{error: errAmbiguousKey, Value: hexLiteral(cell)}
+		case err != nil:
+			return nil, c.nulled(err, hexLiteral(cell))
+		}
+		return text, nil
+	})
+	return func(cell []byte) error {
+		if charset.isUTF8 && utf8.Valid(cell) {
 			return next(cell)
 		}
-	}
-	return via(next, func(buffer, cell []byte) ([]byte, error) {
-		text, exact, err := charset.Decode(buffer, cell)
-		if err == nil && c.InKey && !exact {
-			err = badText(errAmbiguousKey, cell)
+		err := convert(cell)
+		if err == nil && fidelity == Lossy {
+			return Misfit{error: errNoUnicodeForm, Value: hexLiteral(cell), Tolerated: true}
 		}
-		return text, err
-	})
+		return err
+	}
 }
 
 // CheckLabels fails if a cell of the log has an ENUM or SET label that Label does not know.
@@ -316,6 +335,9 @@ func (c *Codec) setFromText(out array.Builder) decoder {
 	}
 	return via(split, func(buffer, cell []byte) ([]byte, error) {
 		text, _, err := c.Charset.Decode(buffer, cell)
+		if errors.Is(err, errNotUnicode) {
+			return nil, c.nulled(err, hexLiteral(cell))
+		}
 		return text, err
 	})
 }

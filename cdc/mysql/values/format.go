@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"lakesync/cdc/mysql/ddl"
 	"lakesync/cdc/mysql/wire"
 )
 
@@ -97,6 +98,24 @@ var oldTemporal = map[byte]byte{
 	mysql.MYSQL_TYPE_DATETIME2:  mysql.MYSQL_TYPE_DATETIME,
 }
 
+// hiresSizes gives, by the digits of the fraction, the size of a cell in MariaDB 5.3's formats. Tables
+// have those if they are older than 10.1, or were made under mysql56_temporal_format=OFF.
+var hiresSizes = map[byte][7]int{
+	mysql.MYSQL_TYPE_TIME:      {3, 4, 4, 5, 5, 5, 6},
+	mysql.MYSQL_TYPE_TIMESTAMP: {4, 5, 5, 6, 6, 7, 7},
+	mysql.MYSQL_TYPE_DATETIME:  {8, 6, 6, 7, 7, 7, 8},
+}
+
+// Completed adds what only a column's definition tells: the fraction of a time in MariaDB 5.3's
+// formats, which a table map gives the code of a time without one.
+func (f Format) Completed(def ddl.Column) Format {
+	sizes, isOld := hiresSizes[f.Type]
+	if isOld && f.Type == oldTemporal[types[def.Type].logged] && def.Length < len(sizes) {
+		f.Length, f.Size = def.Length, sizes[def.Length]
+	}
+	return f
+}
+
 // Fits reports whether a column of this definition is logged in format f.
 func (c *Codec) Fits(f Format) bool {
 	def := c.Definition
@@ -108,6 +127,8 @@ func (c *Codec) Fits(f Format) bool {
 		return f.Type == logged && f.Length == def.Length && f.Scale == def.Scale
 	case logged == mysql.MYSQL_TYPE_BIT:
 		return f.Type == logged && f.Size == (def.Length+7)/8
+	case logged == mysql.MYSQL_TYPE_VECTOR: // MariaDB's is a VARBINARY
+		return f.Type == logged || f.Type == mysql.MYSQL_TYPE_VARCHAR
 	}
 	return f.Type == logged
 }
@@ -120,6 +141,8 @@ func (c *Codec) FitsResult(t byte) bool {
 		return t == oldTemporal[logged]
 	case Text, Bytes, Enum, Set, UUID, Inet:
 		return mysql.MYSQL_TYPE_ENUM <= t && t <= mysql.MYSQL_TYPE_STRING
+	case Vector:
+		return t == logged || t == mysql.MYSQL_TYPE_VAR_STRING || t == mysql.MYSQL_TYPE_VARCHAR
 	default:
 		return t == logged
 	}

@@ -27,14 +27,19 @@ var geoJSONTypes = [...]string{
 
 const maxGeometryDepth = 100
 
-func geometry(out array.Builder) decoder {
+var errNoGeoJSON = errors.New("it is no geometry of finite, two-dimensional points in little-endian WKB")
+
+func (c *Codec) geometry(out array.Builder) decoder {
 	asGeoJSON := via(store(out), appendGeoJSON)
 	return func(cell []byte) error {
 		if len(cell) == 0 { // what a NOT NULL column gets when it is given nothing
 			out.AppendNull()
 			return nil
 		}
-		return asGeoJSON(cell)
+		if asGeoJSON(cell) != nil { // MariaDB stores whatever begins like a geometry
+			return c.nulled(errNoGeoJSON, hexLiteral(cell))
+		}
+		return nil
 	}
 }
 
@@ -107,7 +112,11 @@ func (p *geoPrinter) coordinates(kind uint64) {
 	case wkbPoint:
 		for _, before := range []string{"[", ","} {
 			p.write(before)
-			p.text = strconv.AppendFloat(p.text, math.Float64frombits(p.in.Uint(8)), 'f', -1, 64)
+			number := math.Float64frombits(p.in.Uint(8))
+			if math.IsNaN(number) || math.IsInf(number, 0) {
+				p.fail()
+			}
+			p.text = strconv.AppendFloat(p.text, number, 'f', -1, 64)
 		}
 		p.write("]")
 	case wkbLineString, wkbPolygon: // a list of points, a list of those
@@ -127,7 +136,7 @@ func (p *geoPrinter) coordinates(kind uint64) {
 func GeoJSON(stored []byte) (string, error) {
 	text, err := appendGeoJSON(nil, stored)
 	if err != nil {
-		return "", errors.New("it is no two-dimensional geometry in little-endian WKB")
+		return "", errNoGeoJSON
 	}
 	return string(text), nil
 }

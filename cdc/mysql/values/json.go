@@ -39,12 +39,16 @@ var jsonScalarSizes = [...]int{
 }
 
 // appendJSON prints a binary JSON document byte for byte as the server does.
-func appendJSON(text, document []byte) ([]byte, error) {
+func (c *Codec) appendJSON(text, document []byte) ([]byte, error) {
 	if len(document) == 0 { // what a NOT NULL column gets when it is given nothing
 		return append(text, "null"...), nil
 	}
-	p := jsonPrinter{text: text, budget: len(document)}
-	err := p.value(document[0], document[1:], 0)
+	bare, err := c.BareDoubles()
+	if err != nil {
+		return nil, err
+	}
+	p := jsonPrinter{text: text, budget: len(document), bareDoubles: bare}
+	err = p.value(document[0], document[1:], 0)
 	return p.text, err
 }
 
@@ -53,6 +57,8 @@ type jsonPrinter struct {
 	// budget bounds the values and string bytes printed: in a damaged document,
 	// many offsets could point at the same large part.
 	budget int
+
+	bareDoubles bool
 }
 
 func (p *jsonPrinter) value(kind byte, data []byte, depth int) error {
@@ -70,7 +76,7 @@ func (p *jsonPrinter) value(kind byte, data []byte, depth int) error {
 	case jsonUint16, jsonUint32, jsonUint64:
 		p.text = strconv.AppendUint(p.text, in.Uint(jsonScalarSizes[kind]), 10)
 	case jsonDouble:
-		p.text = appendJSONDouble(p.text, math.Float64frombits(in.Uint(8)))
+		p.text = appendJSONDouble(p.text, math.Float64frombits(in.Uint(8)), p.bareDoubles)
 	case jsonString:
 		p.quote(readJSONBytes(&in))
 	case jsonOpaque:
@@ -164,11 +170,7 @@ func (p *jsonPrinter) opaque(sqlType byte, data []byte) (err error) {
 	case mysql.MYSQL_TYPE_DATE, mysql.MYSQL_TYPE_DATETIME, mysql.MYSQL_TYPE_TIMESTAMP:
 		packed := in.Uint(8)
 		m := unpackMoment(packed>>24, packed&(1<<24-1))
-		p.text = fmt.Appendf(p.text, `"%04d-%02d-%02d`, m.year, m.month, m.day)
-		if sqlType != mysql.MYSQL_TYPE_DATE {
-			p.text = appendTime(append(p.text, ' '), m.micros, 6)
-		}
-		p.text = append(p.text, '"')
+		p.text = append(m.appendTo(append(p.text, '"'), sqlType != mysql.MYSQL_TYPE_DATE, 6), '"')
 	default:
 		const bytesPerLine = 57
 		p.text = fmt.Appendf(p.text, `"base64:type%d:`, sqlType)
@@ -182,7 +184,7 @@ func (p *jsonPrinter) opaque(sqlType byte, data []byte) (err error) {
 
 // appendJSONDouble prints the shortest digits that identify f. The server
 // takes an exponent only where plain digits would need over fifteen zeros' room.
-func appendJSONDouble(text []byte, f float64) []byte {
+func appendJSONDouble(text []byte, f float64, bare bool) []byte {
 	const plainDigits = 15
 	var scratch [32]byte
 	mantissa, exponent, _ := bytes.Cut(strconv.AppendFloat(scratch[:0], f, 'e', -1, 64), []byte("e"))
@@ -192,7 +194,8 @@ func appendJSONDouble(text []byte, f float64) []byte {
 	if power < -plainDigits || power >= plainDigits && !hasFraction {
 		return strconv.AppendInt(append(append(text, mantissa...), 'e'), int64(power), 10)
 	}
-	if text = strconv.AppendFloat(text, f, 'f', -1, 64); !hasFraction {
+	text = strconv.AppendFloat(text, f, 'f', -1, 64)
+	if !hasFraction && !bare {
 		text = append(text, ".0"...)
 	}
 	return text

@@ -3,6 +3,8 @@ package values
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -37,6 +39,18 @@ func (m moment) days() (int64, bool) {
 	return t.Unix() / 86_400, m.day <= 28 || t.Day() == m.day
 }
 
+// appendTo prints the moment as MySQL does.
+func (m moment) appendTo(text []byte, withTime bool, digits int) []byte {
+	text = fmt.Appendf(text, "%04d-%02d-%02d", m.year, m.month, m.day)
+	if !withTime {
+		return text
+	}
+	return appendTime(append(text, ' '), m.micros, digits)
+}
+
+// ErrNoSuchDate is why a date such as the 31st of February becomes NULL.
+var ErrNoSuchDate = errors.New("the calendar has no such date")
+
 func readResultDate(cell []byte) moment {
 	var b [11]byte // the server leaves out trailing zero fields
 	copy(b[:], cell)
@@ -44,19 +58,32 @@ func readResultDate(cell []byte) moment {
 	return moment{int(binary.LittleEndian.Uint16(b[:])), int(b[2]), int(b[3]), micros}
 }
 
-var loggedDateReaders = map[byte]func(cell []byte) moment{
-	mysql.MYSQL_TYPE_DATE: func(cell []byte) moment {
-		v := int(littleEndian(cell))
-		return moment{year: v >> 9, month: v >> 5 & 15, day: v & 31}
-	},
-	mysql.MYSQL_TYPE_DATETIME: func(cell []byte) moment {
+// microsPerDigit is what the last digit is worth in a fraction of so many.
+var microsPerDigit = [...]uint64{1e6, 1e5, 1e4, 1e3, 100, 10, 1}
+
+func (f Format) dateReader() func(cell []byte) moment {
+	switch {
+	case f.Type == mysql.MYSQL_TYPE_DATE:
+		return func(cell []byte) moment {
+			v := int(littleEndian(cell))
+			return moment{year: v >> 9, month: v >> 5 & 15, day: v & 31}
+		}
+	case f.Type == mysql.MYSQL_TYPE_DATETIME2:
+		return func(cell []byte) moment {
+			return unpackMoment(bigEndian(cell[:5])&(1<<39-1), fractionMicros(bigEndian(cell[5:]), len(cell)-5))
+		}
+	case f.Length > 0:
+		return func(cell []byte) moment {
+			micros := bigEndian(cell) * microsPerDigit[f.Length] // in years of 13 months of 32 days
+			days := int(micros / microsPerDay)
+			return moment{days / 32 / 13, days / 32 % 13, days % 32, int64(micros % microsPerDay)}
+		}
+	}
+	return func(cell []byte) moment {
 		v := littleEndian(cell) // YYYYMMDDhhmmss
 		date := int(v / 1e6)
 		return moment{date / 1e4, date / 100 % 100, date % 100, clockMicros(v/1e4%100, v/100%100, v%100, 0)}
-	},
-	mysql.MYSQL_TYPE_DATETIME2: func(cell []byte) moment {
-		return unpackMoment(bigEndian(cell[:5])&(1<<39-1), fractionMicros(bigEndian(cell[5:]), len(cell)-5))
-	},
+	}
 }
 
 // fractionMicros scales a fraction of size bytes, each worth two digits.
@@ -79,9 +106,11 @@ func (c *Codec) calendar(out array.Builder, read func(cell []byte) moment) decod
 	return func(cell []byte) error {
 		m := read(cell)
 		switch days, exists := m.days(); {
-		case !exists:
-			c.ZeroDate()
+		case m == moment{}:
+			c.CountNull()
 			out.AppendNull()
+		case !exists:
+			return c.nulled(ErrNoSuchDate, string(m.appendTo(nil, dates == nil, c.Definition.Length)))
 		case dates != nil:
 			dates.Append(arrow.Date32(days))
 		default:
@@ -92,18 +121,34 @@ func (c *Codec) calendar(out array.Builder, read func(cell []byte) moment) decod
 }
 
 func (c *Codec) loggedTimestamp(out array.Builder, f Format) decoder {
-	times := out.(*array.TimestampBuilder)
+	times, digits := out.(*array.TimestampBuilder), f.Length
+	if f.Type == mysql.MYSQL_TYPE_TIMESTAMP2 {
+		digits += digits % 2 // its fraction fills whole bytes
+	}
+	isLittleEndian := f.Type == mysql.MYSQL_TYPE_TIMESTAMP && digits == 0
 	return func(cell []byte) error {
 		seconds := bigEndian(cell[:4])
-		if f.Type == mysql.MYSQL_TYPE_TIMESTAMP {
+		if isLittleEndian {
 			seconds = littleEndian(cell)
 		}
-		if micros := seconds*microsPerSecond + fractionMicros(bigEndian(cell[4:]), len(cell)-4); micros == 0 {
-			c.ZeroDate()
+		if micros := seconds*microsPerSecond + bigEndian(cell[4:])*microsPerDigit[digits]; micros == 0 {
+			c.CountNull()
 			times.AppendNull()
 		} else {
 			times.Append(arrow.Timestamp(micros))
 		}
+		return nil
+	}
+}
+
+func (c *Codec) loggedYear(out array.Builder) decoder {
+	years := out.(*array.Int32Builder)
+	return func(cell []byte) error {
+		year := int32(cell[0]) + 1900*int32(min(cell[0], 1)) // 0 stays the zero year
+		if c.Definition.Length == 2 {
+			year %= 100 // a SELECT gives no more of MariaDB's YEAR(2)
+		}
+		years.Append(year)
 		return nil
 	}
 }
@@ -118,15 +163,21 @@ func readResultTime(cell []byte) int64 {
 	return micros
 }
 
-var loggedTimeReaders = map[byte]func(cell []byte) int64{
-	mysql.MYSQL_TYPE_TIME: func(cell []byte) int64 {
+func (f Format) timeReader() func(cell []byte) int64 {
+	switch {
+	case f.Type == mysql.MYSQL_TYPE_TIME2:
+		return func(cell []byte) int64 {
+			// With its fraction, the cell is one number in offset binary.
+			return unpackTime(int64(bigEndian(cell))-1<<(8*len(cell)-1), len(cell)-3)
+		}
+	case f.Length > 0:
+		const offset = 839 * 3600 * microsPerSecond // which makes the least TIME positive
+		return func(cell []byte) int64 { return int64(bigEndian(cell)*microsPerDigit[f.Length]) - offset }
+	}
+	return func(cell []byte) int64 {
 		v := signed(littleEndian(cell), 3) // hhmmss
 		return (v/1e4*3600 + v/100%100*60 + v%100) * microsPerSecond
-	},
-	mysql.MYSQL_TYPE_TIME2: func(cell []byte) int64 {
-		// With its fraction, the cell is one number in offset binary.
-		return unpackTime(int64(bigEndian(cell))-1<<(8*len(cell)-1), len(cell)-3)
-	},
+	}
 }
 
 func unpackTime(packed int64, fractionSize int) int64 {

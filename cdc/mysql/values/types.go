@@ -125,7 +125,7 @@ func (m Mapping) typeOf(c ddl.Column) schema.Type {
 			return schema.DecimalType(20, 0)
 		}
 		either(c.Type == "bigint" || c.Unsigned && (c.Type == "int" || c.Type == "mediumint"), schema.Long, schema.Int)
-		either(c.Type == "tinyint" && c.Length == 1 && !c.Unsigned && !m.TinyIntAsNumber, schema.Boolean, kind)
+		either(c.IsBool() && !c.Numeric && !m.TinyIntAsNumber, schema.Boolean, kind)
 	case Real:
 		either(c.Type == "float", schema.Float, schema.Double)
 	case Decimal:
