@@ -90,6 +90,7 @@ func topicPrefix(text string) (string, error) {
 
 func (p *publishFactory) build(out *actions.Output, console *actions.Console) (actions.Action, error) {
 	p.job.Log, p.client.Log, out.JSON = console.Log, console.Log, p.asJSON
+	p.job.Naming.PerDatabase = true // each table has a topic of its own
 	p.findCache()
 	if err := errors.Join(p.finishShape(), p.scope.finish(), p.source.finish(), p.client.finish()); err != nil {
 		return nil, err

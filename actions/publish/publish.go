@@ -62,6 +62,8 @@ func Run(stop context.Context, cfg Config) (Summary, error) {
 		switch passing := errors.Is(err, cdc.ErrUnavailable); {
 		case errors.Is(err, errStopped):
 			return j.summary, j.ending()
+		case errors.Is(err, cdc.ErrRetyped):
+			continue
 		case passing && stop.Err() == nil && (j.connected && failures.Within(j.RetryFor) || !j.connected && failures.Count < j.ConnectRetries):
 		case errors.Is(err, cdc.ErrPositionLost):
 			return j.summary, fmt.Errorf("%w\nto go on, send the tables again by running once with --recopy '.*'; then keep the log for longer than the job may be down", err)

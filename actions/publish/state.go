@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -129,6 +130,8 @@ func (r *run) restore() (err error) {
 			return err
 		} else if recopied = recopied || matches != nil; !wanted || matches != nil {
 			r.removed = append(r.removed, key)
+			// The source learns which columns it has retyped. A definition that no longer serves may be why the table goes.
+			_, _ = r.source.RestoreTable(stored.Name, stored.Definition)
 		} else if err := r.restoreTable(stored); err != nil {
 			return err
 		}
@@ -152,7 +155,8 @@ func (r *run) restoreTable(stored tableState) error {
 	} else if r.at.Covers(since) {
 		since = r.at
 	}
-	t := &table{since: since, form: stored.Form, gone: stored.Gone}
+	redefined := !bytes.Equal(definition.Definition(), stored.Definition)
+	t := &table{since: since, form: stored.Form, gone: stored.Gone, redefined: redefined, changed: redefined}
 	if err := r.define(t, definition); err != nil {
 		return err
 	}

@@ -23,6 +23,8 @@ type table struct {
 	form string
 	// gone names the columns that only earlier messages have.
 	gone []string
+	// redefined means that the source has restored it otherwise than it was stored, as after cdc.ErrRetyped.
+	redefined bool
 
 	copy *copyState // nil once the copy is complete
 	// setbacks counts the unreadable changes since a copy was last complete.
@@ -95,7 +97,14 @@ func (r *run) openChannels(tables []*table) error {
 		return err
 	}
 	for i, t := range tables {
-		if t.channel = channels[i]; t.form != "" && t.form != t.presentForm() {
+		t.channel = channels[i]
+		switch {
+		case t.form == "" || t.form == t.presentForm():
+		case t.redefined:
+			r.Log.Info("sending the table again", "table", t.name(), "cause", cdc.ErrRetyped)
+			t.form, t.gone = "", nil
+			r.beginCopy(t)
+		default:
 			return schema.Usagef("the messages of %s had another form (%s) than they would now (%s); undo the change, or run once with --recopy %s",
 				t.name(), t.form, t.presentForm(), engine.ShellPattern(t.name().String()))
 		}
