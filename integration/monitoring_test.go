@@ -203,14 +203,14 @@ func TestMySQLMetricsTellHowTheJobStands(t *testing.T) {
 func TestMySQLPausedTableStaysSoThroughItsRetries(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, mysql84.shared(t))
-	f.sql("CREATE TABLE good (id INT PRIMARY KEY)", "CREATE TABLE flag (id INT PRIMARY KEY, v TINYINT(1))")
+	f.sql("CREATE TABLE good (id INT PRIMARY KEY)", "CREATE TABLE dated (day DATE PRIMARY KEY)")
 	f.sync()
-	f.sql("INSERT INTO flag VALUES (1, 5)")
+	f.sql("INSERT IGNORE INTO dated VALUES (0)")
 	began := time.Now()
 	p := f.startWatched("--on_table_error", "pause", "--lease", "3s")
-	p.awaitMetric(`table_paused.*table="flag"`, 1, 1)
+	p.awaitMetric(`table_paused.*table="dated"`, 1, 1)
 	p.await(func() error {
-		require.EqualValues(t, 1, p.metric(`table_paused.*table="flag"`))
+		require.EqualValues(t, 1, p.metric(`table_paused.*table="dated"`))
 		return expect(strings.Count(p.stderr.String(), "pausing the table") > 2, "it has not been tried twice more")
 	})
 	p.stop()
