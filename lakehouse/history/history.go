@@ -183,9 +183,20 @@ func (h *History) Remove(snapshots []*table.Snapshot) {
 	}
 }
 
+// StandsForKey has, in the summary of a snapshot that was made to stand for an older one, the Place of that one.
+const StandsForKey = "lakesync.stands-for-sequence"
+
+// Place returns the sequence number as of which a snapshot has the table's rows.
+func Place(s *table.Snapshot) int64 {
+	if s.Summary == nil {
+		return s.SequenceNumber
+	}
+	return s.Summary.Properties.GetInt64(StandsForKey, s.SequenceNumber)
+}
+
 // RollBack returns the main branch to an earlier snapshot, and removes the later ones with their tags.
 func (h *History) RollBack(to *table.Snapshot) {
-	later := slices.DeleteFunc(h.Snapshots(), func(s *table.Snapshot) bool { return s.SequenceNumber <= to.SequenceNumber })
+	later := slices.DeleteFunc(h.Snapshots(), func(s *table.Snapshot) bool { return Place(s) <= Place(to) })
 	h.SetBranch(table.MainBranch, to)
 	for _, branch := range h.Refs(table.BranchRef) {
 		for s := range h.Ancestry(branch) {
