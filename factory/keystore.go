@@ -8,10 +8,11 @@ import (
 	"encoding/pem"
 	"errors"
 	"net/url"
-	"os"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"software.sslmate.com/src/go-pkcs12"
+
+	"lakesync/lakehouse/store"
 )
 
 // keyStore is a file of certificates, and perhaps a key, as Java users have them.
@@ -42,7 +43,7 @@ func (k keyStore) asPEM() ([]byte, error) {
 	if u, err := url.Parse(path); err == nil && u.Scheme == "file" {
 		path = u.Path + u.Opaque
 	}
-	content, err := os.ReadFile(path)
+	content, err := store.ReadUserFile(path)
 	switch {
 	case bytes.HasPrefix(content, []byte(jksMagic)):
 		return k.fromJKS(content)
@@ -58,17 +59,17 @@ func appendPEM(blocks []byte, kind string, der []byte) []byte {
 }
 
 func (k keyStore) fromJKS(content []byte) (blocks []byte, err error) {
-	store := keystore.New()
-	if err := store.Load(bytes.NewReader(content), []byte(k.password)); err != nil {
+	jks := keystore.New()
+	if err := jks.Load(bytes.NewReader(content), []byte(k.password)); err != nil {
 		return nil, err
 	}
 	var trusted []byte // after the key's own chain, which has to come first
-	for _, alias := range store.Aliases() {
-		if entry, err := store.GetTrustedCertificateEntry(alias); err == nil {
+	for _, alias := range jks.Aliases() {
+		if entry, err := jks.GetTrustedCertificateEntry(alias); err == nil {
 			trusted = appendPEM(trusted, "CERTIFICATE", entry.Certificate.Content)
 			continue
 		}
-		entry, err := store.GetPrivateKeyEntry(alias, []byte(cmp.Or(k.keyPassword, k.password)))
+		entry, err := jks.GetPrivateKeyEntry(alias, []byte(cmp.Or(k.keyPassword, k.password)))
 		if err != nil {
 			return nil, err
 		}

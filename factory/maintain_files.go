@@ -137,7 +137,7 @@ var expirePartitions = maintenanceCommand("expire_partitions", "Remove the rows 
 			}
 			return maintain.DropPartitions(maintain.Dated(template, layout, before, m.console.Log))
 		},
-			option{name: "expiration_time", value: "DURATION", required: true, set: into(&before, ago), usage: "The age from which a partition goes."},
+			option{name: "expiration_time", value: "DURATION", required: true, set: into(&before, expiry), usage: "The age from which a partition goes."},
 			option{name: "timestamp_formatter", value: "PATTERN", fallback: "yyyy-MM-dd", set: into(&layout, timeLayout),
 				usage: "How a partition spells its time, with `yyyy`, `MM`, `dd`, `HH`, `mm`, `ss`."},
 			option{name: "timestamp_pattern", value: "TEMPLATE", set: into(&template, someText),

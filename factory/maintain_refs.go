@@ -32,7 +32,7 @@ func nameOption(flag string, name *string, usage string) option {
 }
 
 func retainedOption(tag *maintain.Tag) option {
-	return option{name: "time_retained", value: "DURATION", set: into(&tag.Retained, duration), usage: "How long the tag lasts; by default for ever."}
+	return option{name: "time_retained", value: "DURATION", set: into(&tag.Retained, longDuration), usage: "How long the tag lasts; by default for ever."}
 }
 
 func timestampOption(at *time.Time) option {

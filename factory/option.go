@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"lakesync/schema"
 )
 
 // option declares a flag, or a key of a *_conf flag.
@@ -154,9 +156,13 @@ func (c *conf) resolve(key, value string) (string, string, error) {
 		key = c.respell(key)
 	}
 	for _, o := range c.keys {
-		if o.isCalled(key) {
+		stem, fromFile := strings.CutSuffix(key, fileSuffix)
+		switch {
+		case o.isCalled(key) && o.value == "DURATION":
+			return o.name, withUnitOfKey(key, value), nil
+		case o.isCalled(key):
 			return o.name, value, nil
-		} else if stem, fromFile := strings.CutSuffix(key, fileSuffix); fromFile && o.secret && o.isCalled(stem) {
+		case fromFile && o.secret && o.isCalled(stem):
 			secret, err := readSecret(value)
 			return o.name, secret, err
 		}
@@ -170,6 +176,10 @@ func (c *conf) applyUndeclared(flag, key, value string, notes *notes) error {
 			return fmt.Errorf("lakesync does not implement it, and it would matter; %s", c.refused[pattern])
 		}
 	}
+	// Before the wildcards, which would take in a misspelled key of their family.
+	if meant := c.nearKey(key); meant != "" {
+		return fmt.Errorf("there is no such key; did you mean %s?", meant)
+	}
 	switch {
 	case matchesAny(c.passed, key):
 		return c.pass(key, value)
@@ -180,4 +190,32 @@ func (c *conf) applyUndeclared(flag, key, value string, notes *notes) error {
 		notes.unknown = append(notes.unknown, key+" of "+flag+suggest("", key, known))
 	}
 	return nil
+}
+
+// nearKey returns the key with an effect that an undeclared one is a misspelling of, or "".
+func (c *conf) nearKey(key string) string {
+	if slices.Contains(c.meaningless, key) || slices.Contains(c.passed, key) {
+		return ""
+	}
+	var known []string
+	for _, o := range c.keys {
+		known = append(append(known, o.name), o.aliases...)
+		if o.secret {
+			known = append(known, o.name+fileSuffix)
+		}
+	}
+	for _, pattern := range slices.Sorted(maps.Keys(c.refused)) {
+		if !strings.Contains(pattern, "*") {
+			known = append(known, pattern)
+		}
+	}
+	inFamily := matchesAny(c.passed, key) || matchesAny(c.meaningless, key)
+	for _, name := range known {
+		// sslMode is meant as jdbc.properties.sslMode.
+		lacksPrefix := !inFamily && strings.HasSuffix(strings.ToLower(name), "."+strings.ToLower(key))
+		if lacksPrefix || schema.IsNear(key, name) {
+			return name
+		}
+	}
+	return ""
 }

@@ -22,7 +22,7 @@ func (s *syncLayer) qualityOptions() []option {
 
 func (s *syncLayer) watchOptions() []option {
 	return []option{
-		{name: "verify_interval", value: "DURATION", set: into(&s.patrol.Interval, duration),
+		{name: "verify_interval", value: "DURATION", set: into(&s.patrol.Interval, longDuration),
 			usage: "Have a continuous run verify each target this often, in the background."},
 		{name: "verify_rows_per_second", value: "N", fallback: "10000", set: into(&s.patrol.RowsPerSecond, number(1, math.MaxInt32)),
 			usage: "The most rows of the source that it reads in a second for that."},

@@ -38,7 +38,7 @@ func (l *lakeLayer) tableConf() *conf {
 		codecs[name] = name
 	}
 	milliseconds := func(text string) (string, error) {
-		d, err := duration(text)
+		d, err := longDuration(text)
 		return strconv.FormatInt(d.Milliseconds(), 10), err
 	}
 	const lastWins = "a target holds the source's latest row for each key"

@@ -30,7 +30,7 @@ func (k *tagKeys) options() []option {
 			usage: "Whether the names have dashes."},
 		{name: "tag.creation-delay", value: "DURATION", set: into(&k.Delay, zeroAs(0)), usage: "How long after a period to wait."},
 		{name: "tag.num-retained-max", value: "N", set: into(&k.Keep, number(1, math.MaxInt32)), usage: "How many of these tags to keep."},
-		{name: "tag.default-time-retained", value: "DURATION", set: into(&k.Retain, duration), usage: "How long to keep each."},
+		{name: "tag.default-time-retained", value: "DURATION", set: into(&k.Retain, longDuration), usage: "How long to keep each."},
 	}
 }
 

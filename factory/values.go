@@ -5,15 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/docker/go-units"
-
+	"lakesync/lakehouse/store"
 	"lakesync/schema"
 )
 
@@ -110,70 +108,6 @@ func number[T ~int | ~int16 | ~int32 | ~int64 | ~uint32](least, most T) func(str
 	}
 }
 
-// size parses bytes as Paimon does: every unit is a power of 1024.
-func size(least int64) func(string) (int64, error) {
-	return func(text string) (int64, error) {
-		bytes, err := units.RAMInBytes(text)
-		if err != nil || bytes < least {
-			return 0, fmt.Errorf("%q is not a size of at least %s", text, units.BytesSize(float64(least)))
-		}
-		return bytes, nil
-	}
-}
-
-var (
-	paimonDuration = regexp.MustCompile(`^(\d{1,15}) *([a-zµ]*)$`)
-	durationUnits  = map[time.Duration]string{
-		24 * time.Hour: "d day days", time.Hour: "h hour hours", time.Minute: "m min minute minutes",
-		time.Second: "s sec secs second seconds", time.Millisecond: " ms milli millis millisecond milliseconds",
-		time.Microsecond: "µs micro micros microsecond microseconds", time.Nanosecond: "ns nano nanos nanosecond nanoseconds",
-	}
-)
-
-// duration parses Paimon's spelling ("3 min"; milliseconds without a unit) and Go's ("1m30s").
-func duration(text string) (time.Duration, error) {
-	const century = 100 * 365 * 24 * time.Hour
-	d, _ := time.ParseDuration(text) // zero if it is not Go's
-	if match := paimonDuration.FindStringSubmatch(strings.ToLower(text)); match != nil {
-		count, _ := strconv.ParseInt(match[1], 10, 64)
-		for unit, spellings := range durationUnits {
-			if slices.Contains(strings.Split(spellings, " "), match[2]) && count <= int64(century/unit) {
-				d = time.Duration(count) * unit
-			}
-		}
-	}
-	if d <= 0 {
-		return 0, fmt.Errorf("%q is not a positive duration, such as 500ms, 10s or 3min", text)
-	}
-	return d, nil
-}
-
-func epochMillis(text string) (time.Time, error) {
-	millis, err := number[int64](0, 1<<53)(text)
-	return time.UnixMilli(millis), err
-}
-
-// never is a timeout or an interval that is switched off.
-const never = 10 * 365 * 24 * time.Hour
-
-// zeroAs parses a duration that may be spelled as nothing, such as "0" or "0 ms".
-func zeroAs(meaning time.Duration) func(string) (time.Duration, error) {
-	return func(text string) (time.Duration, error) {
-		if strings.TrimRight(text, " acdehilmnorstuy") == "0" {
-			return meaning, nil
-		}
-		return duration(text)
-	}
-}
-
-func oneSecondOrMore(text string) (time.Duration, error) {
-	d, err := duration(text)
-	if err == nil && d < time.Second {
-		return 0, fmt.Errorf("%q is less than 1s", text)
-	}
-	return d, err
-}
-
 var zoneOffset = regexp.MustCompile(`^(?:GMT|UTC|UT)?([+-])(\d{1,2})(?::?([0-5]\d))?$`)
 
 // zone parses a Java zone id.
@@ -199,7 +133,7 @@ func pattern(option string) func(string) (*schema.Pattern, error) {
 }
 
 func readSecret(file string) (string, error) {
-	content, err := os.ReadFile(file)
+	content, err := store.ReadUserFile(file)
 	return strings.TrimRight(string(content), "\r\n"), err
 }
 
@@ -211,24 +145,6 @@ func clockTime(text string) (time.Time, error) {
 		}
 	}
 	return time.Time{}, fmt.Errorf("%q is not a time such as '2031-05-09 07:08:09'", text)
-}
-
-// ago parses a duration, as the time so long before now.
-func ago(text string) (time.Time, error) {
-	d, err := duration(text)
-	return time.Now().Add(-d), err
-}
-
-func share(text string) (float64, error) {
-	digits, percent := strings.CutSuffix(text, "%")
-	value, err := strconv.ParseFloat(digits, 64)
-	if percent {
-		value /= 100
-	}
-	if within := 0 <= value && value <= 1; err != nil || !within {
-		return 0, fmt.Errorf("%q is not a share from 0 to 1, or from 0%% to 100%%", text)
-	}
-	return value, nil
 }
 
 func listenAddress(text string) (string, error) {

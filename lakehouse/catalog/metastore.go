@@ -1,11 +1,13 @@
 package catalog
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/xml"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"os"
@@ -69,9 +71,12 @@ func readHiveSite(dir string) (map[string]string, error) {
 			Value string `xml:"value"`
 		} `xml:"property"`
 	}
-	content, err := os.ReadFile(filepath.Join(store.Path(dir), "hive-site.xml"))
+	content, err := store.ReadUserFile(filepath.Join(store.Path(dir), "hive-site.xml"))
 	if err == nil {
-		err = xml.Unmarshal(content, &file)
+		decoder := xml.NewDecoder(bytes.NewReader(content))
+		// The text is UTF-8 by now, whatever its declaration says.
+		decoder.CharsetReader = func(_ string, text io.Reader) (io.Reader, error) { return text, nil }
+		err = decoder.Decode(&file)
 	}
 	for _, p := range file.Properties {
 		site[strings.TrimSpace(p.Name)] = strings.TrimSpace(p.Value)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -47,7 +46,7 @@ func (s GCSSettings) tokens(ctx context.Context) (oauth2.TokenSource, error) {
 	} else if s.KeyFile == "" {
 		return google.DefaultTokenSource(ctx, storage.DevstorageReadWriteScope)
 	}
-	key, err := os.ReadFile(s.KeyFile)
+	key, err := ReadUserFile(s.KeyFile)
 	if err != nil {
 		return nil, err
 	}

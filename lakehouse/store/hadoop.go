@@ -90,7 +90,11 @@ func HadoopUser() string {
 
 // Login gets a Kerberos ticket with the keytab, or else takes the one that kinit left.
 func (s HDFSSettings) Login() (client *kerberos.Client, err error) {
-	realms, err := config.Load(cmp.Or(os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf"))
+	var realms *config.Config
+	text, err := ReadUserFile(cmp.Or(os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf"))
+	if err == nil {
+		realms, err = config.NewFromString(string(text))
+	}
 	if _, partly := errors.AsType[config.UnsupportedDirective](err); err != nil && !partly {
 		return nil, fmt.Errorf("the cluster uses Kerberos; set KRB5_CONFIG to its krb5.conf: %w", err)
 	}
