@@ -2,10 +2,8 @@ package lakehouse
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -37,6 +35,8 @@ type Branch struct {
 	adopts bool
 	// emptied is set if all rows were removed since the last commit.
 	emptied bool
+	// outdated is set while its metadata is as an earlier release wrote it.
+	outdated bool
 
 	pending      []changes
 	pendingBytes int64
@@ -193,24 +193,22 @@ func (b *Branch) Evolve(ctx context.Context, layout *schema.Layout) error {
 	if err := b.setLayout(layout); err != nil {
 		return err
 	}
-	widened := map[int]schema.Kind{}
-	for _, field := range layout.Fields {
-		if slices.ContainsFunc(old.Fields, func(f schema.Field) bool { return f.ID == field.ID && f.Type.Kind != field.Type.Kind }) {
-			widened[int(field.ID)] = field.Type.Kind
-		}
-	}
 	for _, f := range b.files {
 		if indexName(f.file, old) != indexName(f.file, layout) {
 			f.dropIndex()
 			f.span = spanOf(f.file, layout)
 		}
-		if len(widened) > 0 {
-			if err := b.widenBounds(f, widened); err != nil {
-				return err
-			}
-		}
 	}
-	return nil
+	if !hasPromotion(old, layout) {
+		return nil
+	}
+	return b.reviseFiles(ctx)
+}
+
+func hasPromotion(old, next *schema.Layout) bool {
+	return slices.ContainsFunc(next.Fields, func(field schema.Field) bool {
+		return slices.ContainsFunc(old.Fields, func(f schema.Field) bool { return f.ID == field.ID && f.Type != field.Type })
+	})
 }
 
 func (b *Branch) setLayout(layout *schema.Layout) error {
@@ -224,25 +222,6 @@ func (b *Branch) setLayout(layout *schema.Layout) error {
 	format, err := newFormat(layout, b.table.metadata, pendingSpecs...)
 	if err == nil {
 		b.format, b.dirty = format, true
-	}
-	return err
-}
-
-// widenBounds rewrites a file's 4-byte bounds on columns that now have 8 bytes.
-// The specification lets them stay, but readers then fail on any filter there.
-func (b *Branch) widenBounds(f *dataFile, widened map[int]schema.Kind) (err error) {
-	f.file, err = b.describeAgain(f.file, f.file, f.firstRow, func(id int, bound []byte) []byte {
-		if len(bound) != 4 || widened[id] == "" {
-			return bound
-		}
-		narrow := binary.LittleEndian.Uint32(bound)
-		if widened[id] == schema.Double {
-			return binary.LittleEndian.AppendUint64(nil, math.Float64bits(float64(math.Float32frombits(narrow))))
-		}
-		return binary.LittleEndian.AppendUint64(nil, uint64(int32(narrow)))
-	})
-	if f.manifest != nil {
-		f.manifest.stale = true
 	}
 	return err
 }

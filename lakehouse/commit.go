@@ -95,7 +95,7 @@ func (t *Table) changedProperties(state json.RawMessage) (iceberg.Properties, er
 
 // Changed reports whether a commit would have anything to store but the state.
 func (t *Table) Changed() bool {
-	return slices.ContainsFunc(t.branches(), (*Branch).changed) || t.HasRewritten() ||
+	return slices.ContainsFunc(t.branches(), func(b *Branch) bool { return b.changed() || b.outdated }) || t.HasRewritten() ||
 		t.formatVersion() != t.metadata.Version() || !maps.Equal(t.properties(), t.metadata.Properties())
 }
 
@@ -160,13 +160,26 @@ func (c *commit) prepare(ctx context.Context, stamp Stamp) error {
 	c.forgetStagedSnapshots()
 	c.setFlag(droppedProperty, stamp.Dropped)
 	c.setFlag(trimmedProperty, t.Trimmed())
+	// What another engine did to a table that is being copied anew must not pass for ours.
+	revisesMain := t.main.outdated && (t.staging == nil || t.CheckUntouched() == nil)
+	if revisesMain {
+		if err := c.reviseRefs(ctx); err != nil {
+			return err
+		}
+	}
 
 	if staged := t.staging; staged != nil {
 		c.use(t.main.format) // first, so that new specs come in the order of their ids
-		if schemaID := c.use(staged.format); staged.changed() || !t.main.changed() {
-			if err := c.addSnapshot(ctx, staged, schemaID, iceberg.Properties{consistentKey: "false", stagedKey: "true"}); err != nil {
-				return err
-			}
+		schemaID, summary := c.use(staged.format), iceberg.Properties{consistentKey: "false", stagedKey: "true"}
+		var err error
+		switch {
+		case staged.outdated:
+			err = c.addRevision(ctx, staged, schemaID, summary)
+		case staged.changed() || !t.main.changed():
+			err = c.addSnapshot(ctx, staged, schemaID, summary)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	schemaID, rewritten := c.use(t.main.format), t.rewritten()
@@ -178,7 +191,10 @@ func (c *commit) prepare(ctx context.Context, stamp Stamp) error {
 	if t.Trimmed() {
 		summary[trimmedProperty] = "true"
 	}
-	if t.main.changed() || t.staging == nil && len(rewritten) == 0 {
+	if t.staging != nil && !t.main.changed() && revisesMain {
+		summary = t.actionSummary() // the stamp is about the staged rows
+	}
+	if t.main.changed() || t.staging == nil && len(rewritten) == 0 && !revisesMain {
 		if err := c.addSnapshot(ctx, t.main, schemaID, summary); err != nil {
 			return err
 		}
@@ -186,6 +202,12 @@ func (c *commit) prepare(ctx context.Context, stamp Stamp) error {
 	}
 	if len(rewritten) > 0 {
 		if err := c.addRewrites(ctx, rewritten, schemaID, summary); err != nil {
+			return err
+		}
+		t.stored.Head, t.stored.Sequence = t.main.head.SnapshotID, t.main.head.SequenceNumber
+	}
+	if revisesMain {
+		if err := c.addRevision(ctx, t.main, schemaID, summary); err != nil {
 			return err
 		}
 		t.stored.Head, t.stored.Sequence = t.main.head.SnapshotID, t.main.head.SequenceNumber
@@ -266,6 +288,9 @@ func (c *commit) addSnapshot(ctx context.Context, b *Branch, schemaID int, summa
 	}
 	if snapshot.Summary = summarize(added, removed, live, maps.Clone(summary)); b.adopts {
 		snapshot.Summary.Properties[history.AdoptsKey] = "true"
+	}
+	if !b.outdated {
+		snapshot.Summary.Properties[revisedKey] = "true"
 	}
 	if manifests, err = c.table.scribe.writeList(c.table.metadata, version, snapshot, manifests); err != nil {
 		return err

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+
+	"lakesync/lakehouse/stats"
 )
 
 // entry is a data or delete file of a branch.
@@ -91,13 +93,13 @@ func (b *Branch) writeManifests(snapshotID, sequence int64) (added, removed []*e
 
 // writeManifest takes entries of one kind of content and one partition spec.
 func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*manifest, error) {
-	content := iceberg.ManifestContentData
+	kind := iceberg.ManifestContentData
 	if entries[0].file.ContentType() != iceberg.EntryContentData {
-		content = iceberg.ManifestContentDeletes
+		kind = iceberg.ManifestContentDeletes
 	}
 	spec, schema := b.specOf(entries[0].file)
 	var out bytes.Buffer
-	w, err := iceberg.NewManifestWriter(b.table.formatVersion(), &out, withAvroNames(spec), schema, snapshotID, iceberg.WithManifestWriterContent(content))
+	w, err := iceberg.NewManifestWriter(b.table.formatVersion(), &out, withAvroNames(spec), schema, snapshotID, iceberg.WithManifestWriterContent(kind))
 	if err != nil {
 		return nil, err
 	}
@@ -126,12 +128,41 @@ func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*m
 	if err := w.Close(); err != nil {
 		return nil, err
 	}
-	path, err := b.table.scribe.writeMetadata(b.table.metadata, "manifest", out.Bytes())
+	content, err := withNullDefaults(out.Bytes())
 	if err != nil {
 		return nil, err
 	}
-	m.file, err = w.ToManifestFile(path, int64(out.Len()), iceberg.WithManifestFileContent(content))
+	path, err := b.table.scribe.writeMetadata(b.table.metadata, "manifest", content)
+	if err != nil {
+		return nil, err
+	}
+	listed, err := w.ToManifestFile(path, int64(len(content)), iceberg.WithManifestFileContent(kind))
+	if err != nil {
+		return nil, err
+	}
+	summaries, err := stats.Summarize(b.partitionsOf(entries))
+	m.file = withSummaries(listed, summaries)
 	return m, err
+}
+
+// partitionsOf returns the type and the values of the partitions of entries that share a spec.
+func (b *Branch) partitionsOf(entries []*entry) (fields []iceberg.NestedField, partitions []map[int]any) {
+	spec, schema := b.specOf(entries[0].file)
+	if spec.NumFields() == 0 {
+		return nil, nil
+	}
+	for _, e := range entries {
+		partitions = append(partitions, e.file.Partition())
+	}
+	return spec.PartitionType(schema).FieldList, partitions
+}
+
+// withSummaries returns a new manifest's entry in the list, with other partition summaries.
+func withSummaries(m iceberg.ManifestFile, summaries []iceberg.FieldSummary) iceberg.ManifestFile {
+	return iceberg.NewManifestFile(m.Version(), m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
+		Content(m.ManifestContent()).SequenceNum(m.SequenceNum(), m.MinSequenceNum()).Partitions(summaries).
+		AddedFiles(m.AddedDataFiles()).ExistingFiles(m.ExistingDataFiles()).DeletedFiles(m.DeletedDataFiles()).
+		AddedRows(m.AddedRows()).ExistingRows(m.ExistingRows()).DeletedRows(m.DeletedRows()).Build()
 }
 
 var notInAvroName = regexp.MustCompile(`^\d|\W`)
@@ -163,11 +194,15 @@ func (m *manifest) numberRows(next int64) (taken int64) {
 
 // specOf returns a file's partition spec, and a schema that has its source columns.
 func (b *Branch) specOf(file iceberg.DataFile) (iceberg.PartitionSpec, *iceberg.Schema) {
+	own := cmp.Or(b.format.registered, b.format.schema)
 	if int(file.SpecID()) == b.format.spec.ID() {
-		return b.format.spec, cmp.Or(b.format.registered, b.format.schema)
+		return b.format.spec, own
 	}
 	metadata := b.table.metadata
 	spec := metadata.PartitionSpecByID(int(file.SpecID()))
+	if hasSources(own, *spec) {
+		return *spec, own
+	}
 	for _, candidate := range slices.Backward(metadata.Schemas()) {
 		if hasSources(candidate, *spec) {
 			return *spec, candidate
@@ -184,26 +219,18 @@ func hasSources(s *iceberg.Schema, spec iceberg.PartitionSpec) bool {
 }
 
 // describeAgain returns file's description with the partition of home, with
-// firstRow, and with each bound passed through convert, unless that is nil.
-func (b *Branch) describeAgain(file, home iceberg.DataFile, firstRow *int64, convert func(id int, bound []byte) []byte) (iceberg.DataFile, error) {
+// firstRow, and with other metrics, unless those are nil.
+func (b *Branch) describeAgain(file, home iceberg.DataFile, firstRow *int64, metrics *stats.Metrics) (iceberg.DataFile, error) {
 	spec, _ := b.specOf(home)
 	builder, err := iceberg.NewDataFileBuilder(spec, file.ContentType(), file.FilePath(), file.FileFormat(),
 		home.Partition(), nil, nil, file.Count(), file.FileSizeBytes())
 	if err != nil {
 		return nil, err
 	}
-	bounds := func(old map[int][]byte) map[int][]byte {
-		converted := make(map[int][]byte, len(old))
-		for id, bound := range old {
-			if converted[id] = bound; convert != nil {
-				converted[id] = convert(id, bound)
-			}
-		}
-		return converted
+	if metrics == nil {
+		metrics = stats.Of(file)
 	}
-	builder.ColumnSizes(file.ColumnSizes()).ValueCounts(file.ValueCounts()).NullValueCounts(file.NullValueCounts()).
-		NaNValueCounts(file.NaNValueCounts()).SplitOffsets(file.SplitOffsets()).
-		LowerBoundValues(bounds(file.LowerBoundValues())).UpperBoundValues(bounds(file.UpperBoundValues()))
+	metrics.AddTo(builder)
 	if path := file.ReferencedDataFile(); path != nil {
 		builder.ReferencedDataFile(*path)
 	}

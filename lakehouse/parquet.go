@@ -3,25 +3,24 @@ package lakehouse
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"lakesync/lakehouse/crew"
 	"lakesync/lakehouse/pages"
+	"lakesync/lakehouse/stats"
 	"lakesync/lakehouse/store"
 )
 
-// Codecs are the values of write.parquet.compression-codec.
+// Codecs are the values of write.parquet.compression-codec. Two get the nearest codec that all readers
+// have: Trino and DuckDB each read a different kind of LZ4, and neither Trino nor Spark reads Brotli.
 var Codecs = map[string]compress.Compression{
 	"zstd": compress.Codecs.Zstd, "snappy": compress.Codecs.Snappy, "gzip": compress.Codecs.Gzip,
-	"lz4": compress.Codecs.Lz4Raw, "brotli": compress.Codecs.Brotli, "uncompressed": compress.Codecs.Uncompressed,
+	"lz4": compress.Codecs.Snappy, "brotli": compress.Codecs.Zstd, "uncompressed": compress.Codecs.Uncompressed,
 }
 
 const defaultFileBytes = 128 << 20
@@ -88,29 +87,25 @@ func (f *parquetFile) finish() (iceberg.DataFile, error) {
 	if err = errors.Join(err, f.out.Close()); err != nil {
 		return nil, fmt.Errorf("write %s: %w", f.args.FilePath, err)
 	}
-	f.args.Metadata, f.args.FileSize, f.args.Properties = footer, f.writer.Size(), maps.Clone(f.properties)
-	for _, column := range columnsWithoutBounds(footer) {
-		f.args.Properties[table.MetricsModeColumnConfPrefix+"."+column] = "counts"
+	properties := f.properties
+	if f.args.Content != iceberg.EntryContentData {
+		// In format version 2, only the bounds of its paths tell which data file a delete file covers.
+		properties = iceberg.Properties{table.DefaultWriteMetricsModeKey: "full"}
 	}
-	return table.DataFileFromMetadata(f.args)
-}
-
-// columnsWithoutBounds names the columns for which some row group has values
-// too long for statistics. iceberg-go would take the bounds of the other row
-// groups for the file's, and readers would then skip rows.
-func columnsWithoutBounds(footer *metadata.FileMetaData) []string {
-	var names []string
-	for _, group := range footer.RowGroups {
-		for _, chunk := range group.Columns {
-			stats := chunk.MetaData.Statistics
-			if (stats == nil || !stats.IsSetMinValue() || !stats.IsSetMaxValue()) &&
-				(stats == nil || stats.GetNullCount() < chunk.MetaData.NumValues) {
-				path := chunk.MetaData.PathInSchema
-				names = append(names, strings.Join(slices.Delete(slices.Clone(path), 1, min(2, len(path))), ".")) // a list has no level "list" in Iceberg
-			}
-		}
+	metrics, err := stats.FromFooter(footer, f.args.Schema, properties)
+	if err != nil {
+		return nil, err
 	}
-	return names
+	described, err := iceberg.NewDataFileBuilder(f.args.Spec, f.args.Content, f.args.FilePath, f.args.Format,
+		f.args.PartitionValues, nil, nil, footer.NumRows, f.writer.Size())
+	if err != nil {
+		return nil, err
+	}
+	metrics.AddTo(described)
+	if f.args.ReferencedDataFile != nil {
+		described.ReferencedDataFile(*f.args.ReferencedDataFile)
+	}
+	return described.Build(), nil
 }
 
 func (f *parquetFile) abort() { f.out.Abort() }

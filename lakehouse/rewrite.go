@@ -61,7 +61,7 @@ var lineageFields = []schema.Field{
 	{ID: iceberg.LastUpdatedSequenceNumberFieldID, Name: iceberg.LastUpdatedSequenceNumberColumnName, Type: schema.Long.Type()},
 }
 
-// planRewrite takes committed files. With no columns to order by, it sorts by the key.
+// planRewrite takes files of one partition. With no columns to order by, it sorts by the key.
 func (b *Branch) planRewrite(ctx context.Context, files []*dataFile, order sorter.Order) (r *Rewrite, err error) {
 	r = &Rewrite{storage: b.table.storage(), cfg: &b.table.lake.cfg, layout: b.Layout(), order: order}
 	if r.storage.scribe = r.storage.scribe.apart(); len(order.Columns) == 0 {
@@ -78,7 +78,11 @@ func (b *Branch) planRewrite(ctx context.Context, files []*dataFile, order sorte
 		if err := b.loadDead(ctx, f); err != nil {
 			return nil, err
 		}
-		f.rewriting, r.inputs = true, append(r.inputs, input{f.file, f.span, f.dead.Clone(), f.firstRow, f.committed.SequenceNum()})
+		in := input{file: f.file, span: f.span, dead: f.dead.Clone(), firstRow: f.firstRow}
+		if f.committed != nil {
+			in.sequence = f.committed.SequenceNum()
+		}
+		f.rewriting, r.inputs = true, append(r.inputs, in)
 	}
 	return r, nil
 }

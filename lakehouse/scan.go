@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/iceberg-go"
 
 	"lakesync/lakehouse/batches"
 	"lakesync/lakehouse/keyindex"
@@ -34,7 +33,7 @@ func (b *Branch) parts() (parts []Part, err error) {
 		return nil, err
 	}
 	for _, f := range b.files {
-		if slices.ContainsFunc(slices.Concat(f.deletes, b.sharedDeletes), func(e *entry) bool { return e.file.ContentType() == iceberg.EntryContentEqDeletes }) {
+		if b.hasEqualityDeletes(f) {
 			return nil, fmt.Errorf("another engine wrote equality deletes to %s, which lakesync does not read; copy the table again with --recopy", b.table)
 		}
 		parts = append(parts, Part{f.span, b, f})
@@ -45,12 +44,18 @@ func (b *Branch) parts() (parts []Part, err error) {
 
 // Read delivers the live rows, as one array per field of the layout.
 func (p Part) Read(ctx context.Context, visit func([]arrow.Array) error) error {
+	return p.read(ctx, func([]arrow.Array) {}, visit)
+}
+
+// read is Read, and shows all rows to observe before the deleted ones are left out.
+func (p Part) read(ctx context.Context, observe func([]arrow.Array), visit func([]arrow.Array) error) error {
 	b := p.branch
 	if err := b.loadDead(ctx, p.file); err != nil {
 		return err
 	}
 	var next uint32
 	return b.table.storage().readAll(ctx, p.file.file, b.table.lake.cfg.CacheDir, b.Layout().Fields, func(columns []arrow.Array) error {
+		observe(columns)
 		first := next
 		if next += uint32(columns[0].Len()); p.file.dead.IntersectsWithInterval(uint64(first), uint64(next)) {
 			columns = batches.Select(columns, func(row int) bool { return !p.file.dead.Contains(first + uint32(row)) })

@@ -36,8 +36,12 @@ func (s *scribe) writeList(of table.Metadata, version int, snapshot *table.Snaps
 	}
 	var list bytes.Buffer
 	err := iceberg.WriteManifestList(version, &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, firstRow, manifests)
+	var content []byte
 	if err == nil {
-		snapshot.ManifestList, err = s.writeMetadata(of, "snap", list.Bytes())
+		content, err = withNullDefaults(list.Bytes())
+	}
+	if err == nil {
+		snapshot.ManifestList, err = s.writeMetadata(of, "snap", content)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("write a manifest list: %w", err)

@@ -10,7 +10,7 @@ import (
 const (
 	stateProperty = "lakesync.state"
 	// stateVersion covers all that is stored, the caller's state included.
-	stateVersion = 1
+	stateVersion = 2
 )
 
 type versioned struct {

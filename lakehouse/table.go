@@ -102,6 +102,7 @@ func (t *Table) restore() (err error) {
 	}
 	for _, b := range t.branches() {
 		b.head, b.dirty = t.metadata.SnapshotByName(b.ref), false
+		b.outdated = t.isOutdated(b.head)
 	}
 	return err
 }
@@ -201,6 +202,7 @@ func (t *Table) Promote(ctx context.Context, supersede bool) error {
 		return err
 	}
 	t.main.adopts = true
+	t.main.outdated = t.main.outdated || t.staging.outdated
 	t.DropStaging()
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"lakesync/actions/engine"
 	"lakesync/cdc"
+	"lakesync/lakehouse"
 	"lakesync/lakehouse/batches"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
@@ -52,6 +53,8 @@ type table struct {
 	// overflowed means that suspects or busy had no room for all.
 	overflowed bool
 	mended     int64
+	// faults are in the metadata by which readers skip files.
+	faults []lakehouse.MetadataFault
 }
 
 // feed is a source table in one comparison.
@@ -109,6 +112,7 @@ func compare(ctx context.Context, cfg *Config, survey *engine.Survey, pending []
 		return nil, err
 	}
 	c.examine(ctx)
+	c.repairMetadata(ctx)
 	for _, t := range c.tables {
 		if ctx.Err() == nil && c.conclude(ctx, t) {
 			again = append(again, t.verification)
@@ -135,7 +139,10 @@ func (c *comparison) findSuspects(ctx context.Context) error {
 	tables := sound(c.tables)
 	var lake sync.WaitGroup
 	lake.Go(func() {
-		c.readLake(ctx, tables, func(*table, keyindex.Span) bool { return true }, func(t *table, columns []arrow.Array) error {
+		for _, t := range tables {
+			t.auditManifests()
+		}
+		c.readLake(ctx, tables, (*table).auditPart, func(t *table, columns []arrow.Array) error {
 			t.update(func() { t.counts.Lake += int64(columns[0].Len()) })
 			return book.add(lakeSide, t.entries(columns, func(int) uint32 { return 0 }))
 		})
@@ -199,19 +206,19 @@ func (c *comparison) takeStreamLow(ctx context.Context, source cdc.Stream, f *fe
 	return err
 }
 
-// readLake delivers the rows of the synced shards, from the files that are wanted.
-func (c *comparison) readLake(ctx context.Context, tables []*table, wanted func(*table, keyindex.Span) bool, visit func(*table, []arrow.Array) error) {
+// partReader delivers the live rows of one file of a target, or none if the file is of no interest.
+type partReader func(*table, context.Context, lakehouse.Part, func([]arrow.Array) error) error
+
+// readLake delivers the rows of the synced shards.
+func (c *comparison) readLake(ctx context.Context, tables []*table, read partReader, visit func(*table, []arrow.Array) error) {
 	var readers errgroup.Group
 	readers.SetLimit(c.Parallelism)
 	for _, t := range tables {
 		parts, err := t.Table.Parts()
 		t.fail(err)
 		for _, part := range parts {
-			if !wanted(t, part.Span) {
-				continue
-			}
 			readers.Go(func() error {
-				t.fail(part.Read(ctx, func(columns []arrow.Array) error {
+				t.fail(read(t, ctx, part, func(columns []arrow.Array) error {
 					if columns = t.withoutOthers(columns); columns == nil {
 						return nil
 					}

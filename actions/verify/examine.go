@@ -10,7 +10,7 @@ import (
 
 	"lakesync/actions/engine"
 	"lakesync/cdc"
-	"lakesync/lakehouse/keyindex"
+	"lakesync/lakehouse"
 	"lakesync/schema"
 )
 
@@ -32,10 +32,7 @@ func (c *comparison) examine(ctx context.Context) {
 		}
 		t.fail(c.reopen(ctx, t))
 	}
-	c.readLake(ctx, sound(tables), func(t *table, span keyindex.Span) bool {
-		_, within := span.Within(t.listed)
-		return len(within) > 0
-	}, func(t *table, columns []arrow.Array) error {
+	c.readLake(ctx, sound(tables), (*table).readListed, func(t *table, columns []arrow.Array) error {
 		t.withSuspects(columns, func(row int, s *suspect) { s.expect(t, columns, row) })
 		return nil
 	})
@@ -59,6 +56,15 @@ func (c *comparison) examine(ctx context.Context) {
 			t.fail(c.repair(ctx, t, repairs[t]))
 		}
 	}
+}
+
+// readListed reads a file only if it may have a listed suspect.
+func (t *table) readListed(ctx context.Context, part lakehouse.Part, visit func([]arrow.Array) error) error {
+	_, within := part.Span.Within(t.listed)
+	if len(within) == 0 {
+		return nil
+	}
+	return part.Read(ctx, visit)
 }
 
 // reopen takes the target's latest commit, since the files of the first may have expired by now.

@@ -50,7 +50,7 @@ const (
 type Report struct {
 	Target  string  `json:"target"`
 	Outcome Outcome `json:"outcome"`
-	// Reason says why it was not verified, or not repaired.
+	// Reason says why it was not verified or not repaired, or what was wrong with its metadata.
 	Reason string `json:"reason,omitempty"`
 	Counts
 	Repaired    int64        `json:"repaired"`
@@ -167,6 +167,9 @@ func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 	if t.judged && v.Outcome != Different {
 		if v.Counts, v.Differences, v.Outcome = t.counts, t.differences(), Equal; t.counts.Differing() > 0 {
 			v.Outcome = Different
+		}
+		if len(t.faults) > 0 {
+			v.Outcome, v.Reason = Different, describeFaults(t.faults)
 		}
 	}
 	if v.Repaired += t.mended; t.err == nil {

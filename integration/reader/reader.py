@@ -88,6 +88,11 @@ def needed(table: Table) -> list[str]:
     return sorted({*files, *manifests, *(snapshot.manifest_list for snapshot in snapshots)})
 
 
+def current_manifests(table: Table) -> list[str]:
+    head = table.current_snapshot()
+    return [head.manifest_list, *(m.manifest_path for m in head.manifests(table.io))] if head else []
+
+
 def surplus(table: Table) -> list[str]:
     """Returns the names of the files in the data directory that no snapshot refers to."""
     directory = table.location() + "/data"
@@ -157,6 +162,8 @@ def read(request: Json) -> Json:
     table = load(request)
     if request["mode"] == "needed":
         return {"files": needed(table)}
+    if request["mode"] == "manifests":
+        return {"files": current_manifests(table)}
     if request["mode"] == "surplus":
         return {"files": surplus(table)}
     if request["mode"] == "duckdb":

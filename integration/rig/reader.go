@@ -83,12 +83,13 @@ type Mode string
 // The modes.
 const (
 	Checksum     Mode = "checksum"
-	FileChecksum Mode = "file"    // nothing but the Count and Checksum of one Parquet file
-	Timed        Mode = "timed"   // nothing but the Count, and the Seconds that a full scan takes
-	Needed       Mode = "needed"  // nothing but the Files of all snapshots, with their lists and manifests
-	Surplus      Mode = "surplus" // nothing but the Files in the data directory that no snapshot needs
-	Tables       Mode = "tables"  // nothing but, as Files, the names of the tables in a catalog's database
-	DuckDB       Mode = "duckdb"  // nothing but the Columns, Rows and Count, as DuckDB reads them
+	FileChecksum Mode = "file"      // nothing but the Count and Checksum of one Parquet file
+	Timed        Mode = "timed"     // nothing but the Count, and the Seconds that a full scan takes
+	Needed       Mode = "needed"    // nothing but the Files of all snapshots, with their lists and manifests
+	Manifests    Mode = "manifests" // nothing but, as Files, the current manifest list and its manifests
+	Surplus      Mode = "surplus"   // nothing but the Files in the data directory that no snapshot needs
+	Tables       Mode = "tables"    // nothing but, as Files, the names of the tables in a catalog's database
+	DuckDB       Mode = "duckdb"    // nothing but the Columns, Rows and Count, as DuckDB reads them
 )
 
 // Table is what PyIceberg makes of a table.

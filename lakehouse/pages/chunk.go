@@ -94,7 +94,7 @@ func (c *chunk) fill(parts []arrow.Array, d *dictionary) bool {
 			}
 		}
 	}
-	if d != nil && !d.pays() {
+	if d != nil && (!d.pays() || d.hasNegativeZero(c.column.PhysicalType())) {
 		return false
 	}
 	if len(c.definitions) > 0 {

@@ -1,6 +1,10 @@
 package pages
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/apache/arrow-go/v18/parquet"
+)
 
 // dictionary numbers the distinct values of a chunk, given in their plain encoding.
 type dictionary struct {
@@ -35,6 +39,13 @@ func (d *dictionary) add(places []uint32, plain []byte, width int) []uint32 {
 
 // pays reports whether values repeat. On others a dictionary costs more time than all else, and saves nothing.
 func (d *dictionary) pays() bool { return d.seen > 0 && len(d.places) <= d.seen/4 }
+
+// hasNegativeZero reports a value for which Spark, looking in the dictionary for +0.0, would skip the row group.
+func (d *dictionary) hasNegativeZero(physical parquet.Type) bool {
+	_, asFloat := d.places["\x00\x00\x00\x80"]
+	_, asDouble := d.places["\x00\x00\x00\x00\x00\x00\x00\x80"]
+	return asFloat && physical == parquet.Types.Float || asDouble && physical == parquet.Types.Double
+}
 
 // suits reports whether it is worth going on with these values.
 func (d *dictionary) suits(plain []byte) bool {

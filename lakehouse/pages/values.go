@@ -73,7 +73,16 @@ func (n *numbers[T]) appendAll(plain []byte, values []T) []byte {
 
 func (n *numbers[T]) bounds() (low, high []byte, known bool) {
 	ordered := n.low <= n.high // not after a NaN
-	return arrow.GetBytes([]T{n.low}), arrow.GetBytes([]T{n.high}), n.known && ordered
+	least, greatest := n.low, n.high
+	// Parquet wants a bound of zero to admit both -0.0 and +0.0. An integer has one zero, and stays as it is.
+	var zero T
+	if least == 0 {
+		least = -zero
+	}
+	if greatest == 0 {
+		greatest = zero
+	}
+	return arrow.GetBytes([]T{least}), arrow.GetBytes([]T{greatest}), n.known && ordered
 }
 
 func (n *numbers[T]) width() int { return int(unsafe.Sizeof(n.low)) }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
@@ -20,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"lakesync/integration/testseed"
 	"lakesync/lakehouse/crew"
 )
 
@@ -67,7 +67,7 @@ func TestAgreesWithArrow(t *testing.T) {
 		} {
 			t.Run(fmt.Sprint(kind, c), func(t *testing.T) {
 				t.Parallel()
-				random, builder := rand.New(rand.NewPCG(1, 0)), array.NewBuilder(memory.DefaultAllocator, kind)
+				random, builder := testseed.Rand(t, 0), array.NewBuilder(memory.DefaultAllocator, kind)
 				for range 3 + c.rows {
 					if random.IntN(100) < c.nullsIn100 {
 						builder.AppendNull()

@@ -1,0 +1,53 @@
+package lakehouse
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/avro"
+)
+
+// An Avro container begins with this, and then with a map that has its schema.
+const avroMagic = "Obj\x01"
+
+var avroHeader = avro.MustParse(`{"type": "map", "values": "bytes"}`)
+
+// withNullDefaults gives each optional field in the schema of an Avro container the
+// default null. Iceberg's specification demands it, and iceberg-go leaves it out.
+func withNullDefaults(container []byte) ([]byte, error) {
+	var header map[string][]byte
+	blocks, err := avroHeader.Decode(container[len(avroMagic):], &header)
+	if err != nil {
+		return nil, fmt.Errorf("read an Avro header: %w", err)
+	}
+	var schema any
+	err = json.Unmarshal(header["avro.schema"], &schema)
+	if err != nil {
+		return nil, fmt.Errorf("read an Avro schema: %w", err)
+	}
+	addNullDefaults(schema)
+	header["avro.schema"], err = json.Marshal(schema)
+	if err != nil {
+		return nil, err
+	}
+	head, err := avroHeader.AppendEncode([]byte(avroMagic), header)
+	return slices.Concat(head, blocks), err
+}
+
+func addNullDefaults(node any) {
+	switch node := node.(type) {
+	case []any:
+		for _, child := range node {
+			addNullDefaults(child)
+		}
+	case map[string]any:
+		union, _ := node["type"].([]any)
+		if len(union) > 0 && union[0] == "null" {
+			node["default"] = nil
+		}
+		for _, child := range node {
+			addNullDefaults(child)
+		}
+	}
+}

@@ -1,0 +1,181 @@
+package lakehouse
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/iceberg-go"
+
+	"lakesync/lakehouse/sorter"
+	"lakesync/lakehouse/stats"
+)
+
+// revision is what a data file needs, for all readers to get its rows right under the present schema.
+type revision struct {
+	metrics *stats.Metrics
+	// rewriteRows and rewriteDeletes are for what no metadata can mend.
+	rewriteRows, rewriteDeletes bool
+}
+
+// reviseFiles describes the files again, and rewrites those that some reader would get wrong. It changes no row.
+func (b *Branch) reviseFiles(ctx context.Context) error {
+	storage := b.table.storage()
+	revisions := make([]revision, len(b.files))
+	err := b.table.lake.errands.Each(len(b.files), func(i int) (err error) {
+		revisions[i], err = storage.planRevision(ctx, b.files[i], b.format.schema)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var due []*dataFile
+	for i, f := range b.files {
+		err = b.setMetrics(f, revisions[i].metrics)
+		if err != nil {
+			return err
+		}
+		switch {
+		case b.hasEqualityDeletes(f): // a rewrite would bring their rows back
+		case revisions[i].rewriteRows:
+			due = append(due, f)
+		case revisions[i].rewriteDeletes:
+			err = b.loadDead(ctx, f)
+			f.deadChanged, f.settled = true, nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, f := range due {
+		err = b.rewriteNow(ctx, f)
+		if err != nil {
+			return fmt.Errorf("rewrite %s: %w", f.file.FilePath(), err)
+		}
+	}
+	return nil
+}
+
+func (s storage) planRevision(ctx context.Context, f *dataFile, schema *iceberg.Schema) (revision, error) {
+	r := revision{metrics: stats.Of(f.file)}
+	r.metrics.Widen(schema)
+	if ctx.Err() != nil || f.file.FileFormat() != iceberg.ParquetFile {
+		return r, context.Cause(ctx)
+	}
+	footer, err := s.readFooter(f.file)
+	if err != nil {
+		return r, err
+	}
+	r.rewriteRows = hasMisreadPromotion(footer, schema)
+	if isOurFile(f.file) { // another engine's statistics may be in other units
+		r.rewriteRows = r.rewriteRows || hasRareCodec(footer)
+		r.metrics, err = stats.FromFooter(footer, schema, s.properties)
+		if err != nil {
+			return r, err
+		}
+	}
+	for _, deletes := range f.deletes {
+		if deletes.file.FileFormat() != iceberg.ParquetFile {
+			continue
+		}
+		footer, err = s.readFooter(deletes.file)
+		if err != nil {
+			return r, err
+		}
+		r.rewriteDeletes = r.rewriteDeletes || hasRareCodec(footer)
+	}
+	return r, nil
+}
+
+func isOurFile(described iceberg.DataFile) bool {
+	writer, _ := writerOf(described.FilePath())
+	return writer != ""
+}
+
+func (s storage) readFooter(of iceberg.DataFile) (footer *metadata.FileMetaData, err error) {
+	err = s.withParquet(of, nil, 0, func(reader *file.Reader) error {
+		footer = reader.MetaData()
+		return nil
+	})
+	return footer, err
+}
+
+// hasMisreadPromotion reports whether a column has been promoted, since the file
+// was written, in a way that Iceberg allows and some reader gets wrong.
+func hasMisreadPromotion(footer *metadata.FileMetaData, schema *iceberg.Schema) bool {
+	const longestInInt64 = 18
+	for leaf := range footer.Schema.NumColumns() {
+		column := footer.Schema.Column(leaf)
+		current, _ := schema.FindTypeByID(int(column.SchemaNode().FieldID()))
+		switch current := current.(type) {
+		case iceberg.Float64Type:
+			// PyIceberg rounds a filter's value to the file's type. ClickHouse reads the bounds as that type.
+			if column.PhysicalType() == parquet.Types.Float {
+				return true
+			}
+		case iceberg.DecimalType:
+			// Trino takes the row groups' statistics for corrupt.
+			if current.Precision() > longestInInt64 && column.PhysicalType() != parquet.Types.FixedLenByteArray {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// hasRareCodec reports whether the file has a codec that not all readers have.
+func hasRareCodec(footer *metadata.FileMetaData) bool {
+	if len(footer.RowGroups) == 0 {
+		return false
+	}
+	codec := compress.Compression(footer.RowGroups[0].Columns[0].MetaData.Codec)
+	return codec == compress.Codecs.Lz4Raw || codec == compress.Codecs.Brotli
+}
+
+// rewriteNow replaces a file by one of its live rows, in the types and the codec of today.
+func (b *Branch) rewriteNow(ctx context.Context, f *dataFile) error {
+	r, err := b.planRewrite(ctx, []*dataFile{f}, sorter.Order{})
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	r.trustOrder()
+	own := r.storage.scribe
+	r.storage.scribe = b.table.scribe // the new files share the fate of the table's next commit
+	err = r.run(ctx)
+	r.storage.scribe = own
+	if err != nil {
+		return err
+	}
+	_, err = b.land(ctx, r)
+	return err
+}
+
+func (b *Branch) setMetrics(f *dataFile, metrics *stats.Metrics) (err error) {
+	f.file, err = b.describeAgain(f.file, f.file, f.firstRow, metrics)
+	if err != nil {
+		return err
+	}
+	f.span = spanOf(f.file, b.format.layout)
+	if f.manifest != nil {
+		f.manifest.stale = true
+	}
+	return nil
+}
+
+// rewriteManifests has the next snapshot write all of them anew.
+func (b *Branch) rewriteManifests() {
+	for _, m := range b.manifests {
+		m.stale = true
+	}
+}
+
+func (b *Branch) hasEqualityDeletes(f *dataFile) bool {
+	return slices.ContainsFunc(slices.Concat(f.deletes, b.sharedDeletes), func(e *entry) bool {
+		return e.file.ContentType() == iceberg.EntryContentEqDeletes
+	})
+}

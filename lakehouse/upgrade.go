@@ -1,0 +1,159 @@
+package lakehouse
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"lakesync/lakehouse/history"
+	"lakesync/lakehouse/stats"
+	"lakesync/schema"
+)
+
+// Under state version 1, lakesync wrote metadata and files that misled some
+// readers. A sync's first commit revises such a branch, from the lake alone.
+//
+// That a branch needs no revision is said by its snapshots, each of which passes it
+// on to the next. A property would not do: an action's commit leaves the old
+// manifests in place, and a rollback brings them back.
+const (
+	revisedKey          = "lakesync.metadata-revised"
+	firstRevisedVersion = 2
+)
+
+func isRevised(snapshot *table.Snapshot) bool { return snapshot.Summary.Properties[revisedKey] != "" }
+
+// isOutdated reports whether a branch is due for its revision.
+func (t *Table) isOutdated(head *table.Snapshot) bool {
+	if head == nil {
+		return false
+	}
+	for snapshot := head; snapshot != nil; snapshot = t.metadata.SnapshotByID(*snapshot.ParentSnapshotID) {
+		if isOurs(snapshot) {
+			return !isRevised(snapshot)
+		}
+		if snapshot.ParentSnapshotID == nil {
+			break
+		}
+	}
+	return t.stored.Version < firstRevisedVersion // another engine has expired all of ours
+}
+
+// Outdated reports whether the journal needs a commit, with rows or without, to revise its metadata.
+func (j *Journal) Outdated() bool { return j.table.main != nil && j.table.main.outdated }
+
+// addRevision makes a snapshot that has the rows of the branch's head, and says the same about them.
+func (c *commit) addRevision(ctx context.Context, b *Branch, schemaID int, summary iceberg.Properties) error {
+	err := b.load()
+	if err == nil {
+		err = b.reviseFiles(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("revise the metadata of an earlier release: %w", err)
+	}
+	b.rewriteManifests()
+	b.outdated = false
+	err = c.addSnapshot(ctx, b, schemaID, summary)
+	if err != nil {
+		return err
+	}
+	b.head.Summary.Operation = table.OpReplace
+	return nil
+}
+
+// reviseRefs moves the tags and the users' branches that would mislead a reader to snapshots of the
+// same files that do not. It rewrites no data file, since each tag would get a copy of its own.
+func (c *commit) reviseRefs(ctx context.Context) error {
+	revisions := map[int64]*table.Snapshot{}
+	for _, name := range slices.Concat(c.Refs(table.TagRef), c.Refs(table.BranchRef)) {
+		ref, _ := c.Ref(name)
+		old := c.Head(name)
+		if IsReserved(name) || old == nil || !isOurs(old) || isRevised(old) {
+			continue
+		}
+		revised, known := revisions[old.SnapshotID]
+		if !known {
+			var err error
+			revised, err = c.reviseSnapshot(ctx, name, old)
+			if err != nil {
+				return fmt.Errorf("revise the metadata of %s: %w", name, err)
+			}
+			revisions[old.SnapshotID] = revised
+		}
+		if revised == nil {
+			continue
+		}
+		ref.SnapshotID = revised.SnapshotID
+		if ref.MaxRefAgeMs != nil { // Iceberg counts from the snapshot's time
+			ref.MaxRefAgeMs = new(max(*ref.MaxRefAgeMs-(revised.TimestampMs-old.TimestampMs), 1))
+		}
+		c.SetRef(name, ref)
+	}
+	return nil
+}
+
+// reviseSnapshot adds the snapshot that is to stand for old under a reference, or returns nil if old is right.
+func (c *commit) reviseSnapshot(ctx context.Context, ref string, old *table.Snapshot) (*table.Snapshot, error) {
+	b, err := c.table.branchAt(ref, old)
+	if err != nil {
+		return nil, err
+	}
+	misleads := len(b.auditManifests()) > 0
+	for _, f := range b.files {
+		metrics := stats.Of(f.file)
+		if !metrics.DropDoubtfulBounds(b.format.schema, c.schemas) {
+			continue
+		}
+		misleads = true
+		err = b.setMetrics(f, metrics)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if !misleads {
+		return nil, nil
+	}
+	summary := iceberg.Properties{history.StandsForKey: strconv.FormatInt(history.Place(old), 10)}
+	for _, key := range []string{consistentKey, positionKey, markKey, trimmedProperty} {
+		value := old.Summary.Properties[key]
+		if value != "" {
+			summary[key] = value
+		}
+	}
+	b.rewriteManifests()
+	err = c.addSnapshot(ctx, b, b.format.registered.ID, summary)
+	if err != nil {
+		return nil, err
+	}
+	b.head.Summary.Operation = table.OpReplace
+	return b.head, nil
+}
+
+// branchAt reads the manifests of a snapshot, under its own schema. The branch has no true key, and takes no rows.
+func (t *Table) branchAt(ref string, head *table.Snapshot) (*Branch, error) {
+	columns := t.metadata.CurrentSchema()
+	for _, candidate := range t.metadata.Schemas() {
+		if head.SchemaID != nil && candidate.ID == *head.SchemaID {
+			columns = candidate
+		}
+	}
+	layout := &schema.Layout{}
+	for _, column := range columns.Fields() {
+		field, known := layoutField(column)
+		if known {
+			layout.Fields = append(layout.Fields, field)
+		}
+	}
+	layout.Key = []string{layout.Fields[0].Name}
+	b, err := t.newBranch(ref, layout)
+	if err != nil {
+		return nil, err
+	}
+	b.head, b.format.registered = head, columns
+	b.outdated = true // its files stay as they are, so a rollback to it calls for the full revision
+	return b, b.load()
+}
