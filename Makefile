@@ -39,7 +39,7 @@ core: # the sources and the engine, on a local disk
 	go test -C integration -count=1 -parallel=4 -timeout=90m -skip '^TestInterop' $(ARGS)
 
 interop: # the other catalogs, stores and readers
-	$(provision) mysql-8.4 mysql-9 python minio azurite fake-gcs postgresql hadoop hive rest spark
+	$(provision) mysql-8.4 mysql-9 python minio azurite fake-gcs postgresql hadoop hive rest spark trino clickhouse
 	go test -C integration -count=1 -parallel=4 -timeout=60m -run '^TestInterop' $(ARGS)
 
 # Instrumented, these libraries would take a second of every start, and most of each test's time.

@@ -55,10 +55,11 @@ unpacked() {
 	rm -rf "$scratch"
 }
 
-python_tools() {
-	local venv=$tools/python wanted=$here/reader/requirements.txt
+# from_pypi NAME REQUIREMENTS WHAT makes the environment $tools/NAME from a file in reader.
+from_pypi() {
+	local venv=$tools/$1 wanted=$here/reader/$2
 	! cmp -s "$wanted" "$venv/requirements.txt" || return 0
-	echo "provision: installing PyIceberg, DuckDB and moto" >&2
+	echo "provision: installing $3" >&2
 	python3 -m venv --clear "$venv" || fail "install Python 3.10 or later, with its venv module, and run this again"
 	"$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$wanted" >&2
 	cp "$wanted" "$venv/requirements.txt"
@@ -140,7 +141,9 @@ provide() {
 		;;
 	percona-toolkit) from_debian pt-online-schema-change percona-toolkit ;;
 	prometheus | prometheus-alertmanager) unpacked "$1" ;;
-	python) python_tools ;;
+	python) from_pypi "$1" requirements.txt "PyIceberg, DuckDB and moto" ;;
+	clickhouse) from_pypi "$1" clickhouse.txt "ClickHouse" ;;
+	trino) from_conda "$1" trino-server=434 ;;
 	linter) from_go golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint v2.15.0 ;;
 	go-licenses) from_go "$1" github.com/google/go-licenses/v2 v2.0.1 ;;
 	govulncheck) from_go "$1" golang.org/x/vuln/cmd/govulncheck v1.1.4 ;;
