@@ -59,6 +59,8 @@ func expect(name, dataType, columnType, precision, scale string) expectation {
 		as("timestamptz", "CAST(%s AS CHAR)", realDate(time.DateTime, timestampLayout))
 	case "binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob":
 		as("binary", "LOWER(HEX(%s))", nil)
+	case "json": // MySQL 5.7 leaves the line breaks of base64 unescaped
+		e.expression = "REPLACE(CONVERT(%s USING utf8mb4), x'0A', x'5C6E')"
 	case "set":
 		as("list<string>", e.expression, func(labels string) string { return "[" + labels + "]" })
 	case "vector":
@@ -105,6 +107,14 @@ func (s *Server) expectations(ctx context.Context, database, table string) ([]ex
 	}
 	expectations := make([]expectation, len(columns))
 	for i, c := range columns {
+		if c[2] == "tinyint(1)" {
+			numbers, err := s.Rows(ctx, "SELECT 1 FROM "+Quote(database)+"."+Quote(table)+" WHERE "+Quote(c[0])+" NOT IN (0, 1) LIMIT 1")
+			if err != nil {
+				return nil, err
+			} else if len(numbers) > 0 {
+				c[2] = "tinyint"
+			}
+		}
 		expectations[i] = expect(c[0], c[1], c[2], c[3], c[4])
 	}
 	return expectations, err

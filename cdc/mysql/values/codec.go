@@ -66,7 +66,9 @@ func (c *Codec) fromResult(out array.Builder) decoder {
 		return c.text(out, c.Charset)
 	case Set:
 		return c.setFromText(out)
-	case JSON, UUID, Inet:
+	case JSON:
+		return escapingLineBreaks(c.text(out, utf8Charset))
+	case UUID, Inet:
 		return c.text(out, utf8Charset)
 	default:
 		return c.sameEitherWay(out)

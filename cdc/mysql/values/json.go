@@ -52,6 +52,17 @@ func (c *Codec) appendJSON(text, document []byte) ([]byte, error) {
 	return p.text, err
 }
 
+// escapingLineBreaks mends the JSON of MySQL 5.7, which breaks a long binary value into lines and
+// does not escape the breaks. No server prints a line break anywhere else.
+func escapingLineBreaks(next decoder) decoder {
+	return func(text []byte) error {
+		if bytes.IndexByte(text, '\n') >= 0 {
+			text = bytes.ReplaceAll(text, []byte("\n"), []byte(`\n`))
+		}
+		return next(text)
+	}
+}
+
 type jsonPrinter struct {
 	text []byte
 	// budget bounds the values and string bytes printed: in a damaged document,
