@@ -37,7 +37,7 @@ func (l *Lake) Edit(ctx context.Context, name string, edit func(*Table, *history
 			c.setFlag(trimmedProperty, head.Summary.Properties[trimmedProperty] != "")
 		}
 		if !l.cfg.ReadOnly {
-			if err := c.publish(ctx); err != nil {
+			if err := c.publishEdit(ctx); err != nil {
 				return fmt.Errorf("commit %s: %w", t, err)
 			}
 		}
@@ -48,14 +48,14 @@ func (l *Lake) Edit(ctx context.Context, name string, edit func(*Table, *history
 			return nil
 		}
 		// A sync's expiry may take away, meanwhile, a snapshot that has to be read.
+		h, garbage := c.History, c.Garbage()
 		for try := 1; ; try++ {
-			if o.RemovedFiles, err = c.Freed(ctx, t.files(), c.Removed); !MayPass(err) || try == 10 || l.cfg.ReadOnly {
+			o.RemovedFiles, err = h.Freed(ctx, t.files(), garbage)
+			if !MayPass(err) || try == 10 || l.cfg.ReadOnly {
 				break
 			}
 			if latest, err := l.catalog.Load(ctx, name); err == nil {
-				removed := c.Removed
-				c.History = history.Of(latest)
-				c.Removed = removed
+				h = history.Of(latest)
 			}
 		}
 		if err != nil || l.cfg.ReadOnly {
@@ -64,6 +64,15 @@ func (l *Lake) Edit(ctx context.Context, name string, edit func(*Table, *history
 		return l.remove(t.scribe.homeOf(t.metadata), o.RemovedFiles)
 	})
 	return o, err
+}
+
+func (c *commit) publishEdit(ctx context.Context) error {
+	if t := c.table; t.removesFiles() {
+		if err := t.scribe.archive(t.metadata, c.History); err != nil {
+			return err
+		}
+	}
+	return c.publish(ctx)
 }
 
 // Retag is Edit for a table that is open in a sync. It removes no snapshot.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -28,11 +29,17 @@ type Journal struct {
 	writer *rowWriter
 
 	compacting atomic.Bool
+	// garbage and restUntil stand in for the table's own, which is read anew for each commit.
+	garbage   collector
+	restUntil time.Time
+	// scribe tells the chores where the files are.
+	scribe *scribe
 }
 
 // OpenJournal opens one, whether it exists yet or not.
 func (l *Lake) OpenJournal(ctx context.Context, name string, layout *schema.Layout) (*Journal, error) {
 	j := &Journal{lake: l.asAction(), name: name, layout: layout}
+	j.scribe = j.lake.newScribe(name)
 	return j, j.reopen(ctx)
 }
 
@@ -162,8 +169,7 @@ func (j *Journal) Commit(ctx context.Context, position string, update func(json.
 }
 
 func (j *Journal) chores() []Chore {
-	t := j.table
-	chores := []Chore{{CleanUps, t.CleanUp}}
+	t, chores := j.table, j.cleanUps()
 	if !t.writeOnly() && slices.ContainsFunc(t.main.partitions(func(*dataFile) bool { return true }), func(files []*dataFile) bool {
 		return t.storage().dueForMerging(files, false) != nil
 	}) && j.compacting.CompareAndSwap(false, true) {
@@ -174,6 +180,37 @@ func (j *Journal) chores() []Chore {
 		}})
 	}
 	return chores
+}
+
+// cleanUps takes over what the table as last read has left to be done, and returns what is due of it.
+func (j *Journal) cleanUps() []Chore {
+	j.restUntil = j.table.expirer.restUntil
+	if metadata, garbage, suspects := j.table.garbage.take(); metadata != nil {
+		j.garbage.add(metadata, garbage, suspects)
+	}
+	if !j.garbage.isDue() {
+		return nil
+	}
+	return []Chore{{CleanUps, j.CleanUp}}
+}
+
+// CleanUp is Table.CleanUp.
+func (j *Journal) CleanUp(ctx context.Context) error { return j.garbage.collect(ctx, j.scribe) }
+
+// IsRested is Table.IsRested.
+func (j *Journal) IsRested() bool { return time.Now().After(j.restUntil) }
+
+// Expire is Table.Expire, and returns the upkeep that is then due. It reads the journal again, since others change it too.
+func (j *Journal) Expire(ctx context.Context) (chores []Chore, more bool, err error) {
+	j.restUntil = time.Now().Add(restAfterFailure)
+	if err := j.reopen(ctx); err != nil || !j.Exists() {
+		return nil, false, err
+	}
+	more, err = j.table.Expire(ctx, 0)
+	chores = j.table.searches()
+	j.garbage.hurry()
+	chores = append(chores, j.cleanUps()...)
+	return chores, more, err
 }
 
 // Close removes the files that were not committed.

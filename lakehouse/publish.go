@@ -25,7 +25,11 @@ func (t *Table) Prepare(ctx context.Context, stamp Stamp) (*Prepared, error) {
 		return nil, err
 	}
 	p := &Prepared{suspects: t.listSuspects(), commit: t.newCommit()}
-	if err := p.commit.prepare(ctx, stamp); err != nil {
+	err := p.commit.prepare(ctx, stamp)
+	if err == nil {
+		err = t.scribe.archive(t.metadata, p.commit.History)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("commit %s: %w", t, err)
 	}
 	return p, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"lakesync/lakehouse/catalog"
+	"lakesync/lakehouse/history"
 	"lakesync/lakehouse/store"
 )
 
@@ -104,6 +105,15 @@ func (s *scribe) writeMetadata(of table.Metadata, kind string, content []byte) (
 	h := s.homeOf(of)
 	file = s.newPath(h, metadataDirectory, kind, "avro")
 	return file, h.files.WriteFile(file, content)
+}
+
+// archive writes the list of the snapshots that a commit retires, if any.
+func (s *scribe) archive(of table.Metadata, h *history.History) error {
+	return h.Archive(func(content []byte) (string, error) {
+		at := s.homeOf(of)
+		file := s.newPath(at, metadataDirectory, "retired", "snapshots")
+		return file, at.files.WriteFile(file, content)
+	})
 }
 
 func (s *scribe) takeFresh() (fresh []string) {

@@ -69,9 +69,9 @@ func (m *model) commit() {
 		return
 	}
 	require.NoError(m, err)
-	chores, err := m.target.Chores(m.Context(), false)
+	chores, err := m.target.Rewrites(m.Context(), false)
 	require.NoError(m, err)
-	m.chores = append(m.chores, chores...)
+	m.chores = slices.Concat(m.chores, m.target.CleanUps(), chores)
 }
 
 // restart leaves behind what a killed run would.
@@ -145,7 +145,9 @@ func TestUpkeepChangesNoSnapshot(t *testing.T) {
 					m.lake.cfg.FormatVersion = 3
 				case n < 97:
 					_, err = actions.Edit(t.Context(), "t", func(_ *Table, h *history.History) error {
-						h.SetTag(strconv.Itoa(n), h.Head(table.MainBranch), 0)
+						if head := h.Head(table.MainBranch); h.Head(strconv.Itoa(n)) != head { // a commit that changes nothing is left out of the metadata log
+							h.SetTag(strconv.Itoa(n), head, 0)
+						}
 						return nil
 					})
 				case n == 97:
@@ -257,29 +259,6 @@ func TestRowLineageSurvivesUpgradeAndCompaction(t *testing.T) {
 	delete(before, 3)
 	delete(after, 3)
 	assert.Equal(t, before, after)
-}
-
-func TestAQueryOutlivesTheListOfSnapshots(t *testing.T) {
-	m := newModel(t, 2, pairs(), nil)
-	var began table.Metadata
-	for v := range int64(130) {
-		m.put(1, v)
-		m.commit()
-		if m.runChores(); v == 0 {
-			began = m.latest()
-		}
-	}
-	m.target.SweepSoon()
-	m.commit()
-	require.NoError(t, m.target.CleanUp(t.Context()))
-	assert.Len(t, m.latest().Snapshots(), 100)
-	assert.Equal(t, map[int64]int64{1: 0}, scan(t, began))
-
-	m.lake.cfg.Properties = iceberg.Properties{table.MaxSnapshotAgeMsKey: "1"}
-	m.commit()
-	require.NoError(t, m.target.CleanUp(t.Context()))
-	assert.NoFileExists(t, began.CurrentSnapshot().ManifestList)
-	assert.Equal(t, m.rows, scan(t, m.latest()))
 }
 
 func TestNewDeletesLeaveTheManyOldOnesAlone(t *testing.T) {

@@ -2,11 +2,14 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"lakesync/lakehouse"
+	"lakesync/lakehouse/catalog"
 )
 
 // chores runs the targets' upkeep in the background, one chore in each lane.
@@ -15,19 +18,67 @@ type chores struct {
 	running sync.WaitGroup
 }
 
-// startChores begins what is due for the targets that this run has changed.
+// startChores begins the upkeep that is due. Only the targets that this run has changed are compacted.
 func (r *run) startChores(ctx context.Context, backlog bool) error {
+	r.takeCommitRequests()
+	r.expireIdle(ctx, false)
+	return r.startDueChores(ctx, backlog)
+}
+
+// takeCommitRequests has the next round commit the targets whose upkeep needs that, and reports whether there are any.
+func (r *run) takeCommitRequests() (found bool) {
 	for _, t := range r.sortedTargets() {
+		if t.table.TakeCommitRequest() {
+			t.changed, found = true, true
+		}
+	}
+	return found
+}
+
+func (r *run) startDueChores(ctx context.Context, backlog bool) error {
+	for _, t := range r.sortedTargets() {
+		if !t.table.Exists() {
+			continue
+		}
+		r.runChores(ctx, t.name, t.table.CleanUps())
 		if !t.written {
 			continue
 		}
-		due, err := t.table.Chores(ctx, backlog)
+		due, err := t.table.Rewrites(ctx, backlog)
 		r.runChores(ctx, t.name, due)
 		if err != nil {
 			return blame(t.name, err)
 		}
 	}
 	return nil
+}
+
+// expireIdle expires the snapshots of the targets and journals that have had no commit for a while.
+// At the end of a bounded run it takes them all, and leaves nothing that is due.
+func (r *run) expireIdle(ctx context.Context, last bool) {
+	idle := slices.DeleteFunc(r.sortedTargets(), func(t *target) bool {
+		return !t.table.Exists() || !last && !t.table.IsRested() || t.table.Changed()
+	})
+	_ = r.errands().Each(len(idle), func(i int) error { // each failure is reported
+		t := idle[i]
+		for again := true; again; {
+			more, err := t.table.Expire(ctx, r.record.Tables[t.name].Snapshot)
+			r.reportChore(ctx, t.name, err)
+			again = more && last
+		}
+		return nil
+	})
+	journals := slices.DeleteFunc(slices.Collect(maps.Values(r.journals)), func(j *journal) bool { return !last && !j.IsRested() })
+	_ = r.errands().Each(len(journals), func(i int) error { // each failure is reported
+		j := journals[i]
+		for again := true; again; {
+			due, more, err := j.Expire(ctx)
+			r.reportChore(ctx, j.name, err)
+			r.runChores(ctx, j.name, due)
+			again = more && last
+		}
+		return nil
+	})
 }
 
 func (r *run) runChores(ctx context.Context, table string, due []lakehouse.Chore) {
@@ -46,19 +97,21 @@ func (r *run) hasBacklog() bool {
 }
 
 func (r *run) reportChore(ctx context.Context, table string, err error) {
-	if err != nil && ctx.Err() == nil {
+	// Another writer's commit is no failure.
+	if err != nil && ctx.Err() == nil && !errors.Is(err, catalog.ErrConflict) {
 		r.Log.Warn("upkeep failed, and will be tried again later", "target", table, "cause", err)
 	}
 }
 
-// finish ends a bounded run that has caught up, once no rewrite is due. A stop
+// finish ends a bounded run that has caught up, once no upkeep is due. A stop
 // cuts the wait short, and is then no interruption.
 func (r *run) finish(ctx context.Context, stop <-chan struct{}) error {
 	for {
 		if err := r.commitRound(ctx, true); err != nil {
 			return err
 		}
-		if err := r.startChores(ctx, false); err != nil {
+		r.expireIdle(ctx, true)
+		if err := r.startDueChores(ctx, false); err != nil {
 			return err
 		}
 		idle := make(chan struct{})
@@ -71,7 +124,7 @@ func (r *run) finish(ctx context.Context, stop <-chan struct{}) error {
 		case <-stop:
 			return nil
 		}
-		if !slices.ContainsFunc(r.sortedTargets(), func(t *target) bool { return t.table.HasRewritten() }) {
+		if !r.takeCommitRequests() && !slices.ContainsFunc(r.sortedTargets(), func(t *target) bool { return t.table.HasRewritten() }) {
 			return nil
 		}
 	}
@@ -83,4 +136,7 @@ func (r *run) cleanUp(ctx context.Context) {
 		r.reportChore(ctx, t.name, t.table.CleanUp(ctx))
 		return nil
 	})
+	for _, j := range r.journals {
+		r.reportChore(ctx, j.name, j.CleanUp(ctx))
+	}
 }

@@ -24,6 +24,9 @@ func CompactManifests(ctx context.Context, lake *lakehouse.Lake, table string) (
 	return resultOf(o, "merged %s", schema.Count(len(o.RemovedFiles), "manifest")), err
 }
 
+// paimonMin is the least number of snapshots that the action keeps unless it is told another, as Paimon's does.
+const paimonMin = 10
+
 // ExpireSnapshots takes from the table whatever given leaves at zero.
 func ExpireSnapshots(given history.Retention) Task {
 	return func(ctx context.Context, lake *lakehouse.Lake, table string) (Result, error) {
@@ -31,12 +34,12 @@ func ExpireSnapshots(given history.Retention) Task {
 		o, err := lake.Edit(ctx, table, func(t *lakehouse.Table, h *history.History) error {
 			r := t.Retention(given.Since)
 			r.Max, r.Limit = cmp.Or(given.Max, r.Max), cmp.Or(given.Limit, r.Limit)
-			r.Min, limit = cmp.Or(given.Min, min(r.Min, r.Max)), r.Limit
+			r.Min, limit = cmp.Or(given.Min, min(cmp.Or(r.Min, paimonMin), r.Max)), r.Limit
 			h.Expire(r, 0)
 			return nil
 		})
 		result := resultOf(o, "expired %s, and removed %s", schema.Count(len(o.RemovedSnapshots), "snapshot"), schema.Count(len(o.RemovedFiles), "file"))
-		if len(o.RemovedSnapshots) == limit {
+		if len(o.RemovedSnapshots) >= limit {
 			result.Summary += "; a higher --max_deletes may find more"
 		}
 		return result, err

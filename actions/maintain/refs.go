@@ -204,7 +204,7 @@ func RollBack(locate Locator) Task {
 	return editing(func(t *lakehouse.Table, h *history.History) (*table.Snapshot, error) {
 		snapshot, err := locate(t, h)
 		if err == nil {
-			h.RollBack(snapshot)
+			h.RollBack(snapshot, t.Retention(time.Time{}))
 		}
 		return snapshot, err
 	}, func(o lakehouse.Outcome) string {

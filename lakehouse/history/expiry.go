@@ -3,7 +3,6 @@ package history
 import (
 	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -13,37 +12,54 @@ import (
 // The table properties for what Iceberg has none of.
 const (
 	MaxSnapshotsKey = "lakesync.expire.max-snapshots-to-keep"
+	MaxListedKey    = "lakesync.expire.max-snapshots-to-list"
 	LimitKey        = "lakesync.expire.limit"
 )
 
+// Unlimited is a count of snapshots that sets no limit.
+const Unlimited = math.MaxInt32
+
+// defaultListed covers the default hour at the shortest default interval, ten seconds,
+// even if every commit has a second snapshot for a compaction.
+const defaultListed = 800
+
 // Retention says which snapshots of a branch stay: the newest Min, and of the
-// newest Max those that are not from before Since.
+// newest Max those that were still current at Since or later.
 type Retention struct {
+	// Min is zero unless the user has set it. A branch always keeps its head.
 	Min, Max int
 	Since    time.Time
-	// Limit is the most that one expiry removes.
+	// ByCreation compares Since with the time at which a snapshot was made.
+	ByCreation bool
+	// Listed bounds the list of snapshots, which every commit rewrites. Those beyond it are retired.
+	Listed int
+	// Limit is the most that one expiry removes with their files.
 	Limit int
-	// Grace has the files of a snapshot that Max removes stay until it is from before Since.
-	Grace bool
 }
 
-// RetentionOf reads a table's properties. The defaults are Paimon's, but for
-// Max: each commit rewrites the list of all snapshots, so that has to stay
-// short. A query that is under way needs only the files, which get their hour.
-// since, unless zero, overrides the table's age.
+// RetentionOf reads a table's properties. since, unless zero, is a time of creation that overrides the table's age.
 func RetentionOf(properties iceberg.Properties, since time.Time) Retention {
-	const shortList = 100
-	r := Retention{Max: math.MaxInt32, Since: since, Limit: properties.GetInt(LimitKey, 50)}
-	if since.IsZero() {
-		r.Since = time.UnixMilli(time.Now().UnixMilli() - properties.GetInt64(table.MaxSnapshotAgeMsKey, time.Hour.Milliseconds()))
-		if properties[table.MaxSnapshotAgeMsKey] == "" {
-			r.Max, r.Grace = max(shortList, properties.GetInt(table.MinSnapshotsToKeepKey, 0)), properties[MaxSnapshotsKey] == ""
-		}
+	r := Retention{
+		Min:   properties.GetInt(table.MinSnapshotsToKeepKey, 0),
+		Max:   properties.GetInt(MaxSnapshotsKey, Unlimited),
+		Since: since, ByCreation: !since.IsZero(),
+		Listed: Unlimited,
+		Limit:  properties.GetInt(LimitKey, 50),
 	}
-	r.Max = properties.GetInt(MaxSnapshotsKey, r.Max)
-	r.Min = properties.GetInt(table.MinSnapshotsToKeepKey, min(10, r.Max))
+	if r.ByCreation {
+		return r
+	}
+	r.Since = time.UnixMilli(time.Now().UnixMilli() - properties.GetInt64(table.MaxSnapshotAgeMsKey, time.Hour.Milliseconds()))
+	if properties[table.MaxSnapshotAgeMsKey] == "" {
+		r.Listed = defaultListed
+	}
+	r.Listed = properties.GetInt(MaxListedKey, r.Listed)
 	return r
 }
+
+// keepsFiles reports whether a snapshot's files stay until Since, whenever it leaves the list.
+// A user who sets Max has asked for a bound on the files too.
+func (r Retention) keepsFiles() bool { return r.Max == Unlimited }
 
 // StagingRef is the branch in which a new copy grows.
 const StagingRef = "lakesync_copy"
@@ -59,32 +75,90 @@ func (h *History) ExpireRefs(kind table.RefType) {
 }
 
 // Expire removes, oldest first, the snapshots that are not retained, tagged or pinned.
+// It retires those that the list has no room for, and releases the retired ones whose time is up.
 func (h *History) Expire(r Retention, pinned int64) {
-	keep := map[int64]bool{pinned: true}
+	ends := h.ends()
+	lasted := func(s *table.Snapshot, since time.Time) bool {
+		if r.ByCreation {
+			return s.TimestampMs >= since.UnixMilli()
+		}
+		return ends[s.SnapshotID] >= since.UnixMilli()
+	}
+	// A snapshot that is retained and not listed is one to retire.
+	retained, listed := map[int64]bool{pinned: true}, map[int64]bool{pinned: true}
 	onBranch := map[int64]bool{}
 	for name, ref := range h.refs {
-		if keep[ref.SnapshotID] = true; ref.SnapshotRefType != table.BranchRef {
+		retained[ref.SnapshotID], listed[ref.SnapshotID] = true, true
+		if ref.SnapshotRefType != table.BranchRef {
 			continue
 		}
-		least, most, since, n := cmp.Or(orZero(ref.MinSnapshotsToKeep), r.Min), r.Max, r.Since.UnixMilli(), 0
-		if ref.MaxSnapshotAgeMs != nil {
-			since = time.Now().UnixMilli() - *ref.MaxSnapshotAgeMs
-		}
-		if ref.MaxSnapshotAgeMs != nil && r.Grace { // the cap is merely the default
-			most = math.MaxInt32
-		}
+		own := r.of(ref)
+		n := 0
 		for s := range h.Ancestry(name) {
-			if n++; n <= least || n <= most && s.TimestampMs >= since {
-				keep[s.SnapshotID] = true
+			n++
+			id := s.SnapshotID
+			onBranch[id] = true
+			if n <= own.Min || n <= own.Max && lasted(s, own.Since) {
+				retained[id] = true
+				listed[id] = listed[id] || n <= max(own.Min, own.Listed)
 			}
-			onBranch[s.SnapshotID] = true
 		}
 	}
-	// One that has been cut off from its branch is held to the count as well.
+
+	var expired, surplus []*table.Snapshot
 	all := h.Snapshots()
-	for _, s := range all[max(len(all)-r.Max, 0):] {
-		keep[s.SnapshotID] = keep[s.SnapshotID] || !onBranch[s.SnapshotID] && s.TimestampMs >= r.Since.UnixMilli()
+	for i, s := range all {
+		id, n := s.SnapshotID, len(all)-i
+		// One that has been cut off from its branch is held to the counts as well.
+		if !onBranch[id] && n <= r.Max && lasted(s, r.Since) {
+			retained[id] = true
+			listed[id] = listed[id] || n <= r.Listed
+		}
+		if !retained[id] {
+			expired = append(expired, s)
+		} else if !listed[id] {
+			surplus = append(surplus, s)
+		}
 	}
-	expired := slices.DeleteFunc(all, func(s *table.Snapshot) bool { return keep[s.SnapshotID] })
 	h.Remove(expired[:min(len(expired), r.Limit)])
+	// Each batch of retired snapshots costs a file and a property, so they go many at a time.
+	if r.keepsFiles() && len(surplus) > r.Listed/8 {
+		var end int64
+		for _, s := range surplus {
+			end = max(end, ends[s.SnapshotID])
+		}
+		h.retire(surplus, end)
+	}
+	h.release(r)
+}
+
+// of returns the retention of a branch that may have its own.
+func (r Retention) of(branch table.SnapshotRef) Retention {
+	r.Min = cmp.Or(orZero(branch.MinSnapshotsToKeep), r.Min)
+	if branch.MaxSnapshotAgeMs != nil {
+		r.Since, r.Listed = time.UnixMilli(time.Now().UnixMilli()-*branch.MaxSnapshotAgeMs), Unlimited
+	}
+	return r
+}
+
+// ends returns, for each snapshot, the latest time in milliseconds at which it may have stopped being current.
+// Its own time will not do: a table that was idle for a day has readers on a snapshot that is a day old.
+func (h *History) ends() map[int64]int64 {
+	ends := make(map[int64]int64, len(h.snapshots))
+	extend := func(id, until int64) { ends[id] = max(ends[id], until) }
+	all := h.Snapshots()
+	for i, s := range all {
+		extend(s.SnapshotID, s.TimestampMs)
+		if s.ParentSnapshotID != nil {
+			extend(*s.ParentSnapshotID, s.TimestampMs)
+		}
+		if i > 0 { // the children of the one before may have left the list
+			extend(all[i-1].SnapshotID, s.TimestampMs)
+		}
+	}
+	// The log also shows when the main branch was moved to a snapshot that it had before.
+	for i := 1; i < len(h.log); i++ {
+		extend(h.log[i-1].SnapshotID, h.log[i].TimestampMs)
+	}
+	return ends
 }

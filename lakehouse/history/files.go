@@ -76,24 +76,59 @@ func (d doubtful) clear(ctx context.Context, files icebergio.IO, snapshots []*ta
 	return paths, nil
 }
 
-// Unreachable returns those of the paths that no snapshot needs.
-func (h *History) Unreachable(ctx context.Context, files icebergio.IO, paths []string) ([]string, error) {
+// Unreachable returns those of the paths that no snapshot needs, listed or retired.
+func (h *History) Unreachable(ctx context.Context, files store.Store, paths []string) ([]string, error) {
 	d := doubtful{}
 	for _, path := range paths {
 		d[store.Path(path)] = doubt{path: path}
 	}
-	return d.clear(ctx, files, h.Snapshots())
+	for name := range h.archives {
+		delete(d, store.Path(h.directory+name))
+	}
+	if len(d) == 0 {
+		return nil, nil
+	}
+	needed, err := h.withRetired(files)
+	if err != nil {
+		return nil, err
+	}
+	return d.clear(ctx, files, needed.Snapshots())
 }
 
-// Freed returns the files of removed snapshots that no remaining one needs.
+// Garbage is what commits have given up: snapshots, and the paths of archives of them.
+type Garbage struct {
+	Snapshots []*table.Snapshot
+	Archives  []string
+}
+
+// IsEmpty reports whether there is nothing to remove.
+func (g Garbage) IsEmpty() bool { return len(g.Snapshots)+len(g.Archives) == 0 }
+
+// Garbage returns what the updates give up.
+func (h *History) Garbage() Garbage {
+	isRetired := func(s *table.Snapshot) bool { return slices.Contains(h.retired, s) }
+	return Garbage{Snapshots: slices.DeleteFunc(slices.Clone(h.Removed), isRetired), Archives: h.released}
+}
+
+// Freed returns the files of some garbage that no remaining snapshot needs, listed or retired.
 //
 // A file passes from parent to child until it is dropped, so it is enough to
 // look where a line of remaining snapshots begins, and at those that are older
 // than a removed one. Only a head or a cherry-pick can have been given it anew.
-func (h *History) Freed(ctx context.Context, files icebergio.IO, removed []*table.Snapshot) ([]string, error) {
+func (h *History) Freed(ctx context.Context, files store.Store, garbage Garbage) ([]string, error) {
+	if garbage.IsEmpty() {
+		return nil, nil
+	}
+	released, err := readArchives(files, garbage.Archives)
+	if err != nil {
+		return nil, err
+	}
 	d, r := doubtful{}, reader{files, map[string]bool{}}
+	for _, path := range garbage.Archives {
+		d[store.Path(path)] = doubt{path, math.MaxInt64}
+	}
 	var newest int64
-	for _, snapshot := range removed {
+	for _, snapshot := range slices.Concat(released, garbage.Snapshots) {
 		newest = max(newest, snapshot.SequenceNumber)
 		err := r.visit(ctx, snapshot, func(path string, since int64) {
 			if known, found := d[store.Path(path)]; !found || since < known.since {
@@ -109,8 +144,12 @@ func (h *History) Freed(ctx context.Context, files icebergio.IO, removed []*tabl
 	for _, ref := range h.refs {
 		heads[ref.SnapshotID] = true
 	}
-	return d.clear(ctx, files, slices.DeleteFunc(h.Snapshots(), func(s *table.Snapshot) bool {
-		return s.SequenceNumber > newest && h.parent(s) != nil && !heads[s.SnapshotID] && !isPicked(s)
+	needed, err := h.withRetired(files)
+	if err != nil {
+		return nil, err
+	}
+	return d.clear(ctx, files, slices.DeleteFunc(needed.Snapshots(), func(s *table.Snapshot) bool {
+		return s.SequenceNumber > newest && needed.parent(s) != nil && !heads[s.SnapshotID] && !isPicked(s)
 	}))
 }
 
@@ -118,7 +157,7 @@ func isPicked(s *table.Snapshot) bool {
 	return s.Summary != nil && (s.Summary.Properties["source-snapshot-id"] != "" || s.Summary.Properties[AdoptsKey] != "")
 }
 
-// remains is what it takes to find a removed snapshot's files. A sync holds an hour of them.
+// remains is what it takes to find a removed snapshot's files.
 func remains(s table.Snapshot) *table.Snapshot {
 	if !isPicked(&s) {
 		s.Summary = nil

@@ -11,6 +11,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go/table"
@@ -25,11 +26,20 @@ type History struct {
 	refs      map[string]table.SnapshotRef
 	// refAge is the table's retention for a reference without its own, in milliseconds.
 	refAge int64
+	log    []table.SnapshotLogEntry
+	// archives has the end of each archive of retired snapshots, by the name of its file in directory.
+	archives  map[string]int64
+	directory string
 
 	Updates []table.Update
 	// RemovedRefs and Removed are what the updates take out.
 	RemovedRefs []string
 	Removed     []*table.Snapshot
+	// retired is the part of Removed whose files stay, and retiredEnd when the last of them stopped being current.
+	retired    []*table.Snapshot
+	retiredEnd int64
+	// released has the paths of the archives that the updates give up.
+	released []string
 }
 
 // Of returns a table's history, as yet unchanged.
@@ -41,14 +51,9 @@ func Of(metadata table.Metadata) *History {
 		h.snapshots[snapshots[i].SnapshotID] = &snapshots[i]
 	}
 	maps.Insert(h.refs, metadata.Refs())
+	h.log = slices.Collect(metadata.SnapshotLogs())
+	h.archives, h.directory = archivesOf(metadata.Properties()), strings.TrimSuffix(metadata.Location(), "/")+"/metadata/"
 	return h
-}
-
-// Spare has the files of removed snapshots count as needed.
-func (h *History) Spare(snapshots []*table.Snapshot) {
-	for _, s := range snapshots {
-		h.snapshots[s.SnapshotID] = s
-	}
 }
 
 func bySequence(a, b *table.Snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) }
@@ -195,7 +200,8 @@ func Place(s *table.Snapshot) int64 {
 }
 
 // RollBack returns the main branch to an earlier snapshot, and removes the later ones with their tags.
-func (h *History) RollBack(to *table.Snapshot) {
+// Queries may be reading those, so they are retired if the retention keeps files.
+func (h *History) RollBack(to *table.Snapshot, r Retention) {
 	later := slices.DeleteFunc(h.Snapshots(), func(s *table.Snapshot) bool { return Place(s) <= Place(to) })
 	h.SetBranch(table.MainBranch, to)
 	for _, branch := range h.Refs(table.BranchRef) {
@@ -208,5 +214,9 @@ func (h *History) RollBack(to *table.Snapshot) {
 			h.RemoveRef(tag)
 		}
 	}
-	h.Remove(later)
+	if r.keepsFiles() && len(later) > 0 {
+		h.retire(later, time.Now().UnixMilli())
+	} else {
+		h.Remove(later)
+	}
 }
