@@ -108,7 +108,7 @@ func TestMySQLQueriesKeepTheirFilesWhateverFails(t *testing.T) {
 	const listed = 4
 	f := newFixture(t, mysql84.private(t))
 	f.flags = slices.Concat(tableConf(fmt.Sprint("snapshot.num-listed.max=", listed)), tableConf("num-sorted-run.compaction-trigger=2"),
-		[]string{"--changelog_tables", "t", "--quality_rule", "t=id > 0", "--commit_transactions", "1", "--job_name", "first"})
+		[]string{"--changelog_tables", "t", "--quality_rule", "t=id > 0", "--commit_transactions", "1"})
 	tables := []string{"t", "t_changelog", deadLetters}
 	f.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (-1, 0), (1, 0), (2, 0)")
 	f.sync()
