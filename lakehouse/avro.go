@@ -13,9 +13,9 @@ const avroMagic = "Obj\x01"
 
 var avroHeader = avro.MustParse(`{"type": "map", "values": "bytes"}`)
 
-// withNullDefaults gives each optional field in the schema of an Avro container the
-// default null. Iceberg's specification demands it, and iceberg-go leaves it out.
-func withNullDefaults(container []byte) ([]byte, error) {
+// withCompleteSchema adds to the schema of an Avro container what iceberg-go leaves out: the default null of each
+// optional field, which Iceberg demands, and a decimal's scale of zero, without which PyIceberg fails and DuckDB crashes.
+func withCompleteSchema(container []byte) ([]byte, error) {
 	var header map[string][]byte
 	blocks, err := avroHeader.Decode(container[len(avroMagic):], &header)
 	if err != nil {
@@ -26,7 +26,7 @@ func withNullDefaults(container []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read an Avro schema: %w", err)
 	}
-	addNullDefaults(schema)
+	completeSchema(schema)
 	header["avro.schema"], err = json.Marshal(schema)
 	if err != nil {
 		return nil, err
@@ -35,19 +35,22 @@ func withNullDefaults(container []byte) ([]byte, error) {
 	return slices.Concat(head, blocks), err
 }
 
-func addNullDefaults(node any) {
+func completeSchema(node any) {
 	switch node := node.(type) {
 	case []any:
 		for _, child := range node {
-			addNullDefaults(child)
+			completeSchema(child)
 		}
 	case map[string]any:
 		union, _ := node["type"].([]any)
 		if len(union) > 0 && union[0] == "null" {
 			node["default"] = nil
 		}
+		if node["logicalType"] == "decimal" && node["scale"] == nil {
+			node["scale"] = 0
+		}
 		for _, child := range node {
-			addNullDefaults(child)
+			completeSchema(child)
 		}
 	}
 }

@@ -128,7 +128,7 @@ func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*m
 	if err := w.Close(); err != nil {
 		return nil, err
 	}
-	content, err := withNullDefaults(out.Bytes())
+	content, err := withCompleteSchema(out.Bytes())
 	if err != nil {
 		return nil, err
 	}

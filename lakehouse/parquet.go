@@ -66,12 +66,22 @@ func (s storage) createParquet(kind string, args table.DataFileArgs, columns *ar
 	}
 	f := &parquetFile{storage: s, args: args, out: out}
 	compression := pages.Compression{Codec: codec, Level: s.properties.GetInt(table.ParquetCompressionLevelKey, pages.FastestZstd)}
-	f.writer, err = pages.NewWriter(out, columns, compression, s.crew)
+	f.writer, err = pages.NewWriter(out, withoutDots(columns), compression, s.crew)
 	if err != nil {
 		f.abort()
 		return nil, err
 	}
 	return f, nil
+}
+
+// withoutDots escapes the dots in the names of a file's columns, as Java does. Readers find
+// the columns by their ids, but PyIceberg then filters by the name, and takes it for a path.
+func withoutDots(columns *arrow.Schema) *arrow.Schema {
+	fields := columns.Fields()
+	for i, field := range fields {
+		fields[i].Name = strings.ReplaceAll(field.Name, ".", "_x2E")
+	}
+	return arrow.NewSchema(fields, nil)
 }
 
 func (f *parquetFile) writeRowGroup(group ...arrow.RecordBatch) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
@@ -72,7 +73,7 @@ func (s storage) planRevision(ctx context.Context, f *dataFile, schema *iceberg.
 	}
 	r.rewriteRows = hasMisreadPromotion(footer, schema)
 	if isOurFile(f.file) { // another engine's statistics may be in other units
-		r.rewriteRows = r.rewriteRows || hasRareCodec(footer)
+		r.rewriteRows = r.rewriteRows || hasRareCodec(footer) || hasDottedName(footer)
 		r.metrics, err = stats.FromFooter(footer, schema, s.properties)
 		if err != nil {
 			return r, err
@@ -134,6 +135,16 @@ func hasRareCodec(footer *metadata.FileMetaData) bool {
 	}
 	codec := compress.Compression(footer.RowGroups[0].Columns[0].MetaData.Codec)
 	return codec == compress.Codecs.Lz4Raw || codec == compress.Codecs.Brotli
+}
+
+// hasDottedName reports whether PyIceberg would fail to filter on some column of the file.
+func hasDottedName(footer *metadata.FileMetaData) bool {
+	for leaf := range footer.Schema.NumColumns() {
+		if strings.Contains(footer.Schema.ColumnRoot(leaf).Name(), ".") {
+			return true
+		}
+	}
+	return false
 }
 
 // rewriteNow replaces a file by one of its live rows, in the types and the codec of today.

@@ -38,7 +38,7 @@ func (s *scribe) writeList(of table.Metadata, version int, snapshot *table.Snaps
 	err := iceberg.WriteManifestList(version, &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, firstRow, manifests)
 	var content []byte
 	if err == nil {
-		content, err = withNullDefaults(list.Bytes())
+		content, err = withCompleteSchema(list.Bytes())
 	}
 	if err == nil {
 		snapshot.ManifestList, err = s.writeMetadata(of, "snap", content)

@@ -72,7 +72,7 @@ func (c *commit) reviseRefs(ctx context.Context) error {
 	for _, name := range slices.Concat(c.Refs(table.TagRef), c.Refs(table.BranchRef)) {
 		ref, _ := c.Ref(name)
 		old := c.Head(name)
-		if IsReserved(name) || old == nil || !isOurs(old) || isRevised(old) {
+		if IsReserved(name) || old == nil || !isOurs(old) || isRevised(old) || history.Place(old) != old.SequenceNumber {
 			continue
 		}
 		revised, known := revisions[old.SnapshotID]
@@ -102,7 +102,7 @@ func (c *commit) reviseSnapshot(ctx context.Context, ref string, old *table.Snap
 	if err != nil {
 		return nil, err
 	}
-	misleads := len(b.auditManifests()) > 0
+	misleads := len(b.auditManifests()) > 0 || slices.ContainsFunc(b.manifests, b.lacksScale)
 	for _, f := range b.files {
 		metrics := stats.Of(f.file)
 		if !metrics.DropDoubtfulBounds(b.format.schema, c.schemas) {
@@ -131,6 +131,18 @@ func (c *commit) reviseSnapshot(ctx context.Context, ref string, old *table.Snap
 	}
 	b.head.Summary.Operation = table.OpReplace
 	return b.head, nil
+}
+
+// lacksScale reports whether a manifest of an earlier release has a partition field for which its Avro schema is incomplete.
+func (b *Branch) lacksScale(m *manifest) bool {
+	if len(m.entries) == 0 {
+		return false
+	}
+	fields, _ := b.partitionsOf(m.entries[:1])
+	return slices.ContainsFunc(fields, func(field iceberg.NestedField) bool {
+		decimal, isDecimal := field.Type.(iceberg.DecimalType)
+		return isDecimal && decimal.Scale() == 0
+	})
 }
 
 // branchAt reads the manifests of a snapshot, under its own schema. The branch has no true key, and takes no rows.

@@ -25,6 +25,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.table import StaticTable, Table
 
 import duck
+import predicates
 
 Json = dict[str, Any]
 
@@ -153,13 +154,23 @@ def with_duckdb(request: Json, schema: Schema) -> Json:
     return {"columns": named, "count": rows.num_rows, "cells": [cells(column) for column in rows.columns]}
 
 
+def ids(rows: pa.Table) -> Json:
+    return {"columns": [{"name": "id", "type": "int"}], "cells": [cells(rows["id"])], "count": rows.num_rows}
+
+
 def read(request: Json) -> Json:
     if request["mode"] == "file":
         return sums(pq.ParquetFile(request["location"]).iter_batches())
     if request["mode"] == "tables":
         tables = catalog(json.dumps(request["catalog"])).list_tables(request["location"].rstrip("."))
         return {"files": sorted(name for *_, name in tables)}
+    if request["mode"] == "duckdb-ids":
+        query = f"SELECT id FROM iceberg_scan('{request['location']}') WHERE {request['filter']}"
+        return ids(duck.connect("avro", "iceberg").execute(query).to_arrow_table())
     table = load(request)
+    if request["mode"] == "ids":
+        row_filter = predicates.expression(request["predicate"], table.schema())
+        return ids(table.scan(row_filter=row_filter, selected_fields=("id",)).to_arrow())
     if request["mode"] == "needed":
         return {"files": needed(table)}
     if request["mode"] == "manifests":

@@ -1,6 +1,9 @@
 package rig
 
-import "errors"
+import (
+	"errors"
+	"os"
+)
 
 // ClickHouse is that engine as a library, in a process of its own. It is safe for concurrent use.
 type ClickHouse struct {
@@ -15,7 +18,9 @@ func StartClickHouse(script string) (*ClickHouse, error) {
 		return nil, err
 	}
 	c := &ClickHouse{Daemon: d}
-	c.dialogue, err = d.converse(d.command([]string{"TZ=UTC"}, Tool("clickhouse", "bin", "python"), "-B", script))
+	cmd := d.command([]string{"TZ=UTC", "TMPDIR=" + d.Dir}, Tool("clickhouse", "bin", "python"), "-B", script)
+	cmd.Dir = os.TempDir() // it reads only tables under its working directory, and the tests' lakes are there
+	c.dialogue, err = d.converse(cmd)
 	return c, err
 }
 

@@ -75,6 +75,21 @@ type Scan struct {
 	Mode     Mode   `json:"mode"`
 	// Omit names a column to leave out.
 	Omit string `json:"omit"`
+	// Predicate takes the place of Filter in the mode IDs.
+	Predicate *Predicate `json:"predicate"`
+}
+
+// Predicate holds if all of its conditions do, or with IsOr any.
+type Predicate struct {
+	Conditions []Condition `json:"conditions"`
+	IsOr       bool        `json:"is_or"`
+}
+
+// Condition is a test of a column. predicates.py has the operators, and reads the operands.
+type Condition struct {
+	Column   string   `json:"column"`
+	Operator string   `json:"operator"`
+	Operands []string `json:"operands"`
 }
 
 // Mode is what a Scan asks for in place of the rows.
@@ -83,13 +98,15 @@ type Mode string
 // The modes.
 const (
 	Checksum     Mode = "checksum"
-	FileChecksum Mode = "file"      // nothing but the Count and Checksum of one Parquet file
-	Timed        Mode = "timed"     // nothing but the Count, and the Seconds that a full scan takes
-	Needed       Mode = "needed"    // nothing but the Files of all snapshots, with their lists and manifests
-	Manifests    Mode = "manifests" // nothing but, as Files, the current manifest list and its manifests
-	Surplus      Mode = "surplus"   // nothing but the Files in the data directory that no snapshot needs
-	Tables       Mode = "tables"    // nothing but, as Files, the names of the tables in a catalog's database
-	DuckDB       Mode = "duckdb"    // nothing but the Columns, Rows and Count, as DuckDB reads them
+	FileChecksum Mode = "file"       // nothing but the Count and Checksum of one Parquet file
+	Timed        Mode = "timed"      // nothing but the Count, and the Seconds that a full scan takes
+	Needed       Mode = "needed"     // nothing but the Files of all snapshots, with their lists and manifests
+	Manifests    Mode = "manifests"  // nothing but, as Files, the current manifest list and its manifests
+	Surplus      Mode = "surplus"    // nothing but the Files in the data directory that no snapshot needs
+	Tables       Mode = "tables"     // nothing but, as Files, the names of the tables in a catalog's database
+	IDs          Mode = "ids"        // nothing but the Rows of the column id
+	DuckDBIDs    Mode = "duckdb-ids" // the same, as DuckDB reads them
+	DuckDB       Mode = "duckdb"     // nothing but the Columns, Rows and Count, as DuckDB reads them
 )
 
 // Table is what PyIceberg makes of a table.

@@ -85,6 +85,7 @@ func FromFooter(footer *metadata.FileMetaData, schema *iceberg.Schema, propertie
 		if !known {
 			continue
 		}
+		field.Name, _ = schema.FindColumnName(field.ID) // which for an element has its list's name too
 		err := m.addColumn(footer, leaf, field, properties)
 		if err != nil {
 			return nil, err
@@ -94,7 +95,7 @@ func FromFooter(footer *metadata.FileMetaData, schema *iceberg.Schema, propertie
 }
 
 func (m *Metrics) addColumn(footer *metadata.FileMetaData, leaf int, field iceberg.NestedField, properties iceberg.Properties) error {
-	mode, err := modeOf(footer.Schema.ColumnRoot(leaf).Name(), properties)
+	mode, err := modeOf(field.Name, properties)
 	if err != nil || !mode.counts {
 		return err
 	}

@@ -115,7 +115,7 @@ func addFloats[T float32 | float64](c *observedColumn, column arrow.Array) {
 
 func decimalBounds(column *array.Decimal128) bounds {
 	values := column.Values()
-	lower, upper := decimal128.MaxDecimal128, decimal128.MaxDecimal128.Negate()
+	lower, upper := decimal128.New(math.MaxInt64, math.MaxUint64), decimal128.New(math.MinInt64, 0)
 	for start, end := range batches.ValidRuns(column, 0, column.Len()) {
 		for _, value := range values[start:end] {
 			if value.Less(lower) {
