@@ -168,6 +168,7 @@ func (m *mysqlLayer) finish() error {
 	}
 	source.Selection, source.ExcludeColumns = m.job.Selection, m.job.ExcludedColumns
 	source.Numeric = mysql.NewNumericColumns(m.job.Naming.Target)
+	m.job.ChunkColumns = source.ChunkColumns
 	source.SpillDir, source.Log = m.lake.CacheDir, m.job.Log
 	if m.serverIDs[0] == 0 {
 		m.serverIDs = [2]uint32{1 << 30, math.MaxInt32}

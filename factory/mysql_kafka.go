@@ -46,7 +46,7 @@ func (p *publishFactory) options() []option {
 	})
 	interval := option{name: "commit_interval", value: "DURATION", fallback: "1s", set: into(&p.job.CommitInterval, duration),
 		usage: "How often a Kafka transaction is committed."}
-	return slices.Concat(p.source.options(), []option{p.kafkaConf()}, shared, []option{interval}, p.processOptions())
+	return slices.Concat(p.source.options(), []option{p.kafkaConf()}, shared, []option{interval, p.unrelatedNamesOption()}, p.processOptions())
 }
 
 func (p *publishFactory) kafkaConf() option {

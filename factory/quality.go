@@ -17,7 +17,13 @@ func (s *syncLayer) qualityOptions() []option {
 			usage: "Stop before a commit that rejects more of a table's new rows, such as `5%` or `0.05`."},
 		{name: "changelog_tables", value: "PATTERN", set: into(&s.job.Changelog, pattern("--changelog_tables")),
 			usage: "Also append every change of these tables to `TARGET_changelog`."},
+		s.unrelatedNamesOption(),
 	}
+}
+
+func (s *syncLayer) unrelatedNamesOption() option {
+	return option{name: "unrelated_names", value: "PATTERN", set: into(&s.job.UnrelatedNames, pattern("--unrelated_names")),
+		usage: "A name in an option is refused if it matches nothing, and is near to one at the source. This matches the source's names that are near by chance."}
 }
 
 func (s *syncLayer) watchOptions() []option {

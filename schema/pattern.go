@@ -93,6 +93,12 @@ func (p *Pattern) Match(name string) (bool, error) {
 	return matched, nil
 }
 
+// matches is Match for a check of spelling. A pattern that is too costly fails where it is applied.
+func (p *Pattern) matches(name string) bool {
+	matched, _ := p.Match(name)
+	return matched
+}
+
 // Filter returns the names that match.
 func (p *Pattern) Filter(names []string) ([]string, error) {
 	var matches []string
@@ -124,21 +130,6 @@ func (p *Pattern) CheckSpelling(names []string) error {
 		}
 	}
 	return nil
-}
-
-// CheckColumns fails if a pattern on "table.column" was meant to match a column of the tables, and does not.
-func (p *Pattern) CheckColumns(tables []*Table) error {
-	var names []string
-	for _, table := range tables {
-		for _, column := range table.Columns {
-			name := table.Name.Table + "." + column.Name
-			if near, _ := p.Filter([]string{column.Name, strings.ToLower(column.Name), strings.ToLower(name), table.Name.Database + "." + name}); near != nil {
-				return Usagef("%s matches nothing; it is matched against table.column, case included, as in '%s'", p, name)
-			}
-			names = append(names, name)
-		}
-	}
-	return p.CheckSpelling(names)
 }
 
 // QuotePattern returns the pattern that matches just name.

@@ -24,7 +24,7 @@ func (f Filter) Match(name string) (bool, error) {
 
 // check fails unless the filter keeps one of names, which are called what.
 func (f Filter) check(what string, names []string) error {
-	for _, p := range append(slices.Clip(f.Include), f.Exclude) {
+	for _, p := range f.Include {
 		if err := p.CheckSpelling(names); err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func (f Filter) check(what string, names []string) error {
 			return err
 		}
 		if len(matches) == 0 {
-			return Usagef("%s matches no %s; patterns match whole names, and there are: %s", p, what, Enumerate(names))
+			return Usagef("%s matches no %s; patterns match whole names, and there are: %s%s", p, what, Enumerate(names), p.Suggest(names))
 		}
 		names = matches
 	}
@@ -78,7 +78,7 @@ func (s Selection) Match(name Name) (bool, error) {
 	return s.Tables.Match(name.Table)
 }
 
-// Check explains why nothing is selected, or finds a misspelled pattern, given
+// Check explains why nothing is selected, given
 // all databases and the bare names of the tables in the selected ones.
 func (s Selection) Check(databases, tables []string) error {
 	if err := s.Databases.check("database", Distinct(databases)); err != nil {

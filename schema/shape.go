@@ -168,7 +168,7 @@ func (s *Shape) targetType(out output) Type {
 func (s *Shape) checkComputedInputs(l *Layout, shard Shard) error {
 	for _, c := range s.Computed {
 		if s.Strict && l.Index(s.Name(c.Name)) < 0 {
-			return Usagef("--computed_column %s: %s has no column %q", c, shard.Name, c.input)
+			return Usagef("--computed_column %s: %s has no column %q%s", c, shard.Name, c.input, shard.suggest(c.input))
 		}
 	}
 	return nil
@@ -258,7 +258,7 @@ func (s *Shape) chosenKey(shards []Shard, outputs [][]output) ([]string, error) 
 		for _, name := range key {
 			switch j := find(outputs[i], name); {
 			case j < 0 && s.Strict:
-				return nil, Usagef("--primary_keys: %s has no column %q", shard.Name, name)
+				return nil, Usagef("--primary_keys: %s has no column %q%s", shard.Name, name, shard.suggest(name))
 			case j < 0:
 				return nil, nil
 			case outputs[i][j].volatile:
@@ -297,7 +297,7 @@ func (s *Shape) designPartitions(l *Layout, shard Shard) error {
 		p.Column = s.Name(p.Column)
 		switch i := l.Index(p.Column); {
 		case i < 0 && s.Strict:
-			return Usagef("--partition_keys: %s has no column %q", shard.Name, p.Column)
+			return Usagef("--partition_keys: %s has no column %q%s", shard.Name, p.Column, shard.suggest(p.Column))
 		case i < 0:
 			l.Partition = nil
 			return nil

@@ -31,6 +31,9 @@ type Config struct {
 	Shape       *schema.Shape
 	// ExcludedColumns matches "table.column". The sources apply it.
 	ExcludedColumns *schema.Pattern
+	// ChunkColumns and UnrelatedNames are as in schema.NameOptions.
+	ChunkColumns   map[string]string
+	UnrelatedNames *schema.Pattern
 
 	Keyless KeylessPolicy
 	// NewTablesAtOnce syncs tables as they are created, not from the next start.

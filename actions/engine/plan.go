@@ -67,7 +67,7 @@ func (r *run) plan(ctx context.Context) (err error) {
 			}
 		}
 	}
-	if err := r.checkMatches(r.Recopy, r.selected); err != nil {
+	if err := r.checkRecopy(); err != nil {
 		return err
 	}
 	for i, s := range r.servers {
@@ -81,7 +81,7 @@ func (r *run) plan(ctx context.Context) (err error) {
 	if len(r.sortedTargets()) == 0 {
 		return r.nothingToSync()
 	}
-	return r.checkNames()
+	return p.checkNames()
 }
 
 // connect opens the servers, and returns the selected tables of each.
@@ -98,7 +98,6 @@ func (r *run) connect(ctx context.Context) (selected [][]schema.Name, err error)
 	}
 	r.connected = true
 
-	var databases, tables []string
 	for _, s := range r.servers {
 		// Taken before the listing, so that the log shows any table that it misses.
 		if s.at, err = s.Now(ctx); err != nil {
@@ -109,13 +108,14 @@ func (r *run) connect(ctx context.Context) (selected [][]schema.Name, err error)
 		if err != nil {
 			return nil, err
 		}
-		selected, databases, tables = append(selected, listing.Selected), append(databases, listing.Databases...), append(tables, listing.Tables...)
+		selected, r.listings = append(selected, listing.Selected), append(r.listings, listing)
 	}
-	r.selected = slices.Concat(selected...)
+	listed := InventoryOf(r.listings...)
+	r.selected = listed.Selected
 	for _, name := range r.selected {
 		r.wanted = append(r.wanted, r.Naming.Target(name))
 	}
-	return selected, r.Selection.Check(databases, tables)
+	return selected, r.Selection.Check(listed.Databases, listed.Tables)
 }
 
 func (r *run) nothingToSync() error {
@@ -142,7 +142,7 @@ func (r *run) spellings(name schema.Name) []string {
 
 // recopies reports whether --recopy names a table, by its own name or its target's.
 func (r *run) recopies(name schema.Name) bool {
-	matches, _ := r.Recopy.Filter(r.spellings(name)) // checkMatches reports any error
+	matches, _ := r.Recopy.Filter(r.spellings(name)) // checkRecopy reports any error
 	return len(matches) > 0
 }
 
@@ -291,7 +291,10 @@ func (r *run) refuse(t *target, cause error, s *server, name schema.Name) error 
 func (p *planner) reshapeAll(ctx context.Context) error {
 	for _, t := range p.sortedTargets() {
 		if work := p.work[t]; work != nil {
-			err := p.reshape(ctx, t, *work)
+			err := p.checkExclusions(t)
+			if err == nil {
+				err = p.reshape(ctx, t, *work)
+			}
 			if err == nil {
 				err = p.promote(ctx, t)
 			}

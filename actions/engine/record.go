@@ -10,13 +10,15 @@ import (
 	"time"
 
 	"lakesync/lakehouse"
+	"lakesync/schema"
 )
 
 // jobState is stored in the job record.
 type jobState struct {
 	cut
-	Time time.Time   `json:"time"`
-	Tags tagProgress `json:"tags,omitzero"`
+	Time  time.Time            `json:"time"`
+	Tags  tagProgress          `json:"tags,omitzero"`
+	Names schema.AcceptedNames `json:"names,omitempty"`
 }
 
 // cut says that each table, at that snapshot, has all changes up to the
@@ -77,11 +79,13 @@ func (r *run) recordCut(ctx context.Context, tags tagProgress) error {
 	if err != nil {
 		return err
 	}
-	if reflect.DeepEqual(r.merged(r.record.cut, own), r.record.cut) && tags == r.record.Tags {
+	sameNames := reflect.DeepEqual(r.names.Accepted(r.record.Names), r.record.Names)
+	if reflect.DeepEqual(r.merged(r.record.cut, own), r.record.cut) && tags == r.record.Tags && sameNames {
 		return nil
 	}
 	err = r.saveRecord(ctx, func(record *jobState) error {
 		record.cut, record.Tags = r.merged(record.cut, own), tags
+		record.Names = r.names.Accepted(record.Names)
 		return nil
 	})
 	if err == nil && r.share != nil {

@@ -27,6 +27,9 @@ type run struct {
 	wanted   []string
 	skipped  []Skipped
 	journals map[string]*journal
+	// listings has what each server had at the start. names is set once the options have been checked against that.
+	listings []cdc.Listing
+	names    *schema.NameCheck
 
 	// copying holds the shards being copied, in the order of their turn.
 	copying  []*shard

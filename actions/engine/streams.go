@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -87,10 +86,10 @@ func (r *run) planStreams(ctx context.Context) (err error) {
 		return err
 	}
 	// A pattern may be meant for a table that is yet to come, or another worker's.
-	if err := cmp.Or(r.checkMatches(r.Recopy, r.selected), r.checkTablePatterns()); err != nil && r.selected != nil {
+	if err := r.checkRecopy(); err != nil && r.selected != nil {
 		r.Log.Warn(err.Error() + " so far")
 	}
-	return nil
+	return p.checkNames()
 }
 
 // streamTargets names those that the share feeds. The record lacks any that was
@@ -152,7 +151,7 @@ func (s *syncer) noteFed(target string, streams ...string) {
 
 // replays reports whether --recopy names a target.
 func (r *run) replays(target string) bool {
-	matches, _ := r.Recopy.Match(target) // checkMatches reports any error
+	matches, _ := r.Recopy.Match(target) // checkRecopy reports any error
 	return matches
 }
 

@@ -96,6 +96,9 @@ func DryRun(ctx context.Context, cfg Config) (Summary, error) {
 	if err == nil {
 		err = r.findTables(ctx, selected, r.source.Describe)
 	}
+	if err == nil {
+		err = r.checkNames()
+	}
 	r.summarize()
 	return r.summary, err
 }
@@ -107,6 +110,10 @@ type run struct {
 	log    cdc.Log
 	outlet cdc.Outlet
 	tables map[schema.Name]*table
+	// listing is the source's at the start, and accepted the state's. names is set once the options have been checked against both.
+	listing  cdc.Listing
+	accepted schema.AcceptedNames
+	names    *schema.NameCheck
 	// at is the boundary up to which the log has been sent, and saved what the last commit made of it.
 	at    cdc.Position
 	saved string

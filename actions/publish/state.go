@@ -23,8 +23,9 @@ const stateVersion = 1
 const logKey = "log"
 
 type logState struct {
-	Version  int             `json:"version"`
-	Position json.RawMessage `json:"position"`
+	Version  int                  `json:"version"`
+	Position json.RawMessage      `json:"position"`
+	Names    schema.AcceptedNames `json:"names,omitempty"`
 }
 
 type tableState struct {
@@ -58,6 +59,7 @@ func (r *run) connect(ctx context.Context) (selected []schema.Name, err error) {
 	if err != nil {
 		return nil, err
 	}
+	r.listing = listing
 	return listing.Selected, r.Selection.Check(listing.Databases, listing.Tables)
 }
 
@@ -79,6 +81,9 @@ func (r *run) start(ctx context.Context) error {
 		describe = r.source.Start
 	}
 	if err := r.findTables(ctx, slices.DeleteFunc(selected, func(name schema.Name) bool { return r.tables[name] != nil }), describe); err != nil {
+		return err
+	}
+	if err := r.checkNames(); err != nil {
 		return err
 	}
 	if isFirst {
@@ -117,6 +122,7 @@ func (r *run) restore() (err error) {
 	if r.at, err = r.source.RestorePosition(log.Position); err != nil {
 		return err
 	}
+	r.accepted = log.Names
 	var recopied bool
 	for _, key := range slices.Sorted(maps.Keys(state)) {
 		var stored tableState
@@ -189,7 +195,7 @@ func (r *run) commit(force bool) (err error) {
 		return err
 	}
 	if len(state) > 0 || r.changes > 0 || string(position) != r.saved && (force || time.Since(r.savedAt) > time.Minute) {
-		state[logKey], _ = json.Marshal(logState{stateVersion, position}) // it has been marshalled before
+		state[logKey], _ = json.Marshal(logState{stateVersion, position, r.names.Accepted(r.accepted)}) // it has been marshalled before
 		if err := r.outlet.Commit(state); err != nil {
 			return err
 		}

@@ -36,6 +36,11 @@ type table struct {
 func (t *table) name() schema.Name { return t.Schema().Name }
 
 func (r *run) define(t *table, definition cdc.Table) error {
+	if r.names != nil {
+		if err := r.names.CheckExclusions(definition.Schema()); err != nil {
+			return err
+		}
+	}
 	shard := schema.Shard{Table: definition.Schema(), Label: definition.Schema().Name.String()}
 	design, err := r.Shape.Design([]schema.Shard{shard})
 	if err != nil {

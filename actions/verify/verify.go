@@ -136,6 +136,12 @@ func Run(ctx context.Context, cfg Config) (reports []Report, err error) {
 		} else if err != nil {
 			return nil, err
 		}
+		if all == nil && cfg.Only == nil { // a running sync, which verifies one target at a time, has checked its names
+			if err := survey.CheckNames(ctx); err != nil {
+				survey.Close()
+				return nil, err
+			}
+		}
 		if all == nil {
 			for _, name := range survey.Targets() {
 				if cfg.Only == nil || slices.Contains(cfg.Only, name) {
