@@ -3,11 +3,13 @@ package factory
 import (
 	"cmp"
 	"context"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"math"
 	"net"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -80,6 +82,14 @@ func (p *postgresLayer) connectionKeys() []option {
 	tls := func(name, value, usage string) option {
 		return option{name: "debezium.database." + name, aliases: []string{name}, value: value, secret: name == "sslpassword", set: keyword(name), usage: usage}
 	}
+	pemFile := func(name, usage string) option {
+		o := tls(name, "FILE", usage)
+		o.set = func(path string) error {
+			p.keywords.Set(name, path)
+			return checkPEM(path)
+		}
+		return o
+	}
 	return slices.Concat([]option{
 		{name: "hostname", value: "HOST", required: true, set: into(&p.host, someText), usage: "The server."},
 		{name: "port", value: "N", fallback: "5432", set: into(&p.port, number(1, 65535)), usage: "Its port."},
@@ -92,9 +102,18 @@ func (p *postgresLayer) connectionKeys() []option {
 			usage: "The zone in which computed columns and type mappings read a `timestamptz`."},
 		{name: "connect.timeout", value: "DURATION", fallback: "30s", set: into(&p.timeout, zeroAs(never)), usage: "How long to wait for a connection."},
 		tls("sslmode", "MODE", "`disable`, `prefer` (the default), `require`, `verify-ca` or `verify-full`."),
-		tls("sslrootcert", "FILE", "The authorities to trust, as PEM."), tls("sslcert", "FILE", "The client's certificate, as PEM."),
-		tls("sslkey", "FILE", "Its key, as PEM."), tls("sslpassword", "TEXT", "The password of that key."),
+		pemFile("sslrootcert", "The authorities to trust, as PEM."), pemFile("sslcert", "The client's certificate, as PEM."),
+		pemFile("sslkey", "Its key, as PEM."), tls("sslpassword", "TEXT", "The password of that key."),
 	})
+}
+
+// checkPEM names the cause that pgx would not. pgx reads the file itself, and reports one that is missing.
+func checkPEM(path string) error {
+	content, err := os.ReadFile(path)
+	if block, _ := pem.Decode(content); err == nil && block == nil {
+		return fmt.Errorf("%s is not PEM; save it as ASCII, or as UTF-8 without a byte-order mark", path)
+	}
+	return nil
 }
 
 func (p *postgresLayer) slotKeys() []option {

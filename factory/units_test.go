@@ -132,7 +132,7 @@ func TestUsersFilesMayHaveAByteOrderMark(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, os.WriteFile(file, []byte(content), 0o600))
 		}
-		save(" pä密🔑 \n")
+		save(" pä密🔑 \n  \n")
 		secret, err := readSecret(file)
 		require.NoError(t, err)
 		assert.Equal(t, " pä密🔑 ", secret, saved)
@@ -142,6 +142,7 @@ func TestUsersFilesMayHaveAByteOrderMark(t *testing.T) {
 		require.NoError(t, err, saved)
 		assert.Equal(t, [][]byte{certificate}, loaded.Certificate)
 	}
+	assert.Contains(t, problemsOf(t, "postgres_sync_database postgres_conf sslrootcert="+file), "without a byte-order mark")
 
 	require.NoError(t, os.WriteFile(file, []byte("p\xe4ss"), 0o600))
 	secret, err := readSecret(file)

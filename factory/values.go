@@ -132,9 +132,12 @@ func pattern(option string) func(string) (*schema.Pattern, error) {
 	return func(text string) (*schema.Pattern, error) { return schema.ParsePattern(option, text) }
 }
 
+// blankLines are those at the end of a file. Spaces on a secret's own line are part of it.
+var blankLines = regexp.MustCompile(`[\r\n]\s*$`)
+
 func readSecret(file string) (string, error) {
 	content, err := store.ReadUserFile(file)
-	return strings.TrimRight(string(content), "\r\n"), err
+	return blankLines.ReplaceAllString(string(content), ""), err
 }
 
 // clockTime parses Paimon's spelling of a time, in the local zone.
