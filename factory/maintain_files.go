@@ -92,7 +92,7 @@ var expireSnapshots = maintenanceCommand("expire_snapshots", "Remove old snapsho
 	var r history.Retention
 	count := number(1, math.MaxInt32)
 	m.onTable(func() maintain.Task { return maintain.ExpireSnapshots(r) },
-		option{name: "retain_min", value: "N", set: into(&r.Min, count), usage: "Keep at least so many. Each of these four is by default the table's own setting."},
+		option{name: "retain_min", value: "N", set: into(&r.Min, count), usage: "Keep at least so many; 10 unless the table sets a number. The next three are by default the table's own settings."},
 		option{name: "retain_max", value: "N", set: into(&r.Max, count), usage: "Keep at most so many, apart from tagged ones."},
 		option{name: "older_than", value: "TIME", set: into(&r.Since, clockTime), usage: "Remove those from before this local time."},
 		option{name: "max_deletes", value: "N", set: into(&r.Limit, count), usage: "Remove at most so many."},
