@@ -90,6 +90,11 @@ func (t *table) splitDense(ctx context.Context, from string, rows int64) (_ cdc.
 
 // Read implements cdc.Copyable. One SELECT sees one instant, and locks no row.
 func (t *table) Read(ctx context.Context, r cdc.Range, emit func(schema.Rows) error) error {
+	return t.source.pool.WithLong(ctx, func(conn *wire.Conn) error { return t.read(ctx, conn, r, emit) })
+}
+
+// read may run inside a snapshot's transaction.
+func (t *table) read(ctx context.Context, conn *wire.Conn, r cdc.Range, emit func(schema.Rows) error) error {
 	from, err := t.from(r)
 	if err != nil {
 		return err
@@ -99,9 +104,7 @@ func (t *table) Read(ctx context.Context, r cdc.Range, emit func(schema.Rows) er
 		names[i] = ddl.Quote(column.Name)
 	}
 	sink := &resultSink{rows: newRows(t, nil, nil), emit: emit}
-	err = t.source.pool.With(ctx, func(conn *wire.Conn) error {
-		return conn.Stream(ctx, "SELECT "+strings.Join(names, ", ")+from, sink)
-	})
+	err = conn.Stream(ctx, "SELECT "+strings.Join(names, ", ")+from, sink)
 	if err == nil && sink.count > 0 {
 		err = sink.flush()
 	}

@@ -51,12 +51,13 @@ func (s *Source) openEvents(ctx context.Context, from position, replica uint32) 
 	}
 	if replica != noReplica {
 		request.ServerID, request.Heartbeat = replica, s.cfg.Heartbeat
+		request.Brief = replica != s.cfg.ServerID
 	}
 	stream := &eventStream{at: place{Server: s.identity()}}
 	if request.GTIDs == nil {
 		stream.expected = from.place
 	}
-	if stream.dump, err = wire.OpenDump(ctx, s.cfg.Config, request); err != nil {
+	if stream.dump, err = s.pool.OpenDump(ctx, request); err != nil {
 		return nil, err
 	}
 	return stream, nil

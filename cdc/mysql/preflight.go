@@ -127,7 +127,7 @@ func (c *checkup) needs(privilege, on string, err error) error {
 
 func (c *checkup) checkReplicaGrant(ctx context.Context) error {
 	// The server checks the grant before it looks for the file.
-	dump, err := wire.OpenDump(ctx, c.cfg.Config, wire.DumpRequest{File: "lakesync-preflight", Offset: firstOffset})
+	dump, err := c.pool.OpenDump(ctx, wire.DumpRequest{File: "lakesync-preflight", Offset: firstOffset})
 	if err != nil {
 		return err
 	}

@@ -38,8 +38,9 @@ type Config struct {
 // Results come in each column's own character set, as in the binlog.
 const sessionSetup = `SET NAMES utf8mb4, character_set_results = binary, time_zone = '+00:00',
 	sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1, sql_quote_show_create = 1, sql_big_selects = 1,
-	sql_select_limit = 18446744073709551615, net_write_timeout = 86400, lock_wait_timeout = 60
-	/*!50708 , max_execution_time = 0 */ /*!80003 , information_schema_stats_expiry = 0 */ /*M!100101 , max_statement_time = 0 */`
+	sql_select_limit = 18446744073709551615, net_write_timeout = 86400, wait_timeout = 28800, lock_wait_timeout = 60
+	/*!50708 , max_execution_time = 0 */ /*!80003 , information_schema_stats_expiry = 0 */ /*M!100101 , max_statement_time = 0 */
+	/*M!100300 , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */`
 
 // Conn is one connection. One goroutine uses it at a time.
 type Conn struct {
@@ -150,6 +151,8 @@ var passingCodes = []uint16{
 	mysql.ER_CON_COUNT_ERROR, mysql.ER_SERVER_SHUTDOWN, mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK,
 	mysql.ER_QUERY_INTERRUPTED, mysql.ER_NET_READ_ERROR, mysql.ER_NET_READ_INTERRUPTED, mysql.ER_NET_ERROR_ON_WRITE,
 	mysql.ER_NET_WRITE_INTERRUPTED, errMariaDBConnectionKilled, errIdleTooLong,
+	mysql.ER_TOO_MANY_USER_CONNECTIONS, mysql.ER_USER_LIMIT_REACHED,
+	mysql.ER_TABLE_DEF_CHANGED, // the table was rebuilt after a snapshot of it was opened
 }
 
 // classify marks the errors that a later attempt may not meet.

@@ -24,6 +24,9 @@ type DumpRequest struct {
 	File      string
 	Offset    uint32
 	Heartbeat time.Duration
+	// Brief asks for frequent heartbeats. Only by sending one does the server learn that a
+	// dump has been closed, and until then the connection counts against the account's limit.
+	Brief bool
 }
 
 // Dump is a stream of binlog events. It never reconnects: go-mysql's own does,
@@ -34,18 +37,26 @@ type Dump struct {
 	release func() bool
 }
 
-// OpenDump starts a dump on a connection of its own, which ends with ctx.
-func OpenDump(ctx context.Context, cfg Config, request DumpRequest) (*Dump, error) {
-	conn, err := Dial(ctx, cfg)
+// OpenDump starts a dump, which ends with ctx. Its connection leaves the pool for good.
+func (p *Pool) OpenDump(ctx context.Context, request DumpRequest) (*Dump, error) {
+	conn, err := p.borrow(ctx, shortLoan)
 	if err != nil {
 		return nil, err
 	}
+	p.endLoan(shortLoan, nil)
 	d := &Dump{conn: conn, ctx: ctx, release: conn.closeOn(ctx)}
+	heartbeat := request.Heartbeat
+	if request.Brief {
+		heartbeat = min(heartbeat, 200*time.Millisecond)
+	}
 	// Any checksum setting tells the server that we can take checksums. With a
 	// UUID of our own, MySQL ends no other reader that has our server id.
 	_, err = conn.Query(ctx, fmt.Sprintf(`SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE',
 		@master_heartbeat_period = %d, @source_heartbeat_period = %[1]d,
-		@slave_uuid = '%s', @replica_uuid = '%[2]s', @mariadb_slave_capability = 4`, request.Heartbeat, uuid.New()))
+		@slave_uuid = '%s', @replica_uuid = '%[2]s', @mariadb_slave_capability = 4`, heartbeat, uuid.New()))
+	if err == nil && request.ServerID != 0 {
+		err = requireSecondConnection(ctx, conn)
+	}
 	if err == nil {
 		if err = conn.command(request.encode()); err != nil {
 			err = classify(ctx, err)
@@ -59,6 +70,15 @@ func OpenDump(ctx context.Context, cfg Config, request DumpRequest) (*Dump, erro
 		conn.socket.timeout = max(3*request.Heartbeat, time.Second)
 	}
 	return d, nil
+}
+
+// requireSecondConnection fails if a dump would take the only connection that the account may have.
+func requireSecondConnection(ctx context.Context, conn *Conn) error {
+	limit, err := conn.Query(ctx, "SELECT @@max_user_connections")
+	if err == nil && limit[0][0] == "1" {
+		return fmt.Errorf("the user may have only one connection; %s: %s", connectionsNeeded, raiseUserLimit)
+	}
+	return err
 }
 
 func (r DumpRequest) encode() (command byte, arguments []byte) {
