@@ -7,7 +7,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"lakesync/lakehouse/batches"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
 )
@@ -18,23 +17,14 @@ import (
 //
 // That holds if every chunk was read after all that precedes the log's position
 // at BeginCopy was visible, and is published after the log has passed the read.
+//
+// A multiset has no key by which the log could win. It is one chunk, and its
+// caller finds out which of the log's changes that chunk has already.
 type Copy struct {
 	branch     *Branch
 	keysRepeat bool
 	deleted    *keyindex.Bag
-
-	// A multiset has no key by which the log could win, so it is read whole, at
-	// an instant known only to lie within a window of the log. The count of a
-	// row that the log touches in that window is unsure, and is taken again.
-	unsure  keySet // nil for every row
-	touched keySet // nil for too many
-	window  bool
 }
-
-type keySet map[keyindex.Key]struct{}
-
-// maxUnsure bounds the memory of a recount. Beyond it everything is read again.
-const maxUnsure = 1 << 18
 
 // BeginCopy starts watching for the changes that chunks have to yield to.
 // keysRepeat says that the source may have several rows with one key.
@@ -52,18 +42,8 @@ func (c *Copy) End() {
 
 func (c *Copy) isMultiset() bool { return c.branch.format.layout.Mode == schema.Multiset }
 
-func (c *Copy) isUnsure(key keyindex.Key) bool {
-	_, listed := c.unsure[key]
-	return listed || c.unsure == nil
-}
-
 func (c *Copy) observe(batch changes) {
 	for i, key := range batch.keys {
-		if c.window && c.touched != nil && batch.ops[i] != opNone && c.isUnsure(key) {
-			if c.touched[key] = struct{}{}; len(c.touched) > maxUnsure {
-				c.touched = nil
-			}
-		}
 		if batch.ops[i] == opDelete {
 			if c.deleted.Add(key); c.isMultiset() {
 				batch.ops[i] = opNone // its row may not be here yet, so Add applies it
@@ -75,26 +55,17 @@ func (c *Copy) observe(batch changes) {
 // Chunk is the files of one key range. It may be written in any one goroutine.
 type Chunk struct {
 	writer *rowWriter
-	only   keySet
+	// Surplus is for a multiset: how many more rows of a value the chunk has than the source had at Restart.
+	Surplus map[keyindex.Key]int64
 }
 
 // NewChunk starts a chunk under the branch's present layout.
 func (c *Copy) NewChunk() *Chunk {
-	return &Chunk{writer: c.branch.table.storage().newRowWriter(c.branch.format, copyFile), only: c.unsure}
+	return &Chunk{writer: c.branch.table.storage().newRowWriter(c.branch.format, copyFile)}
 }
 
 // Write adds rows, given as one array per field of the layout.
 func (c *Chunk) Write(columns []arrow.Array) error {
-	if c.only != nil {
-		keys := keyindex.Append(nil, c.writer.format.layout.KeyColumns(columns))
-		wanted := func(row int) bool {
-			_, listed := c.only[keys[row]]
-			return listed
-		}
-		if columns = batches.Select(columns, wanted); columns == nil {
-			return nil
-		}
-	}
 	return c.writer.write(c.writer.format.batch(columns))
 }
 
@@ -129,8 +100,7 @@ func (c *Copy) Add(ctx context.Context, chunk *Chunk) error {
 	if !c.isMultiset() {
 		return nil
 	}
-	c.unsure = c.touched
-	return c.applyDeletes(ctx)
+	return c.applyDeletes(ctx, chunk.Surplus)
 }
 
 // yield drops the rows of a new file that the log has overtaken.
@@ -167,32 +137,36 @@ func (b *Branch) keepLastOfEachKey(ctx context.Context, f *dataFile) error {
 	})
 }
 
-func (c *Copy) applyDeletes(ctx context.Context) error {
+// applyDeletes removes a multiset's surplus, and the rows that the log has deleted since Restart.
+// A negative surplus stands for deletes that the chunk has seen, which are left out.
+func (c *Copy) applyDeletes(ctx context.Context, surplus map[keyindex.Key]int64) error {
 	defer c.deleted.Clear()
-	return c.deleted.Scan(keyindex.Everything, func(entries []keyindex.Entry) error {
-		return c.branch.kill(ctx, c.branch.files, victimsOf(entries, true))
+	b := c.branch
+	err := c.deleted.Scan(keyindex.Everything, func(entries []keyindex.Entry) error {
+		v := victimsOf(entries, true)
+		for i, key := range v.keys {
+			if surplus[key] < 0 {
+				seen := min(int64(v.counts[i]), -surplus[key])
+				v.counts[i] -= int(seen)
+				surplus[key] += seen
+			}
+		}
+		return b.kill(ctx, b.files, v)
 	})
-}
-
-// OpenWindow begins a count of a multiset at the log's present position. It
-// forgets the rows to be counted, among those that have the given marks.
-func (c *Copy) OpenWindow(ctx context.Context, marks map[string]string) error {
-	c.window, c.touched = true, keySet{}
-	if c.unsure == nil {
-		c.deleted.Clear()
-		return c.branch.Remove(ctx, marks)
-	}
-	if err := c.branch.Flush(ctx); err != nil {
+	if err != nil {
 		return err
 	}
-	if err := c.applyDeletes(ctx); err != nil {
-		return err
+	var v victims
+	for _, key := range slices.SortedFunc(maps.Keys(surplus), keyindex.Compare) {
+		if surplus[key] > 0 {
+			v.keys, v.counts = append(v.keys, key), append(v.counts, int(surplus[key]))
+		}
 	}
-	return c.branch.kill(ctx, c.branch.files, victims{keys: slices.SortedFunc(maps.Keys(c.unsure), keyindex.Compare)})
+	return b.kill(ctx, b.files, v)
 }
 
-// CloseWindow says that the log has passed the instant of the read.
-func (c *Copy) CloseWindow() { c.window = false }
-
-// Counted reports whether the last published count of a multiset left no row unsure.
-func (c *Copy) Counted() bool { return c.unsure != nil && len(c.unsure) == 0 }
+// Restart forgets a multiset's rows, which are those with the given marks, and the deletes so far.
+func (c *Copy) Restart(ctx context.Context, marks map[string]string) error {
+	c.deleted.Clear()
+	return c.branch.Remove(ctx, marks)
+}

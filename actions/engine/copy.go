@@ -23,9 +23,8 @@ type copying struct {
 	pieces []*piece
 	sizer  cdc.Sizer
 	rows   int64 // published
-	// multiset is read whole, and again until it is counted.
+	// multiset is read whole, by a multisetReader.
 	multiset bool
-	counts   int
 }
 
 // piece is a key range on its way through a worker.
@@ -33,8 +32,8 @@ type piece struct {
 	cdc.Range
 	// cancel is set once a worker has the piece.
 	cancel context.CancelFunc
-	// fixed covers the instant of a multiset's read.
-	fixed cdc.Position
+	// reader is set while a worker reads a multiset.
+	reader *multisetReader
 
 	// high covers all that the worker can have seen, and is set when it is
 	// done. Until the log has passed it, a schema change may yet void the
@@ -139,14 +138,14 @@ func (r *run) tendCopies(ctx context.Context) error {
 		c, ready := sh.copy, true
 		chunksLeft[sh.target.name] += c.chunksLeft()
 		for _, p := range c.pieces {
-			if p.fixed != nil && sh.server.passed(p.fixed) {
-				c.CloseWindow()
+			if p.reader != nil {
+				p.reader.wake()
 			}
 			passed := p.high != nil && sh.server.passed(p.high)
 			if passed && p.failure != nil {
 				return blame(sh.target.name, fmt.Errorf("copy %s: %w", sh.label, p.failure))
 			}
-			// A multiset's window opens at the log's position, which has to have reached the table's.
+			// A multiset's tally starts at the log's position, which has to have reached the table's.
 			if ready = ready && passed; p.cancel == nil && r.workers < r.Parallelism && (!c.multiset || sh.server.passed(sh.position)) {
 				r.startWorker(ctx, sh, p)
 			}
@@ -171,13 +170,8 @@ func (r *run) addChunks(ctx context.Context, sh *shard) error {
 		}
 		chunk := p.chunk
 		p.chunk, sh.target.changed = nil, true
-		c.CloseWindow()
 		if err := cmp.Or(sh.target.postCopied(ctx, chunk, sh.server.at), c.Add(ctx, chunk.Chunk)); err != nil {
 			return fmt.Errorf("add copied rows to %s: %w", sh.target.table, err)
-		}
-		if c.counts++; c.multiset && !c.Counted() {
-			p.reset()
-			continue
 		}
 		p.cancel()
 		c.rows, c.pieces = c.rows+chunk.rows, slices.DeleteFunc(c.pieces, func(other *piece) bool { return other == p })

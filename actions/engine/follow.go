@@ -79,7 +79,8 @@ func (sh *shard) follow() {
 
 func (sh *shard) wants() cdc.Interest {
 	audited := sh.target.changelog != nil
-	return cdc.Interest{Identity: sh.projection.Identity(), OldRows: audited, Commits: audited || sh.projection.MayReject()}
+	mayBeCounted := sh.server.db != nil && sh.branch().Layout().Mode == schema.Multiset
+	return cdc.Interest{Identity: sh.projection.Identity(), OldRows: audited, Commits: audited || mayBeCounted || sh.projection.MayReject()}
 }
 
 // pump feeds one server's log to the loop.
@@ -223,8 +224,13 @@ func (r *run) apply(sh *shard, changes cdc.Changes) error {
 	if sh.copy != nil {
 		during = sh.copy.Copy
 	}
-	if columns, deleted, _ := Admit(projected, old, sh.branch().Layout()); columns != nil {
-		sh.branch().Apply(columns, deleted, during)
+	columns, deleted, rows := Admit(projected, old, sh.branch().Layout())
+	if columns == nil {
+		return nil
+	}
+	sh.branch().Apply(columns, deleted, during)
+	if reader := sh.copy.multisetReader(); reader != nil {
+		reader.observe(columns, deleted, CommitsOf(changes, rows))
 	}
 	return nil
 }

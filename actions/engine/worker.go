@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/batches"
@@ -45,9 +47,8 @@ func (r *run) startWorker(runCtx context.Context, sh *shard, p *piece) {
 	w := &worker{run: r, shard: sh, copy: sh.copy, piece: p, source: sh.server.db}
 	p.cancel = cancel
 	r.workers++
-	pause := sh.copy.recountPause()
 	r.goroutines.Go(func() {
-		if w.work(ctx, pause) != nil && w.chunk != nil {
+		if w.work(ctx) != nil && w.chunk != nil {
 			w.chunk.discard()
 		}
 		_ = r.inLoop(runCtx, func() error { // fails only once the run is over
@@ -57,17 +58,8 @@ func (r *run) startWorker(runCtx context.Context, sh *shard, p *piece) {
 	})
 }
 
-// recountPause keeps a table that is never at rest from being read without a break.
-func (c *copying) recountPause() time.Duration {
-	if !c.multiset {
-		return 0
-	}
-	return min(time.Duration(c.counts*c.counts)*10*time.Millisecond, 10*time.Second)
-}
-
 // work returns nil if it has handed its chunk to the loop.
-func (w *worker) work(ctx context.Context, pause time.Duration) error {
-	_ = cdc.Sleep(ctx, pause) // the read meets an end of ctx too
+func (w *worker) work(ctx context.Context) error {
 	began, bytes, failure := w.read(ctx)
 	elapsed := time.Since(began)
 	var high cdc.Position
@@ -91,21 +83,35 @@ func (w *worker) work(ctx context.Context, pause time.Duration) error {
 }
 
 func (w *worker) read(ctx context.Context) (began time.Time, bytes int64, err error) {
+	if w.copy.multiset {
+		began, err = time.Now(), readMultiset(ctx, w)
+	} else {
+		began, err = w.readPiece(ctx)
+	}
+	if err != nil {
+		return began, 0, err
+	}
+	bytes, err = w.chunk.Finish()
+	return began, bytes, err
+}
+
+// beginChunk runs in the loop.
+func (w *worker) beginChunk() {
+	w.table, w.projection, w.described = w.shard.copyable(), w.shard.projection, w.shard.described()
+	w.chunk = &chunk{Chunk: w.copy.NewChunk(), letters: w.spill.NewSpool()}
+}
+
+func (w *worker) readPiece(ctx context.Context) (began time.Time, err error) {
 	var from cdc.Position
 	var keys cdc.Range
 	var size int64
 	if err := w.source.AwaitCalm(ctx); err != nil {
-		return began, 0, err
+		return began, err
 	}
 	err = w.inLoop(ctx, func() error {
-		w.table, w.projection, w.described = w.shard.copyable(), w.shard.projection, w.shard.described()
-		w.chunk = &chunk{Chunk: w.copy.NewChunk(), letters: w.spill.NewSpool()}
+		w.beginChunk()
 		from, keys, size = w.copy.from, w.piece.Range, w.copy.sizer.Next()
-		if !w.copy.multiset {
-			return nil
-		}
-		from = w.shard.server.at
-		return blame(w.shard.target.name, w.copy.OpenWindow(ctx, w.projection.Marks()))
+		return nil
 	})
 	if err == nil {
 		err = w.source.AwaitVisible(ctx, from)
@@ -116,11 +122,7 @@ func (w *worker) read(ctx context.Context) (began time.Time, bytes int64, err er
 	if err == nil {
 		err = w.readRange(ctx, keys)
 	}
-	if err != nil {
-		return began, 0, err
-	}
-	bytes, err = w.chunk.Finish()
-	return began, bytes, err
+	return began, err
 }
 
 // splitOff keeps the first rows of a range, and leaves the rest to other workers.
@@ -139,7 +141,10 @@ func (w *worker) splitOff(ctx context.Context, keys cdc.Range, rows int64) (cdc.
 
 // readRange reads a range at once, or in steps of SelectRows.
 func (w *worker) readRange(ctx context.Context, keys cdc.Range) error {
-	write := func(rows schema.Rows) error { return w.write(ctx, rows) }
+	write := func(rows schema.Rows) error {
+		_, err := w.write(ctx, rows)
+		return err
+	}
 	for w.SelectRows > 0 {
 		bound, err := w.table.Split(ctx, keys, w.SelectRows)
 		if err != nil {
@@ -155,41 +160,36 @@ func (w *worker) readRange(ctx context.Context, keys cdc.Range) error {
 	return w.table.Read(ctx, keys, write)
 }
 
-func (w *worker) write(ctx context.Context, rows schema.Rows) error {
-	if w.copy.multiset && w.chunk.rows == 0 {
-		if err := w.fixInstant(ctx); err != nil {
-			return err
-		}
-	}
-	if err := w.throttle.Pay(ctx, rows.NumRows()); err != nil {
-		return err
-	}
-	projected, err := w.projection.Apply(rows, nil, nil)
+// write adds rows to the chunk, and returns them as the target has them, or nil if all were rejected.
+func (w *worker) write(ctx context.Context, rows schema.Rows) ([]arrow.Array, error) {
+	projected, err := w.project(ctx, rows)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	w.chunk.rows += rows.NumRows()
 	w.shard.target.tally.copied.Add(rows.NumRows())
 	if err := w.chunk.hold(Letters(w.described, rows, projected.Rejects)); err != nil {
-		return err
+		return nil, err
 	}
-	columns := projected.Columns
-	if projected.Rejects != nil {
-		if columns = batches.Select(columns, func(row int) bool { return projected.Rejects[row].Reason == "" }); columns == nil {
-			return nil
-		}
+	columns := Accepted(projected)
+	if columns == nil {
+		return nil, nil
 	}
-	return w.chunk.Write(columns)
+	return columns, w.chunk.Write(columns)
 }
 
-// fixInstant lets a multiset's window close long before its read ends.
-func (w *worker) fixInstant(ctx context.Context) error {
-	fixed, err := w.source.End(ctx)
-	if err != nil {
-		return err
+// project keeps to the pace.
+func (w *worker) project(ctx context.Context, rows schema.Rows) (schema.Projected, error) {
+	if err := w.throttle.Pay(ctx, rows.NumRows()); err != nil {
+		return schema.Projected{}, err
 	}
-	return w.inLoop(ctx, func() error {
-		w.piece.fixed = fixed
-		return nil
-	})
+	return w.projection.Apply(rows, nil, nil)
+}
+
+// Accepted returns the rows that no rule has rejected, or nil.
+func Accepted(p schema.Projected) []arrow.Array {
+	if p.Rejects == nil {
+		return p.Columns
+	}
+	return batches.Select(p.Columns, func(row int) bool { return p.Rejects[row].Reason == "" })
 }
