@@ -45,11 +45,14 @@ func (l *lakeLayer) databaseOption() option {
 
 var isJSON = oneOf(map[string]bool{"text": false, "json": true})
 
-func (l *lakeLayer) configure(console *actions.Console) { console.Configure(l.logAsJSON, l.logLevel) }
+func (l *lakeLayer) configure(console *actions.Console) {
+	console.Configure(l.logAsJSON, l.logLevel)
+	l.memoryLimit = fitMemory(l.memoryLimit, console.Log)
+}
 
 func (l *lakeLayer) processOptions() []option {
 	return []option{
-		{name: "memory_limit", value: "SIZE", fallback: "512MiB", set: into(&l.memoryLimit, size(128<<20)),
+		{name: "memory_limit", value: "SIZE", fallback: "512MiB", set: into(&l.memoryLimit, size(leastMemory)),
 			usage: "The memory that the process keeps within."},
 		{name: "cache_dir", value: "DIR", set: into(&l.lake.CacheDir, someText),
 			usage: "Where key indexes, large transactions, large sorts and uploads are kept. Deleting it loses nothing. By default `lakesync` in the user's cache directory."},
@@ -83,14 +86,14 @@ func (l *lakeLayer) finish() error {
 }
 
 // usualCores leaves the rest of a large machine, and of the memory limit, to others.
-func usualCores() int { return min(max(runtime.GOMAXPROCS(0), 2), 8) }
+func usualCores() int { return min(max(runtime.GOMAXPROCS(0), 2), 8, workersWithinFileLimit()) }
 
 // shareMemory gives the lake its shares, and returns the one for buffered changes.
 func (l *lakeLayer) shareMemory(workers int) int64 {
 	shares := actions.ShareMemory(l.memoryLimit, workers)
 	l.lake.IndexMemory, l.lake.RowGroupBytes, l.lake.SortBytes = shares.Indexes, shares.RowGroup, shares.Sort
 	if !l.lake.Catalog.IsLocal() {
-		l.lake.Errands = actions.Errands(l.memoryLimit)
+		l.lake.Errands = min(actions.Errands(l.memoryLimit), errandsWithinFileLimit())
 	}
 	return shares.Changes
 }

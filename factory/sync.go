@@ -84,7 +84,7 @@ func (f syncFactory) finishJob(out *actions.Output, console *actions.Console) er
 		return err
 	}
 	workers := cmp.Or(f.job.Parallelism, f.sinkParallelism, usualCores())
-	workers = min(workers, int(f.memoryLimit/actions.MemoryPerWorker))
+	workers = min(workers, int(f.memoryLimit/actions.MemoryPerWorker), workersWithinFileLimit())
 	f.job.Parallelism = min(workers, cmp.Or(f.mostWorkers, workers))
 	f.job.BufferBytes, f.lake.Cores = f.shareMemory(f.job.Parallelism), f.job.Parallelism
 	f.job.Lake = f.lake

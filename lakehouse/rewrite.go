@@ -7,8 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"math"
-	"os"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -41,10 +39,13 @@ type Rewrite struct {
 
 	outputs []iceberg.DataFile
 	// origins has a word for each row written: its input's place, and its row there.
-	origins *os.File
+	origins *store.Extent
 	ended   atomic.Bool
 	failed  bool
 }
+
+// originSpace spares each rewrite a descriptor. One for every partition may be waiting for a commit.
+var originSpace store.Arena
 
 // input is a data file as it was when the rewrite was planned.
 type input struct {
@@ -106,7 +107,12 @@ func (r *Rewrite) run(ctx context.Context) error {
 }
 
 func (r *Rewrite) merge(ctx context.Context, w *rowWriter) (err error) {
-	if r.origins, err = store.Scratch(r.cfg.CacheDir); err != nil {
+	var rowCount int64
+	for _, in := range r.inputs {
+		rowCount += in.file.Count()
+	}
+	r.origins, err = originSpace.Reserve(r.cfg.CacheDir, 8*rowCount)
+	if err != nil {
 		return err
 	}
 	spill, err := store.Scratch(r.cfg.CacheDir)
@@ -135,7 +141,7 @@ func (r *Rewrite) merge(ctx context.Context, w *rowWriter) (err error) {
 	for _, chain := range chains {
 		runs = append(runs, runOf(chain))
 	}
-	origins := bufio.NewWriter(r.origins)
+	origins := bufio.NewWriter(r.origins.Writer())
 	err = rows.Drain(ctx, runs, func(batch arrow.RecordBatch) error {
 		columns, last := batch.Columns(), batch.NumCols()-1
 		_, _ = origins.Write(arrow.GetBytes(columns[last].(*array.Uint64).Values())) // Flush tells
@@ -219,7 +225,7 @@ func inherit(stored arrow.Array, inherited func(row int) int64) arrow.Array {
 // close removes the new files, unless a commit may have them.
 func (r *Rewrite) close() {
 	if r.storage.scribe.discard(); r.origins != nil {
-		_ = r.origins.Close()
+		r.origins.Close()
 	}
 }
 
@@ -254,7 +260,7 @@ func (b *Branch) land(ctx context.Context, r *Rewrite) (landed bool, err error) 
 		b.removeFile(f)
 	}
 	b.files = slices.DeleteFunc(b.files, func(f *dataFile) bool { return f.removed })
-	origins := bufio.NewReaderSize(io.NewSectionReader(r.origins, 0, math.MaxInt64), 256<<10)
+	origins := bufio.NewReaderSize(r.origins.Reader(), 256<<10)
 	for _, output := range r.outputs {
 		described, err := b.describeAgain(output, r.inputs[0].file, nil, nil)
 		if err == nil {

@@ -2,6 +2,7 @@ package lakehouse
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -9,10 +10,19 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"lakesync/lakehouse/batches"
+	"lakesync/lakehouse/store"
 )
 
 // maxOpenFiles bounds the descriptors of one writer, however many partitions it meets.
 const maxOpenFiles = 64
+
+// openFiles counts the open files of all writers, since the system's limit is on the process.
+// Beyond a quarter of that limit, a writer finishes each file that it has written to.
+var openFiles atomic.Int64
+
+func (w *rowWriter) hasTooManyFiles() bool {
+	return len(w.open) > maxOpenFiles || openFiles.Load() > int64(store.OpenFileLimit()/4)
+}
 
 // rowWriter writes rows into data files, each of one partition.
 type rowWriter struct {
@@ -73,7 +83,7 @@ func (w *rowWriter) writeRowGroup(id string, values map[int]any, group ...arrow.
 	if err == nil {
 		err = file.writeRowGroup(group...)
 	}
-	if err == nil && (len(w.open) > maxOpenFiles || file.writer.Size() >= w.fileBytes()) {
+	if err == nil && (w.hasTooManyFiles() || file.writer.Size() >= w.fileBytes()) {
 		return w.finishFile(id)
 	}
 	return err
@@ -86,6 +96,7 @@ func (w *rowWriter) fileFor(id string, values map[int]any) (file *parquetFile, e
 			return nil, fmt.Errorf("create a data file: %w", err)
 		}
 		w.open[id] = file
+		openFiles.Add(1)
 	}
 	return file, nil
 }
@@ -94,6 +105,7 @@ func (w *rowWriter) finishFile(id string) error {
 	described, err := w.open[id].finish()
 	if err == nil {
 		delete(w.open, id)
+		openFiles.Add(-1)
 		w.done = append(w.done, described)
 	}
 	return err
@@ -120,6 +132,7 @@ func (w *rowWriter) abort() {
 	for _, file := range w.done {
 		_ = w.files.Remove(file.FilePath()) // left over, it only takes up room
 	}
+	openFiles.Add(-int64(len(w.open)))
 	clear(w.open)
 	w.done = nil
 }

@@ -41,7 +41,7 @@ func openDirectory(ctx context.Context, cfg Config, database string, readOnly bo
 	d := &Directory{warehouse: cfg.Warehouse, readOnly: readOnly}
 	d.stores = store.New(ctx, cfg.Storage, strings.TrimSuffix(d.warehouse, "/")+"/"+directoryName(database))
 	if d.files = d.stores.At(d.warehouse); !cfg.IsLocal() {
-		d.errands = crew.New(64)
+		d.errands = crew.New(store.MaxRequests())
 		d.warehouse, err = d.stores.Qualify(d.warehouse)
 	}
 	if d.root = strings.TrimSuffix(d.warehouse, "/") + "/" + directoryName(database); err == nil && !cfg.IsLocal() {

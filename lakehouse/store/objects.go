@@ -33,7 +33,7 @@ const RequestTime = 5 * time.Minute
 // NewTransport returns one that keeps connections for as many requests as run at once.
 func NewTransport() *http.Transport {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = 64, time.Minute
+	transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = MaxRequests(), time.Minute
 	return transport
 }
 
