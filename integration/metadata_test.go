@@ -105,7 +105,7 @@ func TestMySQLRevisesTheMetadataOfTheRelease(t *testing.T) {
 			assert.Equal(t, rightTag, f.read("u").Refs["right"], "a tag that misleads no reader stays")
 			assert.EqualValues(t, 1, f.read("u_changelog").Count)
 			snapshots := map[string]int{}
-			for _, target := range []string{"t", "u"} {
+			for _, target := range []string{"t", "u", "u_changelog"} {
 				assert.Empty(t, f.lacksNullDefaults(target), target)
 				snapshots[target] = len(f.read(target).Snapshots)
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
+	parquetschema "github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/iceberg-go"
 
 	"lakesync/lakehouse/sorter"
@@ -63,7 +64,6 @@ func (b *Branch) reviseFiles(ctx context.Context) error {
 
 func (s storage) planRevision(ctx context.Context, f *dataFile, schema *iceberg.Schema) (revision, error) {
 	r := revision{metrics: stats.Of(f.file)}
-	r.metrics.Widen(schema)
 	if ctx.Err() != nil || f.file.FileFormat() != iceberg.ParquetFile {
 		return r, context.Cause(ctx)
 	}
@@ -71,7 +71,7 @@ func (s storage) planRevision(ctx context.Context, f *dataFile, schema *iceberg.
 	if err != nil {
 		return r, err
 	}
-	r.rewriteRows = hasMisreadPromotion(footer, schema)
+	r.rewriteRows = hasNarrowColumn(footer, schema)
 	if isOurFile(f.file) { // another engine's statistics may be in other units
 		r.rewriteRows = r.rewriteRows || hasRareCodec(footer) || hasDottedName(footer)
 		r.metrics, err = stats.FromFooter(footer, schema, s.properties)
@@ -105,27 +105,34 @@ func (s storage) readFooter(of iceberg.DataFile) (footer *metadata.FileMetaData,
 	return footer, err
 }
 
-// hasMisreadPromotion reports whether a column has been promoted, since the file
-// was written, in a way that Iceberg allows and some reader gets wrong.
-func hasMisreadPromotion(footer *metadata.FileMetaData, schema *iceberg.Schema) bool {
-	const longestInInt64 = 18
+// hasNarrowColumn reports whether a column has been promoted since the file was written.
+//
+// Iceberg lets such a file stay, but no metadata makes all readers filter it right. PyIceberg casts the
+// filter's value to the file's type: it rounds a double, lets NULLs pass if a long is out of range, and fails
+// if a decimal is. Trino takes a short decimal's statistics for corrupt under a long one.
+func hasNarrowColumn(footer *metadata.FileMetaData, schema *iceberg.Schema) bool {
 	for leaf := range footer.Schema.NumColumns() {
 		column := footer.Schema.Column(leaf)
 		current, _ := schema.FindTypeByID(int(column.SchemaNode().FieldID()))
-		switch current := current.(type) {
-		case iceberg.Float64Type:
-			// PyIceberg rounds a filter's value to the file's type. ClickHouse reads the bounds as that type.
-			if column.PhysicalType() == parquet.Types.Float {
-				return true
-			}
-		case iceberg.DecimalType:
-			// Trino takes the row groups' statistics for corrupt.
-			if current.Precision() > longestInInt64 && column.PhysicalType() != parquet.Types.FixedLenByteArray {
-				return true
-			}
+		if isNarrower(column, current) {
+			return true
 		}
 	}
 	return false
+}
+
+func isNarrower(column *parquetschema.Column, than iceberg.Type) bool {
+	switch than := than.(type) {
+	case iceberg.Int64Type:
+		return column.PhysicalType() == parquet.Types.Int32
+	case iceberg.Float64Type:
+		return column.PhysicalType() == parquet.Types.Float
+	case iceberg.DecimalType:
+		stored, isDecimal := column.LogicalType().(parquetschema.DecimalLogicalType)
+		return isDecimal && int(stored.Precision()) < than.Precision()
+	default:
+		return false
+	}
 }
 
 // hasRareCodec reports whether the file has a codec that not all readers have.

@@ -146,6 +146,7 @@ func (r *run) openAccount(ctx context.Context, a *account, table, kind string, l
 	}
 	state := decodeJournal(r.journals[table].State()).Targets[a.name]
 	a.journal, a.stored, a.through = r.journals[table], state.Rows, map[*server][]cdc.Position{}
+	a.changed = a.journal.Outdated()
 	for _, s := range r.servers {
 		for _, stored := range state.through(s, len(r.Sources) == 1) {
 			position, err := s.RestorePosition(stored)

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"math"
 	"math/big"
-	"slices"
 
 	"github.com/apache/iceberg-go"
 )
@@ -175,20 +174,4 @@ func encode(t iceberg.Type, value any) ([]byte, error) {
 
 func isNaN(t iceberg.Type, value []byte) bool {
 	return value != nil && isFloating(t) && math.IsNaN(decodeFloat(value))
-}
-
-// widen gives a number of 4 bytes the 8 of its promoted column. The
-// specification lets it stay narrow, but PyIceberg then fails on any filter there.
-func widen(t iceberg.Type, value []byte) []byte {
-	switch t.(type) {
-	case iceberg.Int64Type:
-		if len(value) == 4 {
-			return encodeInteger(t, decodeInteger(value))
-		}
-	case iceberg.Float64Type:
-		if len(value) == 4 {
-			return encodeFloat(t, decodeFloat(value))
-		}
-	}
-	return slices.Clone(value)
 }

@@ -37,16 +37,6 @@ func (m *Metrics) AddTo(file *iceberg.DataFileBuilder) {
 		LowerBoundValues(m.Lower).UpperBoundValues(m.Upper).SplitOffsets(m.Splits)
 }
 
-// Widen gives the bounds of promoted columns the width of their types in a schema.
-func (m *Metrics) Widen(schema *iceberg.Schema) {
-	for _, side := range []map[int][]byte{m.Lower, m.Upper} {
-		for id, bound := range side {
-			t, _ := schema.FindTypeByID(id)
-			side[id] = widen(t, bound)
-		}
-	}
-}
-
 // DropDoubtfulBounds removes the bounds that could mislead a reader of a file that stays as it is, and
 // reports whether there were any: an upper bound of -0.0, and those of a double that has been a float.
 func (m *Metrics) DropDoubtfulBounds(schema *iceberg.Schema, allSchemas []*iceberg.Schema) (dropped bool) {
@@ -69,8 +59,8 @@ func (m *Metrics) DropDoubtfulBounds(schema *iceberg.Schema, allSchemas []*icebe
 	return dropped
 }
 
-// FromFooter returns the metrics of a Parquet file that lakesync wrote, in the
-// types of a schema, and as far as the table's properties ask for them.
+// FromFooter returns the metrics of a Parquet file that lakesync wrote, for the
+// columns of a schema, and as far as the table's properties ask for them.
 //
 // iceberg-go can do this too, but it finds columns by name, so that one with a dot
 // has no bounds. It also takes the bounds of some row groups for those of all.
@@ -117,7 +107,7 @@ func (m *Metrics) addColumn(footer *metadata.FileMetaData, leaf int, field icebe
 	b = b.withBothZeros(field.Type).truncated(field.Type, mode.boundLength)
 	m.Lower[field.ID] = slices.Clone(b.lower) // a part of a long value would keep all of it in memory
 	if b.upper != nil {
-		m.Upper[field.ID] = b.upper
+		m.Upper[field.ID] = slices.Clone(b.upper)
 	}
 	return nil
 }
@@ -145,7 +135,7 @@ func boundsOfLeaf(footer *metadata.FileMetaData, leaf int, t iceberg.Type) bound
 func fromParquet(t iceberg.Type, physical parquet.Type, value []byte) []byte {
 	_, isDecimal := t.(iceberg.DecimalType)
 	if !isDecimal {
-		return widen(t, value)
+		return value
 	}
 	if physical == parquet.Types.FixedLenByteArray {
 		return encodeDecimal(decimal128.FromBigInt(decodeUnscaled(value)))
