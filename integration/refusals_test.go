@@ -99,10 +99,3 @@ func TestMySQLKeysThatWouldBecomeOne(t *testing.T) {
 	f.sql("INSERT INTO coded VALUES (x'8790')")
 	assert.Contains(t, f.startBounded("--including_tables", "coded").exits(1).stderr.String(), "column k, key k=0x8790: the key has a character")
 }
-
-func TestMariaDBSystemVersionedTable(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, mariaDB.shared(t))
-	f.sql("CREATE TABLE t (id INT PRIMARY KEY) WITH SYSTEM VERSIONING")
-	assert.Contains(t, f.refusal(1), "it is system-versioned")
-}

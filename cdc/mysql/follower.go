@@ -52,9 +52,17 @@ type follower struct {
 
 	tableMap []byte // the columns of the latest
 	formats  []values.Format
-	slots    []int // for each logged column, its place among the kept ones, or -1
-	before   [][]byte
-	after    [][]byte
+	// slots holds, for each logged column, its place in before and after, or -1. The kept columns come
+	// first there, and then those that only help to read them.
+	slots  []int
+	before [][]byte
+	after  [][]byte
+	// identifying marks the slots that an old row has to carry.
+	identifying []bool
+	// rowEnd is the slot of a versioned table's row end.
+	rowEnd int
+	// computed is the slots of the formulas.
+	computed []int
 
 	// gathered is the changes for the next batch, with a part for each table map that differed.
 	gathered []*changes
@@ -92,7 +100,8 @@ func (f *follower) mapColumns(columns []byte) error {
 	types := in.Bytes(in.Length())
 	metadata := wire.Cursor{Rest: in.Bytes(in.Length())}
 	defined := f.table.def.Columns
-	if len(types) < len(defined) || !f.table.mayHide(types[len(defined):]) {
+	expected := len(defined) + hiddenPeriodColumns(f.table.def)
+	if len(types) < expected || !f.table.mayHide(types[expected:]) {
 		return errOtherColumns
 	}
 	formats := make([]values.Format, len(types))
@@ -112,9 +121,46 @@ func (f *follower) mapColumns(columns []byte) error {
 			return errOtherColumns
 		}
 	}
+	if err := f.addHelpingSlots(formats); err != nil {
+		return err
+	}
 
 	f.tableMap, f.formats, f.open = bytes.Clone(columns), formats, nil
-	f.before, f.after = make([][]byte, len(f.table.kept)), make([][]byte, len(f.table.kept))
+	f.before, f.after = make([][]byte, len(f.identifying)), make([][]byte, len(f.identifying))
+	return nil
+}
+
+// addHelpingSlots has the rows carry the row end and the inputs of formulas, whether those are synced or not.
+func (f *follower) addHelpingSlots(formats []values.Format) error {
+	f.identifying, f.computed = make([]bool, len(f.table.kept)), nil
+	copy(f.identifying, f.Identity)
+	carry := func(place int, identifying bool) (slot int) {
+		if f.slots[place] < 0 {
+			f.slots[place], f.identifying = len(f.identifying), append(f.identifying, false)
+		}
+		slot = f.slots[place]
+		f.identifying[slot] = f.identifying[slot] || identifying
+		return slot
+	}
+	for slot, formula := range f.table.formulas {
+		if formula == nil {
+			continue
+		}
+		f.computed = append(f.computed, slot)
+		for place, codec := range formula.inputs() {
+			if !codec.Fits(formats[place]) {
+				return errOtherColumns
+			}
+			carry(place, f.Identity[slot])
+		}
+	}
+	if f.table.def.Versioned {
+		place := rowEndPlace(f.table.def)
+		if place < 0 || !fitsRowEnd(formats[place]) {
+			return errOtherColumns
+		}
+		f.rowEnd = carry(place, true)
+	}
 	return nil
 }
 
@@ -178,7 +224,7 @@ func (f *follower) takeRows(kind rowEvent, body []byte, at stamp) (err error) {
 	if kind.before && f.OldRows {
 		before, err = f.readImage(&in, nil)
 	} else if kind.before {
-		before, err = f.readImage(&in, f.Identity)
+		before, err = f.readImage(&in, f.identifying)
 	}
 	if err == nil && kind.after {
 		after, err = f.readImage(&in, nil)
@@ -205,7 +251,16 @@ func (f *follower) takeRows(kind rowEvent, body []byte, at stamp) (err error) {
 }
 
 func (f *follower) takeRow(kind rowEvent, at stamp) (err error) {
+	if f.table.def.Versioned {
+		kind.before = kind.before && isCurrent(f.before[f.rowEnd])
+		kind.after = kind.after && isCurrent(f.after[f.rowEnd])
+	}
+	if err := f.spellFormulas(kind); err != nil {
+		return err
+	}
 	switch {
+	case !kind.before && !kind.after:
+		return nil
 	case !kind.before:
 		return f.add(f.after, cdc.Insert, at)
 	case !kind.after:
@@ -219,6 +274,30 @@ func (f *follower) takeRow(kind rowEvent, at stamp) (err error) {
 		return err
 	}
 	return f.add(f.after, cdc.Update, at)
+}
+
+// spellFormulas replaces each formula's cells with the SQL that computes them. Two of those differ if their values may.
+func (f *follower) spellFormulas(kind rowEvent) (err error) {
+	for _, slot := range f.computed {
+		if kind.before && (f.OldRows || f.Identity[slot]) {
+			err = f.spell(f.before, slot)
+		}
+		if err == nil && kind.after {
+			err = f.spell(f.after, slot)
+		}
+		if err != nil {
+			return fmt.Errorf("%s, column %s: %w", f.table.schema.Name, f.table.schema.Columns[slot].Name, err)
+		}
+	}
+	return nil
+}
+
+func (f *follower) spell(cells [][]byte, slot int) error {
+	sql, err := f.table.formulas[slot].spell(func(place int) ([]byte, values.Format) {
+		return cells[f.slots[place]], f.formats[place]
+	})
+	cells[slot] = []byte(sql)
+	return err
 }
 
 // split finds the cells of one row image.
@@ -246,7 +325,7 @@ func (f *follower) add(cells [][]byte, op cdc.Op, at stamp) error {
 	for i, codec := range f.table.codecs {
 		if op.IsOld() && !f.OldRows && !f.Identity[i] {
 			cells[i] = nil
-		} else if codec.Label != nil {
+		} else if codec.Label != nil && f.table.formulas[i] == nil {
 			// The table has to be given up at this transaction, not when its batch is decoded.
 			if err := codec.CheckLabels(cells[i]); err != nil {
 				return fmt.Errorf("%s, column %s: %w", f.table.schema.Name, codec.Definition.Name, err)
@@ -258,7 +337,7 @@ func (f *follower) add(cells [][]byte, op cdc.Op, at stamp) error {
 		f.gathered, f.recent = append(f.gathered, f.open), nil
 	}
 	c, before := f.open, f.open.bytes
-	c.append(cells)
+	c.append(cells[:len(f.table.kept)])
 	c.ops, c.times, f.bytes = append(c.ops, op), append(c.times, at.micros), f.bytes+c.bytes-before
 	if f.Commits {
 		c.commits = append(c.commits, at.commit)

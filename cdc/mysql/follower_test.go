@@ -54,6 +54,7 @@ var loggedColumns = []struct {
 	{"json", mysql.MYSQL_TYPE_JSON, "\x01", "\x14\x00\x01\x00\x13\x00\x0b\x00\x01\x00\x02\x0c\x00k\x01\x00\x07\x00\x05\x01\x00", `{"k": [1]}`},
 	{"point", mysql.MYSQL_TYPE_GEOMETRY, "\x01", "\x19\x00\x00\x00\x00\x01\x01" + string(make([]byte, 19)), `{"coordinates":[0,0],"type":"Point","srid":0}`},
 	{"vector(1)", mysql.MYSQL_TYPE_VECTOR, "\x01", "\x04\x00\x00\xc0\x3f", "[1.5]"},
+	{"xmltype", mysql.MYSQL_TYPE_BLOB, "\x04", "\x04\x00\x00\x00<a/>", "<a/>"},
 	{"inet6", mysql.MYSQL_TYPE_STRING, "\xfe\x10", "\x02\x20\x01", "2001::"},
 }
 

@@ -26,7 +26,7 @@ func (t *table) chooseOrder() (order, error) {
 	}
 	if i := t.def.Index(cmp.Or(chosen[name.String()], chosen[name.Table], chosen[""])); i >= 0 {
 		column := t.def.Columns[i]
-		if !column.NotNull || !ordered(column) {
+		if !column.NotNull || !t.ordered(column) {
 			return nil, schema.Usagef("cannot split %s on %s: chunk.key-column must be NOT NULL, and a number, text or time", name, column.Name)
 		}
 		return order{column}, nil
@@ -36,7 +36,7 @@ func (t *table) chooseOrder() (order, error) {
 	var o order
 	for _, part := range t.def.Key {
 		column := t.def.Columns[t.def.Index(part.Column)]
-		if part.Descending != t.def.Key[0].Descending || !ordered(column) || part.Prefix && len(o) > 0 {
+		if part.Descending != t.def.Key[0].Descending || !t.ordered(column) || part.Prefix && len(o) > 0 {
 			break
 		}
 		if o = append(o, column); part.Prefix {
@@ -46,8 +46,11 @@ func (t *table) chooseOrder() (order, error) {
 	return o, nil
 }
 
-func ordered(c ddl.Column) bool {
+func (t *table) ordered(c ddl.Column) bool {
 	family := values.FamilyOf(c)
+	if t.hasFormulas() && (family == values.Timestamp || c.Expression != "") {
+		return false // the table is read in the server's zone, where such a bound may be ambiguous
+	}
 	return family != 0 && family != values.JSON && family != values.Geometry && family != values.Vector
 }
 

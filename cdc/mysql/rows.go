@@ -49,11 +49,7 @@ func (r *rows) decode() (decoded schema.Rows, err error) {
 	shape, arrays := r.table.schema.Arrow(), make([]arrow.Array, len(r.columns))
 	var notBoolean []string
 	for i, codec := range r.table.codecs {
-		var logged *values.Format
-		if r.formats != nil {
-			logged = &r.formats[r.table.kept[i]]
-		}
-		arrays[i], err = codec.Decode(&r.columns[i], shape.Field(i).Type, logged, func(row int, m values.Misfit) {
+		arrays[i], err = r.decodeColumn(i, shape.Field(i).Type, func(row int, m values.Misfit) {
 			flaw := schema.Flaw{Row: row, Column: i, Value: m.Value, Err: m}
 			if m.Tolerated {
 				decoded.Nulled = append(decoded.Nulled, flaw)
@@ -75,4 +71,19 @@ func (r *rows) decode() (decoded schema.Rows, err error) {
 	slices.SortStableFunc(decoded.Nulled, byRow)
 	decoded.RecordBatch = array.NewRecordBatch(shape, arrays, int64(r.count))
 	return decoded, nil
+}
+
+func (r *rows) decodeColumn(i int, kind arrow.DataType, report func(row int, m values.Misfit)) (arrow.Array, error) {
+	codec, cells := r.table.codecs[i], &r.columns[i]
+	switch {
+	case r.formats == nil:
+		return codec.Decode(cells, kind, nil, report)
+	case r.table.formulas[i] == nil:
+		return codec.Decode(cells, kind, &r.formats[r.table.kept[i]], report)
+	}
+	computed, err := r.table.source.evaluate(codec, cells)
+	if err != nil {
+		return nil, err
+	}
+	return codec.Decode(&computed, kind, nil, report)
 }

@@ -87,7 +87,7 @@ func Open(ctx context.Context, cfg Config) (*Source, error) {
 }
 
 func (s *Source) identify(ctx context.Context) error {
-	rows, err := s.pool.Query(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_id',
+	rows, err := s.pool.Query(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_id', 'system_time_zone',
 		'gtid_mode', 'lower_case_table_names', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_value_options',
 		'log_slave_updates', 'log_replica_updates', 'basedir', 'aurora_version', 'performance_schema', 'innodb_native_foreign_keys',
 		'show_gipk_in_create_table_and_information_schema', 'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled',

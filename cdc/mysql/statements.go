@@ -53,13 +53,13 @@ func (s *Source) readStatement(e event) (statement, error) {
 	if err != nil {
 		return statement{}, err
 	}
-	sqlMode, collation := readStatus(status)
-	text, err := s.statementText(sql, collation)
+	session := readSession(status)
+	text, err := s.statementText(sql, session.collation)
 	if err != nil {
 		return statement{}, err
 	}
 
-	parsed := statement{Statement: ddl.Parse(text, string(database), s.dialect(sqlMode))}
+	parsed := statement{Statement: ddl.Parse(text, string(database), s.dialectOf(session))}
 	switch parsed.Kind {
 	case ddl.Write:
 		parsed.cause = "a session logged a change as a statement; keep binlog_format=ROW in every session"
@@ -71,26 +71,6 @@ func (s *Source) readStatement(e event) (statement, error) {
 	default:
 	}
 	return parsed, nil
-}
-
-// readStatus finds the session's settings, which come early among the status variables.
-func readStatus(status []byte) (sqlMode, clientCollation uint64) {
-	const flags, mode, autoIncrement, charsets, catalog = 0, 1, 3, 4, 6
-	for in := (wire.Cursor{Rest: status}); len(in.Rest) > 0; {
-		switch in.Uint(1) {
-		case flags, autoIncrement:
-			in.Bytes(4)
-		case catalog:
-			in.Bytes(int(in.Uint(1)))
-		case mode:
-			sqlMode = in.Uint(8)
-		case charsets:
-			return sqlMode, in.Uint(2)
-		default:
-			return sqlMode, 0
-		}
-	}
-	return sqlMode, 0
 }
 
 // eventsOf returns what the transaction's statements mean for the selected tables.

@@ -21,7 +21,9 @@ type table struct {
 	// kept holds, for each column of schema, its place in def.
 	kept   []int
 	codecs []*values.Codec
-	order  order
+	// formulas holds, for each column of schema, nil unless the binlog's value of it is not to be taken.
+	formulas []*formula
+	order    order
 }
 
 // RestoreTable implements cdc.Source.
@@ -73,7 +75,22 @@ func (t *table) addColumn(place int) error {
 	if err != nil {
 		return fmt.Errorf("cannot sync %s: %w", name, err)
 	}
-	codec := &values.Codec{Definition: def, InKey: inKey, CountNull: t.source.Counter(name, def.Name, cfg.Log, nullWarning(column.Type))}
+	var computed *formula
+	if def.Expression != "" {
+		computed, err = t.newFormula(place)
+		if err != nil {
+			return fmt.Errorf("cannot sync the virtual column %s of %s: %w; leave it out with --excluding_columns", def.Name, name, err)
+		}
+	}
+	codec := t.newCodec(def)
+	codec.InKey, codec.CountNull = inKey, t.source.Counter(name, def.Name, cfg.Log, nullWarning(column.Type))
+	t.schema.Columns, t.kept = append(t.schema.Columns, column), append(t.kept, place)
+	t.codecs, t.formulas = append(t.codecs, codec), append(t.formulas, computed)
+	return nil
+}
+
+func (t *table) newCodec(def ddl.Column) *values.Codec {
+	codec := &values.Codec{Definition: def}
 	if def.Charset != "" {
 		codec.Charset = t.source.charset(def.Charset)
 	}
@@ -83,8 +100,7 @@ func (t *table) addColumn(place int) error {
 	if def.Labels != nil {
 		codec.Label = t.labels(def, codec.Charset)
 	}
-	t.schema.Columns, t.kept, t.codecs = append(t.schema.Columns, column), append(t.kept, place), append(t.codecs, codec)
-	return nil
+	return codec
 }
 
 func nullWarning(of schema.Type) string {

@@ -65,11 +65,13 @@ type Server struct {
 	version string
 	dir     string
 	options []string
+	env     []string
 	process *exec.Cmd
 	exited  chan struct{}
 }
 
 // StartServer makes a new server. Apart from options, its binlog has the default settings.
+// An option such as "TZ=Europe/Berlin" sets the zone of its host.
 func StartServer(ctx context.Context, program string, options ...string) (_ *Server, err error) {
 	version, err := exec.CommandContext(ctx, program, "--version").Output()
 	if err != nil {
@@ -139,7 +141,8 @@ func (s *Server) initialize(ctx context.Context, options []string) error {
 	fixed := []string{"--no-defaults", "--user=" + account.Username}
 	mysql57 := strings.Contains(s.version, " Ver 5.7.")
 	if mysql57 { // it would look for its error messages where it was built
-		fixed = append(fixed, "--basedir="+filepath.Dir(filepath.Dir(s.program)))
+		base := filepath.Dir(filepath.Dir(s.program))
+		fixed = append(fixed, "--basedir="+base, "--lc-messages-dir="+filepath.Join(base, "share", "mysql"))
 	}
 	s.options = append(slices.Clone(fixed), "--datadir="+s.Path(""), "--tmpdir="+s.dir,
 		"--bind-address=127.0.0.1", "--port="+strconv.Itoa(s.Port), "--server-id="+strconv.Itoa(s.Port),
@@ -159,7 +162,13 @@ func (s *Server) initialize(ctx context.Context, options []string) error {
 	default:
 		s.options = append(s.options, "--loose-mysqlx=OFF")
 	}
-	s.options = append(s.options, options...)
+	for _, option := range options {
+		if strings.HasPrefix(option, "TZ=") {
+			s.env = append(s.env, option)
+		} else {
+			s.options = append(s.options, option)
+		}
+	}
 	template, err := s.template(ctx, fixed)
 	if err == nil {
 		err = os.CopyFS(s.Path(""), os.DirFS(template))
@@ -200,6 +209,7 @@ func (s *Server) template(ctx context.Context, options []string) (string, error)
 // Start runs the server on its data and port, and waits until it answers.
 func (s *Server) Start(ctx context.Context) error {
 	s.process, s.exited = exec.CommandContext(context.WithoutCancel(ctx), s.program, s.options...), make(chan struct{})
+	s.process.Env = slices.Concat(os.Environ(), []string{"TZ=UTC0"}, s.env)
 	dieWithParent(s.process)
 	if err := s.process.Start(); err != nil {
 		return err

@@ -15,7 +15,8 @@ type alteration struct {
 	edits     []edit
 	effect    cdc.Effect
 	// altered names the subjects of ALTER clauses, which may give a new column its default.
-	altered []string
+	altered     []string
+	forbidsCopy bool
 }
 
 // edit is a clause about one column.
@@ -34,11 +35,14 @@ func (s Statement) Apply(t *Table) (*Table, cdc.Effect, error) {
 	if a.SQLMode&(modeOracle|modeMaxDB) != 0 {
 		return nil, a.effect, errors.New("its sql_mode renames types")
 	}
+	a.forbidsCopy = a.namesInPlaceAlgorithm()
 	for !a.atEnd() {
 		a.clause()
 		a.accept(",") // optional between table options
 	}
 	a.applyEdits()
+	a.followGenerated()
+	a.effect.Converted = a.effect.Converted || a.rebuildChangesValues()
 	return a.next, a.effect, a.err
 }
 
@@ -73,20 +77,6 @@ func (a *alteration) clause() {
 	default:
 		a.tableOption()
 	}
-}
-
-// partitionClause reads a clause about partitions, which is always the last.
-func (a *alteration) partitionClause() bool {
-	if a.accept("DROP PARTITION", "TRUNCATE PARTITION") {
-		a.effect.Thinned = true
-	} else if !a.accept("ADD PARTITION", "PARTITION BY", "REMOVE PARTITIONING", "COALESCE PARTITION", "REORGANIZE PARTITION",
-		"REBUILD PARTITION", "ANALYZE PARTITION", "CHECK PARTITION", "OPTIMIZE PARTITION") {
-		return false
-	}
-	for !a.atEnd() {
-		a.skip()
-	}
-	return true
 }
 
 func (a *alteration) tableOption() {
@@ -126,8 +116,8 @@ func (a *alteration) moveTo(engine string) {
 }
 
 func (a *alteration) add() {
-	if a.accept("SYSTEM VERSIONING") {
-		a.failf("it adds system versioning")
+	if a.accept("SYSTEM VERSIONING", "PERIOD FOR", "PERIOD IF NOT EXISTS") {
+		a.failf("it adds system versioning or a period")
 	}
 	if a.atConstraint() {
 		if a.constraint(a.next).name == PrimaryKeyName {
@@ -153,6 +143,8 @@ func (a *alteration) drop() {
 	switch {
 	case a.accept("PRIMARY KEY"):
 		a.failf("it drops the primary key")
+	case a.accept("SYSTEM VERSIONING", "PERIOD FOR", "PERIOD IF EXISTS"):
+		a.failf("it drops system versioning or a period")
 	case a.accept("INDEX", "KEY", "CONSTRAINT", "FOREIGN KEY", "CHECK"):
 		a.accept("IF EXISTS")
 		name := a.name()
@@ -185,6 +177,9 @@ func (a *alteration) change(renames bool) {
 func (a *alteration) oldColumn(optional bool) (place int, exists bool) {
 	name := a.name()
 	place = a.old.Index(name)
+	if place >= 0 && a.old.Columns[place].Name == a.old.RowEnd {
+		a.failf("it changes %s, which bounds the versions of rows", name)
+	}
 	if place < 0 && !optional || place >= 0 && a.editOf(place) != nil {
 		a.failf("it names the column %s, which is not as expected", name)
 		return place, false
@@ -274,7 +269,8 @@ func (a *alteration) edited(old Column, e *edit) Column {
 		}
 		feedsGenerated := !sameType(old, next) && slices.ContainsFunc(a.old.Columns, func(c Column) bool { return c.Generated })
 		padded := old.Type == "char" && next.Type != "char" && a.SQLMode&modePadChars != 0
-		a.effect.Converted = a.effect.Converted || !keepsValues(old, next) || feedsGenerated || padded
+		shifted := old.Type == "timestamp" && !sameType(old, next) && a.Zone == ZoneShifting
+		a.effect.Converted = a.effect.Converted || !keepsValues(old, next) || feedsGenerated || padded || shifted
 	}
 	if next.Name = e.name; next.Name != old.Name {
 		a.effect.Origins[next.Name] = old.Name

@@ -12,7 +12,7 @@ var synonyms = []struct{ phrase, name string }{
 	{"NATIONAL CHARACTER VARYING", "nvarchar"}, {"NATIONAL CHAR VARYING", "nvarchar"}, {"NATIONAL VARCHAR", "nvarchar"},
 	{"NCHAR VARCHAR", "nvarchar"}, {"NCHAR VARYING", "nvarchar"}, {"NATIONAL CHARACTER", "nchar"}, {"NATIONAL CHAR", "nchar"},
 	{"CHARACTER VARYING", "varchar"}, {"CHAR VARYING", "varchar"}, {"VARCHARACTER", "varchar"}, {"CHARACTER", "char"},
-	{"LONG VARBINARY", "mediumblob"}, {"LONG VARCHAR", "mediumtext"}, {"LONG", "mediumtext"},
+	{"LONG VARBINARY", "mediumblob"}, {"LONG VARCHAR", "mediumtext"}, {"LONG", "mediumtext"}, {"XMLTYPE", "longtext"},
 	{"INTEGER", "int"}, {"INT1", "tinyint"}, {"INT2", "smallint"}, {"INT3", "mediumint"}, {"MIDDLEINT", "mediumint"},
 	{"INT4", "int"}, {"INT8", "bigint"}, {"BOOLEAN", "bool"},
 	{"DOUBLE PRECISION", "double"}, {"FLOAT4", "float"}, {"FLOAT8", "double"},
@@ -34,6 +34,9 @@ type declaration struct {
 	literal    token // the default, if it is a plain number or string
 	binary     bool  // asks for the character set's binary collation
 	unique     bool
+	expression string // of a generated column
+	stored     bool
+	rowEnd     bool
 	// unsure says why the server may have made something else of it.
 	unsure string
 }
@@ -161,15 +164,22 @@ func (p *parser) attribute(d *declaration) {
 		d.AutoIncrement, d.NotNull = true, true
 	case p.accept("GENERATED ALWAYS AS", "AS"):
 		d.Generated = true
-		p.skip()
+		if p.accept("ROW") {
+			d.rowEnd, d.unsure = p.at("END"), "it bounds the versions of rows"
+			p.skip()
+		} else {
+			d.expression = p.group()
+		}
+	case p.accept("STORED", "PERSISTENT"):
+		d.stored = true
 	case p.accept("COMMENT"):
 		d.Comment = p.name()
 	case p.accept("UNIQUE KEY", "UNIQUE"):
 		d.unique = true
 	case p.accept("CHECK", "SRID", "COLUMN_FORMAT", "STORAGE", "REF_SYSTEM_ID =", "COMPRESSED ="):
 		p.skip()
-	case p.accept("SIGNED", "VIRTUAL", "STORED", "PERSISTENT", "VISIBLE", "INVISIBLE", "COMPRESSED",
-		"ENFORCED", "NOT ENFORCED", "NOT SECONDARY"):
+	case p.accept("SIGNED", "VIRTUAL", "VISIBLE", "INVISIBLE", "COMPRESSED",
+		"ENFORCED", "NOT ENFORCED", "NOT SECONDARY", "WITHOUT SYSTEM VERSIONING"):
 	default:
 		d.unsure = "it has " + p.token.text
 		p.skip()

@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,11 +12,14 @@ func ParseCreateTable(sql string, dialect Dialect) (*Table, error) {
 	t := &Table{}
 	var columns []declaration
 	var uniques []index
+	var periods []period
 	p.expect("CREATE TABLE")
 	p.name()
 	p.list(func() {
 		if p.token.kind == quotedName {
 			columns = append(columns, p.column())
+		} else if p.accept("PERIOD FOR") {
+			periods = append(periods, p.period())
 		} else if idx := p.constraint(t); idx.unique {
 			uniques = append(uniques, idx)
 		}
@@ -30,7 +32,7 @@ func ParseCreateTable(sql string, dialect Dialect) (*Table, error) {
 		case p.accept("ENGINE ="):
 			t.Engine = p.engine()
 		case p.accept("WITH SYSTEM VERSIONING"):
-			return nil, errors.New("it is system-versioned, and the binlog mixes its history with its rows")
+			t.Versioned = true
 		default:
 			p.skip()
 		}
@@ -42,21 +44,27 @@ func ParseCreateTable(sql string, dialect Dialect) (*Table, error) {
 	for _, d := range columns {
 		d.resolve(t.Encoding)
 		t.Columns = append(t.Columns, d.Column)
+		if d.rowEnd {
+			t.RowEnd = d.Name
+		}
 	}
+	t.noteDependencies(columns, dialect)
 	// The server lists the primary key first.
 	for _, idx := range uniques {
-		if !slices.ContainsFunc(idx.parts, func(part KeyPart) bool {
+		key := t.keyColumns(idx.parts, periods)
+		if len(key) > 0 && !slices.ContainsFunc(key, func(part KeyPart) bool {
 			i := t.Index(part.Column)
-			return i < 0 || !t.Columns[i].NotNull
+			// The index has each writer's own value of an Expression, which another zone may make ambiguous.
+			return i < 0 || !t.Columns[i].NotNull || t.Columns[i].Expression != ""
 		}) {
-			t.Key, t.KeyName = idx.parts, idx.name
+			t.Key, t.KeyName = key, idx.name
 			break
 		}
 	}
 	for i, part := range t.Key {
 		t.Key[i].Column = t.Columns[t.Index(part.Column)].Name
 	}
-	return t, nil
+	return t, t.checkVersioning()
 }
 
 // engine reads the name of a storage engine, and returns it as Table.Engine spells it.
@@ -78,7 +86,7 @@ type index struct {
 func (p *parser) atConstraint() bool {
 	ahead := *p
 	return ahead.accept("CONSTRAINT", "PRIMARY", "UNIQUE", "INDEX", "KEY", "FULLTEXT", "SPATIAL", "FOREIGN", "CHECK",
-		"VECTOR INDEX", "VECTOR KEY", "PERIOD FOR")
+		"VECTOR INDEX", "VECTOR KEY")
 }
 
 // constraint reads an index or constraint, and notes its side effects in t.

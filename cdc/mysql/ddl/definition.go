@@ -22,6 +22,11 @@ type Table struct {
 	// MayHide is set if an index may have added hidden columns, which row
 	// events carry after the others.
 	MayHide bool `json:"may_hide,omitempty"`
+	// Versioned is MariaDB's WITH SYSTEM VERSIONING. Row events then carry past versions of rows too.
+	Versioned bool `json:"versioned,omitempty"`
+	// RowEnd names the column that says until when a version held. If it is empty, the versions'
+	// start and end are hidden columns, which row events carry right after the others.
+	RowEnd string `json:"row_end,omitempty"`
 	// Cascades are the foreign keys that change this table's rows.
 	Cascades []Cascade `json:"cascades,omitempty"`
 }
@@ -53,6 +58,11 @@ type Column struct {
 	AutoIncrement bool     `json:"auto_increment,omitempty"`
 	Generated     bool     `json:"generated,omitempty"`
 	Comment       string   `json:"comment,omitempty"`
+	// Expression is set for a virtual column whose value depends on the session's time zone, or on
+	// when it is read. It is as SHOW CREATE TABLE spells it.
+	Expression string `json:"expression,omitempty"`
+	// Unstable marks a stored generated column whose value depends on other settings of the session.
+	Unstable bool `json:"unstable,omitempty"`
 	// Numeric marks a TINYINT(1) that has held a value other than 0 and 1. The server knows nothing of it.
 	Numeric bool `json:"numeric,omitempty"`
 }

@@ -4,10 +4,11 @@ import (
 	"strings"
 )
 
-// Dialect is what decides how a statement's text is read.
+// Dialect is what decides how a statement's text is read, and what it does.
 type Dialect struct {
 	MariaDB bool
 	SQLMode uint64
+	Zone    Zone
 }
 
 // The bits of sql_mode that matter here.

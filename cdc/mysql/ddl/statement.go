@@ -21,7 +21,7 @@ const (
 	XACommit
 	XARollback
 
-	Alter        // changes the definition of Tables[0], as Apply tells
+	Alter        // changes or rebuilds Tables, as Apply tells
 	Truncate     // empties Tables[0]
 	Create       // makes Tables[0], unless it exists
 	Replace      // makes, drops, renames or rewrites Tables
@@ -89,6 +89,8 @@ func (p *parser) statement(database string) Statement {
 		return Statement{Kind: Truncate, Tables: []schema.Name{p.tableName(database)}}
 	case p.accept("RENAME TABLE", "RENAME TABLES", "REPAIR TABLE", "REPAIR TABLES"):
 		return Statement{Kind: Replace, Tables: p.tableList(database)}
+	case p.accept("OPTIMIZE TABLE", "OPTIMIZE TABLES"): // a rebuild
+		return Statement{Kind: Alter, Tables: p.tableList(database), clauses: *newParser("FORCE", p.Dialect)}
 	case p.at("INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "WITH"):
 		return Statement{Kind: Write, Tables: p.writtenTables(database)}
 	case p.at("SELECT", "DO", "CALL"): // logged only if a routine wrote something
@@ -150,12 +152,16 @@ func (p *parser) create(database string) Statement {
 		return Statement{Kind: kind, Tables: []schema.Name{p.tableName(database)}}
 	case kind == Replace && p.accept("DATABASE", "SCHEMA"):
 		return Statement{Kind: DropDatabase, Name: p.name()}
-	case p.accept("INDEX", "UNIQUE INDEX"):
+	case p.accept("INDEX", "UNIQUE INDEX", "FULLTEXT INDEX", "SPATIAL INDEX", "VECTOR INDEX"):
+		clauses := ""
+		if kind == Replace { // the index that it replaces may be the key
+			clauses = "DROP INDEX " + Quote(p.name()) + ", "
+		}
 		for !p.atEnd() && !p.accept("ON") {
 			p.skip()
 		}
 		name := p.tableName(database)
-		return Statement{Kind: Alter, Tables: []schema.Name{name}, clauses: *newParser("ADD UNIQUE "+p.token.text+p.rest, p.Dialect)}
+		return Statement{Kind: Alter, Tables: []schema.Name{name}, clauses: *newParser(clauses+"ADD UNIQUE "+p.token.text+p.rest, p.Dialect)}
 	}
 	return Statement{}
 }

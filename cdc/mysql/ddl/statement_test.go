@@ -186,7 +186,7 @@ func FuzzStatements(f *testing.F) {
 	}
 	table, untouched := shownTable(f), shownTable(f)
 	f.Fuzz(func(t *testing.T, sql string, mariaDB bool, sqlMode uint64) {
-		dialect := Dialect{mariaDB, sqlMode}
+		dialect := Dialect{MariaDB: mariaDB, SQLMode: sqlMode}
 		keyIsWhole := func(table *Table) {
 			for _, part := range table.Key {
 				require.GreaterOrEqual(t, table.Index(part.Column), 0)

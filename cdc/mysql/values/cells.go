@@ -3,6 +3,7 @@ package values
 import (
 	"bytes"
 	"errors"
+	"iter"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -33,6 +34,22 @@ func (c *Cells) Append(cell []byte) {
 	}
 	c.data = append(c.data, cell...)
 	c.offsets = append(c.offsets, int32(len(c.data)))
+}
+
+// All yields each cell, and nil for NULL.
+func (c *Cells) All() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		nulls := c.nulls
+		for row := range c.len() {
+			cell := c.at(row)
+			if len(nulls) > 0 && nulls[0] == row {
+				cell, nulls = nil, nulls[1:]
+			}
+			if !yield(cell) {
+				return
+			}
+		}
+	}
 }
 
 func (c *Cells) at(row int) []byte { return c.data[c.offsets[row]:c.offsets[row+1]] }

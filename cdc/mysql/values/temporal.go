@@ -120,18 +120,24 @@ func (c *Codec) calendar(out array.Builder, read func(cell []byte) moment) decod
 	}
 }
 
-func (c *Codec) loggedTimestamp(out array.Builder, f Format) decoder {
-	times, digits := out.(*array.TimestampBuilder), f.Length
+// timestampReader reads the microseconds since 1970.
+func (f Format) timestampReader() func(cell []byte) uint64 {
+	digits := f.Length
 	if f.Type == mysql.MYSQL_TYPE_TIMESTAMP2 {
 		digits += digits % 2 // its fraction fills whole bytes
 	}
-	isLittleEndian := f.Type == mysql.MYSQL_TYPE_TIMESTAMP && digits == 0
+	if f.Type == mysql.MYSQL_TYPE_TIMESTAMP && digits == 0 {
+		return func(cell []byte) uint64 { return littleEndian(cell) * microsPerSecond }
+	}
+	return func(cell []byte) uint64 {
+		return bigEndian(cell[:4])*microsPerSecond + bigEndian(cell[4:])*microsPerDigit[digits]
+	}
+}
+
+func (c *Codec) loggedTimestamp(out array.Builder, f Format) decoder {
+	times, read := out.(*array.TimestampBuilder), f.timestampReader()
 	return func(cell []byte) error {
-		seconds := bigEndian(cell[:4])
-		if isLittleEndian {
-			seconds = littleEndian(cell)
-		}
-		if micros := seconds*microsPerSecond + bigEndian(cell[4:])*microsPerDigit[digits]; micros == 0 {
+		if micros := read(cell); micros == 0 {
 			c.CountNull()
 			times.AppendNull()
 		} else {
@@ -141,14 +147,18 @@ func (c *Codec) loggedTimestamp(out array.Builder, f Format) decoder {
 	}
 }
 
+func (c *Codec) year(cell []byte) int32 {
+	year := int32(cell[0]) + 1900*int32(min(cell[0], 1)) // 0 stays the zero year
+	if c.Definition.Length == 2 {
+		return year % 100 // a SELECT gives no more of MariaDB's YEAR(2)
+	}
+	return year
+}
+
 func (c *Codec) loggedYear(out array.Builder) decoder {
 	years := out.(*array.Int32Builder)
 	return func(cell []byte) error {
-		year := int32(cell[0]) + 1900*int32(min(cell[0], 1)) // 0 stays the zero year
-		if c.Definition.Length == 2 {
-			year %= 100 // a SELECT gives no more of MariaDB's YEAR(2)
-		}
-		years.Append(year)
+		years.Append(c.year(cell))
 		return nil
 	}
 }
