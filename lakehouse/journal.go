@@ -63,6 +63,9 @@ func (j *Journal) Exists() bool { return j.table.Exists() }
 // State returns what the last commit stored, or nil if lakesync never wrote here.
 func (j *Journal) State() json.RawMessage { return j.table.State() }
 
+// Parts is Table.Parts, of the journal as last read.
+func (j *Journal) Parts() ([]Part, error) { return j.table.Parts() }
+
 // Create adds the table to the catalog, unless it is there. It precedes all rows.
 func (j *Journal) Create(ctx context.Context, state json.RawMessage) error {
 	if j.Exists() {

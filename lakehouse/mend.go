@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"lakesync/lakehouse/keyindex"
 )
@@ -48,7 +50,14 @@ type Choice struct {
 	Remove []keyindex.Key
 	// Void has those whose new rows are left out.
 	Void []keyindex.Key
+	// Receipt, unless empty, is stored with the rows.
+	Receipt string
 }
+
+const receiptProperty = "lakesync.repair-receipt"
+
+// Receipt returns the last one that a Mend has stored, or "".
+func (t *Table) Receipt() string { return t.metadata.Properties()[receiptProperty] }
 
 // Commit makes one snapshot. choose is asked again whenever a sync comes between,
 // and has to see that the layout is the same. The caller vouches for all other
@@ -79,6 +88,9 @@ func (m *Mend) Commit(ctx context.Context, choose func(*Table) (Choice, error)) 
 			return err
 		}
 		c := t.newCommit()
+		if choice.Receipt != "" {
+			c.update(table.NewSetPropertiesUpdate(iceberg.Properties{receiptProperty: choice.Receipt}))
+		}
 		if err = c.addSnapshot(ctx, main, t.metadata.CurrentSchema().ID, t.actionSummary()); err == nil {
 			m.writer.done = nil // a commit that fails may still have happened
 			m.writer.scribe.takeFresh()

@@ -30,6 +30,7 @@ type journal struct {
 type journalState struct {
 	Kind    string                  `json:"journal"`
 	Targets map[string]accountState `json:"targets"`
+	Repair  repairState             `json:"repair,omitzero"`
 }
 
 type accountState struct {
@@ -37,6 +38,8 @@ type accountState struct {
 	Rows int64 `json:"rows"`
 	// Through is by address, since clones share an identity. It has several positions for one only after a failover.
 	Through map[string][]json.RawMessage `json:"through,omitempty"`
+	// Unaudited is the target's count of that name, as far as a changelog has marked those changes.
+	Unaudited int64 `json:"unaudited,omitempty"`
 }
 
 // through allows for a job of one server reaching it under any address.
@@ -61,6 +64,7 @@ type account struct {
 	stored, added int64
 	through       map[*server][]cdc.Position
 	changed       bool
+	unaudited     int64
 }
 
 // journalLayout numbers the fields.
@@ -147,6 +151,7 @@ func (r *run) openAccount(ctx context.Context, a *account, table, kind string, l
 	state := decodeJournal(r.journals[table].State()).Targets[a.name]
 	a.journal, a.stored, a.through = r.journals[table], state.Rows, map[*server][]cdc.Position{}
 	a.changed = a.journal.Outdated()
+	a.unaudited = state.Unaudited
 	for _, s := range r.servers {
 		for _, stored := range state.through(s, len(r.Sources) == 1) {
 			position, err := s.RestorePosition(stored)
@@ -164,18 +169,16 @@ func (r *run) openAccount(ctx context.Context, a *account, table, kind string, l
 	return nil
 }
 
-// startJournals creates those that are new, before any row is written into them.
+// startJournals marks the gaps in the changelogs that exist, and creates the journals that are new, before any row is written into them.
 func (r *run) startJournals(ctx context.Context) error {
+	for _, t := range r.sortedTargets() {
+		if err := t.auditGaps(); err != nil {
+			return blame(t.name, err)
+		}
+	}
 	for _, j := range r.journals {
 		if err := j.create(ctx); err != nil {
 			return err
-		}
-	}
-	for _, t := range r.sortedTargets() {
-		for _, sh := range t.shards {
-			if err := sh.auditLeap(); err != nil {
-				return blame(t.name, err)
-			}
 		}
 	}
 	return nil
@@ -201,7 +204,7 @@ func (a *account) advance() (accountState, error) {
 			a.through[s] = append(slices.DeleteFunc(a.through[s], s.at.Covers), s.at)
 		}
 	}
-	state := accountState{Rows: a.stored + a.added, Through: map[string][]json.RawMessage{}}
+	state := accountState{Rows: a.stored + a.added, Unaudited: a.unaudited, Through: map[string][]json.RawMessage{}}
 	for s, positions := range a.through {
 		for _, position := range positions {
 			stored, err := json.Marshal(position)

@@ -176,7 +176,7 @@ func (s *Survey) Post(ctx context.Context, target string, position cdc.Position,
 		return err
 	}
 	_, err = j.commit(ctx, position.String(), func(latest map[string]accountState) error {
-		latest[target] = accountState{latest[target].Rows + int64(columns[0].Len()), latest[target].Through}
+		latest[target] = accountState{Rows: latest[target].Rows + int64(columns[0].Len()), Through: latest[target].Through}
 		return nil
 	})
 	return err

@@ -225,7 +225,7 @@ func (p *planner) takeOn(ctx context.Context, s *server, name schema.Name, f cdc
 		return p.admit(ctx, s, f)
 	}
 	sh.table, sh.position, sh.Detached, sh.Requested = f.Table, f.Since, false, p.recopies(name)
-	sh.leapt = p.starting
+	sh.leapt = p.starting || s.db != nil
 	work := p.workOn(sh.target)
 	work.recopy = append(work.recopy, sh)
 	return nil
@@ -252,7 +252,7 @@ func (p *planner) admit(ctx context.Context, s *server, f cdc.Found) error {
 				other.name(), name, t.table)
 		}
 	}
-	sh := &shard{target: t, server: s, label: p.label(s, name), table: f.Table, position: f.Since, leapt: p.starting}
+	sh := &shard{target: t, server: s, label: p.label(s, name), table: f.Table, position: f.Since, leapt: p.starting || s.db != nil}
 	if slices.ContainsFunc(t.shards, func(other *shard) bool { return other.label == sh.label }) {
 		sh.label = s.Address() + "/" + sh.label
 	}

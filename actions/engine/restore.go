@@ -91,6 +91,7 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 	work := p.workOn(t)
 	t.replacing, t.changed, t.epoch = state.Replacing && t.table.Staging() != nil, state.Job != p.Job, state.Epoch
 	t.recopies, t.diverged, t.outgrown = state.Recopies, state.Diverged, state.Outgrown
+	t.gaps.unaudited = state.Unaudited
 	drift := t.table.CheckUntouched()
 	if rollback, ok := errors.AsType[*lakehouse.RolledBack](drift); ok {
 		if drift = p.rewind(t, &state, rollback); drift == nil {

@@ -20,6 +20,7 @@ type targetState struct {
 	Recopies  int               `json:"recopies,omitempty"`
 	Diverged  bool              `json:"diverged,omitempty"`
 	Outgrown  bool              `json:"outgrown,omitempty"`
+	Unaudited int64             `json:"unaudited,omitempty"`
 	Cascades  []string          `json:"cascades,omitempty"`
 	Shards    []shardState      `json:"shards"`
 	// A thousand shards mostly share one definition and one position.
@@ -58,6 +59,7 @@ func (s targetState) mark(layout *schema.Layout) resumeMark {
 
 func (r *run) stateOf(t *target) (targetState, error) {
 	state := targetState{Job: r.Job, Epoch: r.job.Epoch(), Recipe: t.recipe, Replacing: t.replacing, Recopies: t.recopies, Diverged: t.diverged, Outgrown: t.outgrown}
+	state.Unaudited = t.gaps.unaudited
 	for _, sh := range t.shards {
 		position, err := json.Marshal(sh.position)
 		if err != nil {

@@ -41,6 +41,7 @@ type target struct {
 	// letters and changelog are nil for a target that has none.
 	letters, changelog *account
 	rejects            rejectedShare
+	gaps               changelogGaps
 }
 
 // shard is one source table of a target.

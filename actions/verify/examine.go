@@ -40,8 +40,10 @@ func (c *comparison) examine(ctx context.Context) {
 	repairs := map[*table]*repair{}
 	for _, t := range sound(tables) {
 		if c.Repair {
-			repairs[t] = &repair{Mend: t.Table.NewMend()}
-			defer repairs[t].Close()
+			r, err := c.newRepair(ctx, t)
+			defer r.close()
+			t.fail(err)
+			repairs[t] = r
 		}
 		if c.Streams == nil {
 			c.reread(ctx, t, repairs[t])

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"lakesync/actions/engine"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
@@ -19,6 +21,38 @@ type repair struct {
 	mu sync.Mutex
 	*lakehouse.Mend
 	letters []letter
+	// versions is nil unless the target has a changelog.
+	versions *versions
+}
+
+// newRepair returns a repair even with an error, which the caller gives to the table.
+func (c *comparison) newRepair(ctx context.Context, t *table) (*repair, error) {
+	r := &repair{Mend: t.Table.NewMend()}
+	audited, err := c.survey.HasChangelog(ctx, t.Target)
+	if audited {
+		r.versions, err = newVersions(c.Lake.CacheDir)
+	}
+	return r, err
+}
+
+func (r *repair) close() {
+	r.Close()
+	if r.versions != nil {
+		_ = r.versions.file.Close() // it is scratch
+	}
+}
+
+// noteNew keeps the chosen rows for the changelog, if there is one.
+func (r *repair) noteNew(t *table, columns []arrow.Array, chosen func(row int) bool, describe func(row int) document) (err error) {
+	if r.versions == nil {
+		return nil
+	}
+	t.withSuspects(columns, func(row int, s *suspect) {
+		if err == nil && chosen(row) {
+			err = r.versions.add(r.versions.after, s, describe(row))
+		}
+	})
+	return err
 }
 
 type letter struct {
@@ -30,6 +64,13 @@ type letter struct {
 func (c *comparison) gather(r *repair, f *feed, rows schema.Rows, p schema.Projected, chosen map[int]bool, rejected map[int]*suspect) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// A changelog has the source's rows, those that the target rejects included.
+	err := r.noteNew(f.table, p.Columns,
+		func(row int) bool { return chosen[row] || rejected[row] != nil },
+		func(row int) document { return f.sourceDocument(rows, row) })
+	if err != nil {
+		return err
+	}
 	rejects := map[int]schema.Reject{}
 	for row := range rejected {
 		rejects[row] = p.Rejects[row]
@@ -57,6 +98,13 @@ func (c *comparison) repair(ctx context.Context, t *table, r *repair) error {
 	if err := c.post(ctx, t, r); err != nil {
 		return err
 	}
+	var receipt string
+	if r.versions != nil {
+		var err error
+		if receipt, err = c.audit(ctx, t, r.versions); err != nil {
+			return err
+		}
+	}
 	for {
 		var mended int64
 		err := r.Commit(ctx, func(latest *lakehouse.Table) (choice lakehouse.Choice, err error) {
@@ -73,6 +121,10 @@ func (c *comparison) repair(ctx context.Context, t *table, r *repair) error {
 				} else if t.Layout.Mode != schema.Append {
 					choice.Remove = append(choice.Remove, key)
 				}
+			}
+			// What is left for another pass may be in the changelog already.
+			if mended >= t.counts.Differing() {
+				choice.Receipt = receipt
 			}
 			return choice, nil
 		})

@@ -126,6 +126,10 @@ func (c *comparison) rereadStreams(ctx context.Context, tables []*table, repairs
 		if columns == nil || r == nil {
 			return nil
 		}
+		err := r.noteNew(t, changes.columns, func(row int) bool { return chosen[row] }, func(row int) document { return f.targetDocument(changes.columns, row) })
+		if err != nil {
+			return err
+		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		return r.Write(columns)
