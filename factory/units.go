@@ -55,8 +55,8 @@ func longDuration(text string) (time.Duration, error) {
 // number has to be a multiple of step, or else the error offers the likely units.
 func parseDuration(text string, step time.Duration, likely ...string) (time.Duration, error) {
 	const century = 100 * 365 * 24 * time.Hour
-	const surelyMillis = 1e9 * time.Millisecond // as seconds it would be over 30 years
-	d, _ := time.ParseDuration(text)            // zero if it is not Go's
+	const unambiguous = 1e9 * time.Millisecond // as seconds it would be over 30 years
+	d, _ := time.ParseDuration(text)           // zero if it is not Go's
 	if match := paimonDuration.FindStringSubmatch(strings.ToLower(text)); match != nil {
 		count, _ := strconv.ParseInt(match[1], 10, 64)
 		for unit, spellings := range durationUnits {
@@ -68,7 +68,7 @@ func parseDuration(text string, step time.Duration, likely ...string) (time.Dura
 	if d <= 0 {
 		return 0, fmt.Errorf("%q is not a positive duration, such as 500ms, 10s or 3min", text)
 	}
-	if number := strings.TrimSpace(text); bareNumber.MatchString(number) && d%step != 0 && d < surelyMillis {
+	if number := strings.TrimSpace(text); bareNumber.MatchString(number) && d%step != 0 && d < unambiguous {
 		return 0, fmt.Errorf("%q needs a unit, as in %s%s or %sms", text, number, strings.Join(likely, ", "+number), number)
 	}
 	return d, nil
