@@ -72,7 +72,7 @@ var commonColumns = []columnCase{
 	column("ENUM("+labels(300)+")", "300", "256"),
 	column("SET('r', 'w', 'x')", "'x,r'", "''", "'w'"), column("SET('é', '7') CHARACTER SET utf16", "3", "2"),
 	column("SET("+labels(64)+")", "18446744073709551615", "9223372036854775808"),
-	column("JSON", `'{"zz":3.0,"a":9007199254741001}'`, `'null'`, `'[]'`, `'{}'`, `'""'`, `'[1e20, 1e-20, -0.0, 1.5e300, 1e15, 123456789012345678.0]'`,
+	column("JSON", `'{"zz":3.0,"a":9007199254741001}'`, `'{"price":20.0}'`, `'null'`, `'[]'`, `'{}'`, `'""'`, `'[1e20, 1e-20, -0.0, 1.5e300, 1e15, 123456789012345678.0]'`,
 		`'{"<k>":["a\\u0001\\u001f\\u007f\\"\\\\/\\b\\f\\n\\r\\t", true, false, null, "😀"], "":{"b":-32769,"c":65536}}'`,
 		`'[32767, -32768, 65535, 2147483647, -2147483648, 4294967295, -9223372036854775808, 18446744073709551615]'`,
 		`JSON_OBJECT('big', REPEAT('x', 70000), 'n', 70000, 'in', JSON_ARRAY(1, 100000, JSON_ARRAY()))`),
@@ -83,12 +83,14 @@ var commonColumns = []columnCase{
 	column("GEOMETRY", "ST_GeomFromText('POINT(10 59)', 4326)", "ST_GeomFromText('POINT(1 2)', 3857)"),
 }
 
+// MySQL 5.7 refuses these, since it takes two emoji for the same label.
+var emojiColumns = []columnCase{column("ENUM('😀', '😎', 'why?')", "1", "2", "3"), column("SET('😀', 'a', '😎')", "5", "6")}
+
 var mysqlColumns = []columnCase{
-	column("ENUM('😀', '😎', 'why?')", "1", "2", "3"), column("SET('😀', 'a', '😎')", "5", "6"),
 	column("JSON", "JSON_ARRAY(1.50, -0.001, CAST(12345678901234567890.123 AS DECIMAL(40,5)))",
 		"JSON_ARRAY(DATE'2031-03-04', TIME'-07:08:09.5', TIMESTAMP'2031-03-04 05:06:07.000008')",
 		"JSON_ARRAY(x'00FF', CAST(REPEAT('q', 57) AS BINARY), CAST(REPEAT('q', 130) AS BINARY), b'101')"),
-	column("GEOMETRY", wkt("GEOMETRYCOLLECTION EMPTY", "GEOMETRYCOLLECTION(GEOMETRYCOLLECTION(POINT(1 2)))")...),
+	column("GEOMETRY", wkt("GEOMETRYCOLLECTION()", "GEOMETRYCOLLECTION(GEOMETRYCOLLECTION(POINT(1 2)))")...),
 }
 
 var mariaDBColumns = []columnCase{
@@ -103,10 +105,12 @@ func (f *flavor) columns() []columnCase {
 	switch f {
 	case mariaDB:
 		return slices.Concat(commonColumns, mariaDBColumns)
+	case mysql57:
+		return slices.Concat(commonColumns, mysqlColumns)
 	case mysql9:
-		return slices.Concat(commonColumns, mysqlColumns, []columnCase{column("VECTOR(3)", "STRING_TO_VECTOR('[1.5, -2, 3e38]')", "STRING_TO_VECTOR('[0.1]')")})
+		return slices.Concat(commonColumns, emojiColumns, mysqlColumns, []columnCase{column("VECTOR(3)", "STRING_TO_VECTOR('[1.5, -2, 3e38]')", "STRING_TO_VECTOR('[0.1]')")})
 	}
-	return slices.Concat(commonColumns, mysqlColumns)
+	return slices.Concat(commonColumns, emojiColumns, mysqlColumns)
 }
 
 // copyAndLog syncs tables whose rows arrive by the copy, then inserts the same
@@ -162,7 +166,7 @@ func TestMySQLEveryTypeByCopyAndByLog(t *testing.T) {
 }
 
 func TestMySQLDoublesInJSON(t *testing.T) {
-	onEach(t, []*flavor{mysql80, mysql84, mysql9}, func(t *testing.T, flavor *flavor) {
+	onEach(t, []*flavor{mysql57, mysql80, mysql84, mysql9}, func(t *testing.T, flavor *flavor) {
 		f := newFixture(t, flavor.shared(t))
 		f.sql("CREATE TABLE t (id INT PRIMARY KEY, j JSON)")
 		random := rand.New(rand.NewPCG(*seed, 0))
@@ -230,11 +234,15 @@ func TestMySQLGeneratedAndHiddenColumns(t *testing.T) {
 	onEach(t, flavors, func(t *testing.T, flavor *flavor) {
 		f := newFixture(t, flavor.shared(t))
 		hidden := "KEY ((a + 1)), KEY ((CAST(j AS UNSIGNED ARRAY))), KEY ((CAST(j->'$' AS CHAR(9) ARRAY)))"
-		if flavor == mariaDB {
+		unseen := "unseen INT INVISIBLE"
+		switch flavor {
+		case mariaDB:
 			hidden = "UNIQUE (long_text)"
+		case mysql57: // it hides no column
+			hidden, unseen = "KEY (virt)", "unseen INT"
 		}
 		f.sql(`CREATE TABLE t (id INT PRIMARY KEY, a INT, j JSON, long_text TEXT, virt INT AS (a * 2) VIRTUAL, kept VARCHAR(9) AS (CONCAT('#', a)) STORED,
-			unseen INT INVISIBLE, `+hidden+")", "CREATE TABLE words (id INT PRIMARY KEY, body TEXT, FULLTEXT (body))")
+			`+unseen+", "+hidden+")", "CREATE TABLE words (id INT PRIMARY KEY, body TEXT, FULLTEXT (body))")
 		f.copyAndLog([]string{"t", "words"}, func(firstID int) {
 			f.sql(fmt.Sprintf("INSERT INTO t (id, a, j, long_text, unseen) SELECT %d + n, n, NULL, UUID(), -n FROM %s", firstID, numbers(4)),
 				fmt.Sprintf("INSERT INTO words VALUES (%d, 'some words')", firstID))
@@ -243,7 +251,7 @@ func TestMySQLGeneratedAndHiddenColumns(t *testing.T) {
 		assert.Zero(t, f.sync("--output", "json").summary().CopiedRows)
 		f.requireEqual("t")
 
-		if flavor != mariaDB {
+		if flavor != mariaDB && flavor != mysql57 {
 			f.sql("SET sql_generate_invisible_primary_key = ON", "CREATE TABLE gipk (v INT)", "INSERT INTO gipk VALUES (1), (1), (2)")
 			f.sync()
 			f.sql("UPDATE gipk SET v = 3 LIMIT 1")

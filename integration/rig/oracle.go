@@ -59,8 +59,8 @@ func expect(name, dataType, columnType, precision, scale string) expectation {
 		as("timestamptz", "CAST(%s AS CHAR)", realDate(time.DateTime, timestampLayout))
 	case "binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob":
 		as("binary", "LOWER(HEX(%s))", nil)
-	case "json": // MySQL 5.7 leaves the line breaks of base64 unescaped
-		e.expression = "REPLACE(CONVERT(%s USING utf8mb4), x'0A', x'5C6E')"
+	case "json": // MySQL 5.7 leaves two control characters unescaped
+		e.expression = `REPLACE(REPLACE(CONVERT(%s USING utf8mb4), x'0A', '\\n'), x'1F', '\\u001f')`
 	case "set":
 		as("list<string>", e.expression, func(labels string) string { return "[" + labels + "]" })
 	case "vector":

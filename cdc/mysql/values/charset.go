@@ -133,7 +133,10 @@ const (
 
 // Decode appends text as UTF-8.
 func (c *Charset) Decode(out, text []byte) ([]byte, Fidelity, error) {
-	if c.unit == nil {
+	switch {
+	case c.isUTF8 && utf8.Valid(text):
+		return append(out, text...), Exact, nil
+	case c.unit == nil:
 		return c.decodeLegacy(out, text)
 	}
 	fidelity := Exact

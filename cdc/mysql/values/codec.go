@@ -67,7 +67,7 @@ func (c *Codec) fromResult(out array.Builder) decoder {
 	case Set:
 		return c.setFromText(out)
 	case JSON:
-		return escapingLineBreaks(c.text(out, utf8Charset))
+		return escapingControls(c.text(out, utf8Charset))
 	case UUID, Inet:
 		return c.text(out, utf8Charset)
 	default:

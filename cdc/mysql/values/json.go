@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -52,12 +53,13 @@ func (c *Codec) appendJSON(text, document []byte) ([]byte, error) {
 	return p.text, err
 }
 
-// escapingLineBreaks mends the JSON of MySQL 5.7, which breaks a long binary value into lines and
-// does not escape the breaks. No server prints a line break anywhere else.
-func escapingLineBreaks(next decoder) decoder {
+// escapingControls mends the JSON of MySQL 5.7, which does not escape U+001F, nor the line breaks
+// that it puts into a long binary value. No server prints either outside a string.
+func escapingControls(next decoder) decoder {
+	escaper := strings.NewReplacer("\n", `\n`, "\x1f", `\u001f`)
 	return func(text []byte) error {
-		if bytes.IndexByte(text, '\n') >= 0 {
-			text = bytes.ReplaceAll(text, []byte("\n"), []byte(`\n`))
+		if bytes.IndexByte(text, '\n') >= 0 || bytes.IndexByte(text, 0x1F) >= 0 {
+			text = []byte(escaper.Replace(string(text)))
 		}
 		return next(text)
 	}
