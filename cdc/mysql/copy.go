@@ -34,6 +34,8 @@ func (t *table) from(r cdc.Range) (string, error) {
 	var hint string
 	if len(t.order) > 0 && t.order[0].Name == t.def.Key[0].Column {
 		hint = " FORCE INDEX (" + ddl.Quote(t.def.KeyName) + ")"
+	} else if len(t.order) == 0 && t.hasFormulas() {
+		hint = " USE INDEX ()" // an index has a formula's value in the zone of the row's writer
 	}
 	where, err := t.order.where(r)
 	return " FROM " + quoteName(t.schema.Name) + hint + " WHERE " + where, err
@@ -100,15 +102,22 @@ func (t *table) read(ctx context.Context, conn *wire.Conn, r cdc.Range, emit fun
 		return err
 	}
 	names := make([]string, len(t.schema.Columns)) // SELECT * would miss invisible columns
-	for i, column := range t.schema.Columns {
-		names[i] = ddl.Quote(column.Name)
+	for i, codec := range t.codecs {
+		names[i] = t.selected(codec.Definition)
 	}
 	sink := &resultSink{rows: newRows(t, nil, nil), emit: emit}
-	err = conn.Stream(ctx, "SELECT "+strings.Join(names, ", ")+from, sink)
+	err = t.stream(ctx, conn, "SELECT "+strings.Join(names, ", ")+from, sink)
 	if err == nil && sink.count > 0 {
 		err = sink.flush()
 	}
 	return err
+}
+
+func (t *table) stream(ctx context.Context, conn *wire.Conn, query string, sink wire.RowSink) error {
+	if t.hasFormulas() {
+		return inServerZone(ctx, conn, func() error { return conn.Stream(ctx, query, sink) })
+	}
+	return conn.Stream(ctx, query, sink)
 }
 
 type resultSink struct {
@@ -118,7 +127,11 @@ type resultSink struct {
 
 func (s *resultSink) Columns(types []byte) error {
 	for i, codec := range s.table.codecs {
-		if !codec.FitsResult(types[i]) {
+		fits := codec.FitsResult
+		if s.table.hasFormulas() {
+			fits = codec.FitsInUTC
+		}
+		if !fits(types[i]) {
 			return fmt.Errorf("%s, column %s: the type changed without a statement in the binlog; copy the table again with --recopy",
 				s.table.schema.Name, codec.Definition.Name)
 		}
