@@ -23,6 +23,10 @@ const Unlimited = math.MaxInt32
 // even if every commit has a second snapshot for a compaction.
 const defaultListed = 800
 
+// A table whose list has overflowed, and that gets shortListed snapshots within busyTime, lists only so many.
+// A long list would cover just minutes of it, and take four times the processor time for each commit.
+const shortListed, busyTime = 100, 2 * time.Minute
+
 // Retention says which snapshots of a branch stay: the newest Min, and of the
 // newest Max those that were still current at Since or later.
 type Retention struct {
@@ -33,6 +37,8 @@ type Retention struct {
 	ByCreation bool
 	// Listed bounds the list of snapshots, which every commit rewrites. Those beyond it are retired.
 	Listed int
+	// shortensList is set unless the user has chosen Listed.
+	shortensList bool
 	// Limit is the most that one expiry removes with their files.
 	Limit int
 }
@@ -51,7 +57,7 @@ func RetentionOf(properties iceberg.Properties, since time.Time) Retention {
 	}
 	r.Since = time.UnixMilli(time.Now().UnixMilli() - properties.GetInt64(table.MaxSnapshotAgeMsKey, time.Hour.Milliseconds()))
 	if properties[table.MaxSnapshotAgeMsKey] == "" {
-		r.Listed = defaultListed
+		r.Listed, r.shortensList = defaultListed, properties[MaxListedKey] == ""
 	}
 	r.Listed = properties.GetInt(MaxListedKey, r.Listed)
 	return r
@@ -77,7 +83,12 @@ func (h *History) ExpireRefs(kind table.RefType) {
 // Expire removes, oldest first, the snapshots that are not retained, tagged or pinned.
 // It retires those that the list has no room for, and releases the retired ones whose time is up.
 func (h *History) Expire(r Retention, pinned int64) {
-	ends := h.ends()
+	all, ends := h.Snapshots(), h.ends()
+	// Each batch of retired snapshots costs a file and a property, so they go many at a time.
+	batch := r.Listed/8 + 1
+	if r.shortensList && len(h.archives) > 0 && isBusy(all) {
+		r.Listed = shortListed
+	}
 	lasted := func(s *table.Snapshot, since time.Time) bool {
 		if r.ByCreation {
 			return s.TimestampMs >= since.UnixMilli()
@@ -106,7 +117,6 @@ func (h *History) Expire(r Retention, pinned int64) {
 	}
 
 	var expired, surplus []*table.Snapshot
-	all := h.Snapshots()
 	for i, s := range all {
 		id, n := s.SnapshotID, len(all)-i
 		// One that has been cut off from its branch is held to the counts as well.
@@ -121,8 +131,7 @@ func (h *History) Expire(r Retention, pinned int64) {
 		}
 	}
 	h.Remove(expired[:min(len(expired), r.Limit)])
-	// Each batch of retired snapshots costs a file and a property, so they go many at a time.
-	if r.keepsFiles() && len(surplus) > r.Listed/8 {
+	if r.keepsFiles() && len(surplus) >= batch {
 		var end int64
 		for _, s := range surplus {
 			end = max(end, ends[s.SnapshotID])
@@ -130,6 +139,11 @@ func (h *History) Expire(r Retention, pinned int64) {
 		h.retire(surplus, end)
 	}
 	h.release(r)
+}
+
+func isBusy(snapshots []*table.Snapshot) bool {
+	n := len(snapshots)
+	return n >= shortListed && time.Since(time.UnixMilli(snapshots[n-shortListed].TimestampMs)) < busyTime
 }
 
 // of returns the retention of a branch that may have its own.

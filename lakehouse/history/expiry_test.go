@@ -87,6 +87,16 @@ func TestTheListIsBoundedUnlessTheUserSaysOtherwise(t *testing.T) {
 	}
 }
 
+func TestAListThatHasOverflowedStaysShortWhileCommitsAreFast(t *testing.T) {
+	for interval, listed := range map[time.Duration]int{time.Second: shortListed, 10 * time.Second: 300} {
+		h := line(every(interval, 300)...)
+		h.archives["earlier"] = time.Now().UnixMilli()
+		h.Expire(RetentionOf(byDefault, time.Time{}), 0)
+		assert.Len(t, h.Snapshots(), listed)
+		assert.True(t, h.Garbage().IsEmpty())
+	}
+}
+
 func TestAnArchiveIsReleasedOnceItsTimeIsUp(t *testing.T) {
 	archives := func() *History {
 		h := line(0)
