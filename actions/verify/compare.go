@@ -48,9 +48,9 @@ type table struct {
 	judged   bool
 	suspects map[keyindex.Key]*suspect
 	listed   []keyindex.Key
-	// busy has the rows of a multiset that the log has touched since low.
-	busy map[keyindex.Key]bool
-	// overflowed means that suspects or busy had no room for all.
+	// busy means that the log has touched rows of a multiset since low, which were therefore not compared.
+	busy bool
+	// overflowed means that suspects had no room for all.
 	overflowed bool
 	mended     int64
 	// faults are in the metadata by which readers skip files.
@@ -98,7 +98,7 @@ func compare(ctx context.Context, cfg *Config, survey *engine.Survey, pending []
 	c.letterRoom.Store(cfg.BufferBytes / 8)
 	c.room.Store(cfg.BufferBytes / 2)
 	for i, v := range pending {
-		t := &table{verification: v, place: uint32(i), suspects: map[keyindex.Key]*suspect{}, busy: map[keyindex.Key]bool{}}
+		t := &table{verification: v, place: uint32(i), suspects: map[keyindex.Key]*suspect{}}
 		if t.Standing, t.err = survey.Open(ctx, v.Target); t.err == nil {
 			for _, f := range t.Feeds {
 				t.feeds = append(t.feeds, &feed{Feed: f, table: t, at: f.Position})
@@ -128,6 +128,9 @@ func (c *comparison) findSuspects(ctx context.Context) error {
 	}
 	defer book.close()
 	enterChanges := func(f *feed, changes logged) error {
+		if f.table.needsCounter() {
+			return f.table.enterEarly(book, changes)
+		}
 		return book.add(logSide, f.table.entries(changes.columns, func(row int) uint32 { return changes.note(row, c.low[f.Source]) }))
 	}
 
@@ -147,14 +150,23 @@ func (c *comparison) findSuspects(ctx context.Context) error {
 			return book.add(lakeSide, t.entries(columns, func(int) uint32 { return 0 }))
 		})
 	})
+	var plain, busy []*table
+	for _, t := range tables {
+		if t.needsCounter() {
+			busy = append(busy, t)
+		} else {
+			plain = append(plain, t)
+		}
+	}
 	if c.Streams != nil {
-		c.readStreams(ctx, tables, book)
+		c.readStreams(ctx, plain, book)
 	} else {
-		c.readSources(ctx, tables, book)
+		c.readSources(ctx, plain, book)
 	}
 	lake.Wait()
 	// A schema change in the log may explain a read that failed.
-	c.follow(ctx, tables, endOfLog(ctx), enterChanges)
+	c.follow(ctx, plain, endOfLog(ctx), enterChanges)
+	c.countBusy(ctx, busy, book)
 	return cmp.Or(context.Cause(ctx), c.judge(book))
 }
 

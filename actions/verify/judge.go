@@ -12,6 +12,9 @@ import (
 // The note of a source's row has these bits, or a stream's those of a change, below the number of its chunk, from 1.
 const isRejected, chunkShift = 1, 2
 
+// isSurplus marks an entry of the log's side that is no change. Its digest is a counter's surplus of the key.
+const isSurplus = 1 << 31
+
 func (t *table) sourceEntries(p schema.Projected, chunk uint32) []entry {
 	entries := t.entries(p.Columns, func(int) uint32 { return chunk << chunkShift })
 	if p.Rejects == nil {
@@ -52,6 +55,10 @@ func (k *tally) take(t *table, from side, e entry, keepsDeleted bool) {
 		}
 	case from == sourceSide:
 		k.found, k.chunk, k.matched = k.found+1, e.note>>chunkShift, k.matched || e.digest == k.digest
+	case from == logSide && e.note&isSurplus != 0:
+		// With a negative surplus, the scan may have had no row whose digest could match.
+		k.found -= int32(e.digest)
+		k.matched = int32(e.digest) < 0
 	case from == logSide && e.note&isLate != 0:
 		k.late = true
 	case from == logSide && e.note&isDelete != 0:
@@ -178,19 +185,20 @@ func (c *comparison) record(t *table, k *tally, kind Kind, rows int64) {
 		t.overflowed = t.overflowed || !enough
 		return enough
 	}
+	// The log adds to a multiset's count, and so leaves a wrong one wrong. A stream is replayed just up to low, so its count is known.
+	isMultiset := t.Layout.Mode == schema.Multiset
+	isWrongCount := isMultiset && c.Streams != nil && rows > 0
 	switch {
-	case k.late:
-		// The log adds to a multiset's count, and so leaves a wrong one wrong.
-		if t.counts.Rewritten++; t.Layout.Mode == schema.Multiset && (t.unsure == nil || t.unsure[k.key]) && hasRoom() {
-			t.busy[k.key] = true
-		}
+	case k.late && !isWrongCount:
+		t.counts.Rewritten++
+		t.busy = t.busy || isMultiset && c.Streams == nil
 	case kind == Extra && t.MayKeep && !k.deleted:
 		t.counts.Kept += rows
 	case kind == Missing && t.MayLack:
 		t.counts.LeftOut += rows
 	default:
 		if *t.counts.of(kind) += rows; len(t.suspects) <= c.Listed || hasRoom() {
-			s := &suspect{kind: kind, rows: rows, chunk: k.chunk, inSource: k.found > 0, wanted: int64(k.found), digest: k.latest}
+			s := &suspect{kind: kind, rows: rows, chunk: k.chunk, inSource: k.found > 0, wanted: int64(k.found), digest: k.latest, overtaken: k.late}
 			if t.suspects[k.key] = s; t.Layout.Mode == schema.Append { // a repair can only add to it
 				s.wanted, s.deferred = rows, kind == Extra
 			}
@@ -207,14 +215,6 @@ func (c *Counts) of(kind Kind) *int64 {
 	default:
 		return &c.Changed
 	}
-}
-
-// isSure reports whether each row has been compared at rest, or was rewritten whole. It notes those that have not.
-func (t *table) isSure() bool {
-	if t.unsure = t.busy; t.overflowed {
-		t.unsure = nil
-	}
-	return len(t.busy) == 0
 }
 
 func (t *table) sortedSuspects() []keyindex.Key {

@@ -5,6 +5,7 @@
 // source. Each row that the log leaves alone from low to the end of that read must
 // then equal the target's, or the last that the log brought before low. A row that
 // the log does touch reaches the target whole, so no difference in it can last.
+// That is not so in a table without a key, which is then compared again by a counter.
 package verify
 
 import (
@@ -18,7 +19,6 @@ import (
 	"lakesync/actions/engine"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
-	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
 )
 
@@ -120,8 +120,8 @@ type verification struct {
 	// waitingSince is when it began to wait for the lake.
 	waitingSince time.Time
 	caughtUp     bool
-	// unsure has the rows of a multiset that no comparison has found at rest, or is nil for all.
-	unsure map[keyindex.Key]bool
+	// recounting is set once a comparison has found a multiset being written.
+	recounting bool
 }
 
 const mostSetbacks = 3
@@ -189,8 +189,8 @@ func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 			return true
 		}
 		t.err = errUnended
-	case err == nil && !t.isSure() && v.setbacks < mostSetbacks-1:
-		v.setbacks++
+	case err == nil && t.busy:
+		v.recounting = true
 		return true
 	case err == nil:
 		if v.Outcome == Different {

@@ -1,0 +1,148 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lakesync/actions/engine"
+	"lakesync/actions/recount"
+	"lakesync/cdc"
+	"lakesync/lakehouse/keyindex"
+	"lakesync/schema"
+)
+
+// counter is the recount.Client that reads one source table of a multiset while it is being written.
+// The log only adds to a multiset's counts, so a wrong count lasts, and no written value may go uncompared.
+// The table is compared as of start: the ledger gets the changes up to there, and the tally those after it.
+type counter struct {
+	comparison *comparison
+	feed       *feed
+	book       *ledger
+	chunk      uint32
+
+	start cdc.Position
+	tally *recount.Tally // nil before start
+	// read counts the rows of all scans.
+	read int64
+}
+
+// count enters the source's side of the table into the ledger.
+func (n *counter) count(ctx context.Context) error {
+	c, f, t := n.comparison, n.feed, n.feed.table
+	end, err := f.Source.End(ctx)
+	if err != nil {
+		return err
+	}
+	err = n.AfterLog(ctx, end, func(reached cdc.Position) { n.start, n.tally = reached, recount.NewTally() })
+	if err != nil {
+		return err
+	}
+	t.chunks = append(t.chunks, chunk{feed: f})
+	n.chunk = uint32(len(t.chunks))
+	read := recount.Read{Source: f.Source.(cdc.Database), Table: f.Definition.(cdc.Copyable), Tally: n.tally, Client: n, SearchTime: recount.SearchTime}
+	surplus, err := read.Run(ctx)
+	if errors.Is(err, recount.ErrSpoiled) {
+		return fmt.Errorf("%w: %w", errMoved, err)
+	} else if err != nil {
+		return fmt.Errorf("count %s: %w", f.Label, err)
+	}
+	var entries []entry
+	for key, rows := range surplus {
+		entries = append(entries, entry{rowID{key, t.place}, uint64(rows), isSurplus})
+	}
+	err = n.book.add(logSide, entries)
+	if err != nil {
+		return err
+	}
+	return c.throttle.Pay(ctx, n.read)
+}
+
+// enter takes the table's changes.
+func (n *counter) enter(_ *feed, changes logged) error {
+	t := n.feed.table
+	if n.tally != nil {
+		n.tally.Observe(keyindex.Append(nil, t.Layout.KeyColumns(changes.columns)), changes.deleted, changes.commits)
+		return nil
+	}
+	return t.enterEarly(n.book, changes)
+}
+
+func (t *table) needsCounter() bool { return t.recounting && t.Layout.Mode == schema.Multiset }
+
+// enterEarly enters changes from before a counter's start, on whichever side of low they are.
+func (t *table) enterEarly(book *ledger, changes logged) error {
+	return book.add(logSide, t.entries(changes.columns, func(row int) uint32 {
+		if changes.deleted[row] {
+			return isDelete
+		}
+		return 0
+	}))
+}
+
+// AfterLog implements recount.Client.
+func (n *counter) AfterLog(ctx context.Context, position cdc.Position, do func(reached cdc.Position)) error {
+	f := n.feed
+	if position != nil && !f.at.Covers(position) {
+		r := reading{feeds: []*feed{f}, goals: []cdc.Position{position}, visit: n.enter}
+		f.table.fail(r.readFrom(ctx, f.Source, f.at))
+	}
+	err := f.table.failure()
+	if err == nil {
+		do(f.at)
+	}
+	return err
+}
+
+// Keep implements recount.Client.
+func (n *counter) Keep(_ context.Context, rows schema.Rows) ([]arrow.Array, error) {
+	t := n.feed.table
+	projected, keys, err := n.project(rows)
+	if err != nil {
+		return nil, err
+	}
+	t.update(func() {
+		t.counts.Source += rows.NumRows()
+		t.counts.Rejected += int64(len(projected.Rejects))
+	})
+	return keys, n.book.add(sourceSide, t.sourceEntries(projected, n.chunk))
+}
+
+// Skim implements recount.Client.
+func (n *counter) Skim(_ context.Context, rows schema.Rows) ([]arrow.Array, error) {
+	_, keys, err := n.project(rows)
+	return keys, err
+}
+
+func (n *counter) project(rows schema.Rows) (projected schema.Projected, keys []arrow.Array, err error) {
+	n.read += rows.NumRows()
+	projected, err = n.feed.Projection.Apply(rows, nil, nil)
+	if err != nil {
+		return projected, nil, err
+	}
+	columns := engine.Accepted(projected)
+	if columns == nil {
+		return projected, nil, nil
+	}
+	return projected, n.feed.table.Layout.KeyColumns(columns), nil
+}
+
+// countBusy reads the sources of the multisets that an earlier comparison has found busy. It takes
+// them one at a time, since each needs a side log.
+func (c *comparison) countBusy(ctx context.Context, tables []*table, book *ledger) {
+	for _, t := range tables {
+		for _, f := range t.feeds {
+			n := &counter{comparison: c, feed: f, book: book}
+			err := n.count(ctx)
+			if err != nil {
+				// A schema change in the log may explain a read that failed.
+				c.follow(ctx, []*table{t}, endOfLog(ctx), func(*feed, logged) error { return nil })
+				t.fail(err)
+				break
+			}
+			f.at = n.start // a repair has to learn of all changes that the ledger lacks
+		}
+	}
+}
