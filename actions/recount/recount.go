@@ -124,16 +124,9 @@ func (s *scan) record(ctx context.Context) (low cdc.Position, err error) {
 	return low, s.Source.AwaitVisible(ctx, low)
 }
 
-// readSnapshot reads the first snapshot that leaves no value in doubt. In the last third of
-// its time it takes one that is as good as any so far, and after that any.
 func (s *scan) readSnapshot(ctx context.Context, table cdc.Snapshotter) error {
 	_, err := s.record(ctx)
-	searchBegan, fewest := time.Now(), unbounded
-	accepts := func(doubtful int) bool {
-		fewest = min(fewest, doubtful)
-		searched := time.Since(searchBegan)
-		return doubtful == 0 || searched >= s.searchTime || searched >= s.searchTime*2/3 && doubtful == fewest
-	}
+	accepts := newSearch(s.searchTime).accepts
 	for err == nil && s.counts == nil {
 		err = table.WithSnapshot(ctx, func(snapshot cdc.Snapshot) error {
 			err := s.offer(ctx, snapshot.Window, accepts)
@@ -166,7 +159,7 @@ func (s *scan) readAtOnce(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return s.offer(ctx, cdc.Window{Low: low, High: high}, func(int) bool { return true })
+		return s.offer(ctx, cdc.Window{Low: low, High: high}, func(doubt) bool { return true })
 	}
 	err = s.Table.Read(ctx, cdc.Range{}, func(rows schema.Rows) error {
 		err := closeWindow()
@@ -181,8 +174,8 @@ func (s *scan) readAtOnce(ctx context.Context) error {
 	return closeWindow()
 }
 
-// offer begins the scan if accepts likes the number of values that the window leaves in doubt.
-func (s *scan) offer(ctx context.Context, window cdc.Window, accepts func(doubtful int) bool) error {
+// offer begins the scan if accepts likes the window.
+func (s *scan) offer(ctx context.Context, window cdc.Window, accepts func(doubt) bool) error {
 	var overflowed bool
 	err := s.Client.AfterLog(ctx, window.High, func(cdc.Position) {
 		overflowed = s.Tally.overflowed

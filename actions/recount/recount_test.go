@@ -62,6 +62,9 @@ type world struct {
 	write func(w *world) []edit
 	// least is the fewest transactions that are logged during any call to the server.
 	least int
+	// slowCommits keeps the last transaction from becoming visible by itself.
+	slowCommits bool
+	searchTime  time.Duration
 
 	logged, visible map[int]int64 // the rows
 	log             [][]edit
@@ -122,7 +125,7 @@ func (w *world) pass() {
 		}
 		w.inFlight, w.log = append(w.inFlight, len(w.log)), append(w.log, edits)
 	}
-	for len(w.inFlight) > 0 && w.random.IntN(4) > 0 {
+	for !w.slowCommits && len(w.inFlight) > 0 && w.random.IntN(4) > 0 {
 		w.finishAnyCommit()
 	}
 }
@@ -226,7 +229,7 @@ func (w *world) read(t *testing.T, rows ...int64) (err error) {
 		want[keyOf(value)]++
 	}
 
-	surplus, err := Read{Source: w, Table: w, Tally: w.tally, Client: w, SearchTime: 20 * time.Millisecond}.Run(t.Context())
+	surplus, err := Read{Source: w, Table: w, Tally: w.tally, Client: w, SearchTime: w.searchTime}.Run(t.Context())
 	if err != nil {
 		return err
 	}
@@ -245,7 +248,7 @@ func onEachServer(t *testing.T, times int, test func(*testing.T, *world)) {
 			random := testseed.Rand(t, uint64(i))
 			synctest.Test(t, func(t *testing.T) {
 				for range times {
-					test(t, &world{server: s, random: random})
+					test(t, &world{server: s, random: random, searchTime: 20 * time.Millisecond})
 				}
 			})
 		})
@@ -305,6 +308,25 @@ func TestARowThatIsNeverAtRest(t *testing.T) {
 	}
 }
 
+// No window is free of the toggle, and each count may be one more or one less. A logged commit mostly takes a while to show.
+func TestAToggleAmongEqualRows(t *testing.T) {
+	random := testseed.Rand(t, 0)
+	synctest.Test(t, func(t *testing.T) {
+		const reads = 200
+		var scans int
+		for range reads {
+			w := &world{server: servers[1], random: random, least: 1, slowCommits: true, searchTime: 2 * SearchTime}
+			w.write = func(w *world) []edit { return []edit{{row: 0, after: 1 - w.value(0)}} }
+			if err := w.read(t, 0, 0, 0, 1, 1); err != nil {
+				require.ErrorIs(t, err, ErrUnsettled)
+			}
+			scans += w.scans
+		}
+		t.Log("scans:", scans)
+		assert.Less(t, float64(scans)/reads, 2.6, "snapshots taken at random need three scans on average")
+	})
+}
+
 func TestEqualRowsAreCountedInAPause(t *testing.T) {
 	onEachServer(t, 20, func(t *testing.T, w *world) {
 		w.least = 2
@@ -319,17 +341,13 @@ func TestEqualRowsAreCountedInAPause(t *testing.T) {
 	})
 }
 
-func TestChangesThatTheLogLacksAreNoticed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		w := &world{server: servers[0], random: testseed.Rand(t, 0), least: 2}
-		w.write = func(w *world) []edit {
-			if w.tally == nil {
-				return nil
-			}
-			row := len(w.log) % 50
-			maps.DeleteFunc(w.visible, func(int, int64) bool { return true }) // as a cascade would
-			return []edit{{row: row, after: absent}}
-		}
-		require.ErrorIs(t, w.read(t, slices.Repeat([]int64{5}, 50)...), ErrSpoiled)
-	})
+func TestAScanThatTheLogCannotExplainIsRefused(t *testing.T) {
+	for _, ordered := range []bool{true, false} {
+		tally, key := NewTally(), keyOf(5)
+		tally.Observe([]keyindex.Key{key}, []bool{true}, []cdc.Position{place(1)})
+		tally.assess(cdc.Window{Low: place(0), High: place(1), Ordered: ordered})
+		counts := tally.beginScan()
+		tally.Observe([]keyindex.Key{key}, []bool{true}, []cdc.Position{place(2)})
+		assert.False(t, tally.endScan(counts), "the scan found no row, and one was deleted after it")
+	}
 }

@@ -42,6 +42,8 @@ type value struct {
 	seen int64
 	// first is the rows that the first scan found.
 	first int64
+	// likely is the base if the last scan saw no transaction in doubt. It only helps to choose the next snapshot.
+	likely int64
 }
 
 func (v *value) isSettled() bool { return v.least == v.most }
@@ -96,8 +98,8 @@ func (t *Tally) record() {
 	}
 }
 
-// assess takes the window of a snapshot, once the log has passed it. It returns how many unsettled values the window leaves in doubt.
-func (t *Tally) assess(w cdc.Window) int {
+// assess takes the window of a snapshot, once the log has passed it. It returns what a scan would leave in doubt.
+func (t *Tally) assess(w cdc.Window) doubt {
 	t.pending = slices.DeleteFunc(t.pending, func(c change) bool {
 		seen := w.Low.Covers(c.commit)
 		if seen {
@@ -121,7 +123,7 @@ func (t *Tally) assess(w cdc.Window) int {
 			delete(txn, c.value)
 		}
 	}
-	return len(valuesOf(t.doubtful))
+	return doubtOf(t.doubtful)
 }
 
 // beginScan accepts the window that was last assessed. It returns the values whose rows the scan has to count, each with zero.
@@ -145,10 +147,11 @@ func (t *Tally) endScan(counts map[keyindex.Key]int64) bool {
 		if t.scans == 1 {
 			v.first = rows
 		}
+		v.likely = rows - v.seen
 		if _, doubted := inDoubt[v]; doubted {
-			inDoubt[v] = rows - v.seen
+			inDoubt[v] = v.likely
 		} else {
-			v.narrow(rows-v.seen, rows-v.seen)
+			v.narrow(v.likely, v.likely)
 		}
 	}
 	if t.ordered && !narrowByPrefix(t.doubtful, inDoubt) {

@@ -95,6 +95,17 @@ func (s *Source) visibleNow(ctx context.Context) (position, error) {
 	if err != nil || now.gtids != nil { // a GTID counts as executed only once its transaction is visible
 		return now, err
 	}
+	if !s.mariaDB && s.on("performance_schema") {
+		// A busy row is written again within the pauses that AwaitVisible makes.
+		const looks = 10
+		areThrough := s.committersAreThrough(ctx)
+		for range looks {
+			through, err := areThrough()
+			if through || err != nil {
+				return now, err
+			}
+		}
+	}
 	return now, s.AwaitVisible(ctx, now)
 }
 
