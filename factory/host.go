@@ -30,6 +30,14 @@ func fitMemory(limit int64, log *slog.Logger) int64 {
 	return int64(allowed)
 }
 
+// warnOfFileLimit tells the remedy for a limit that even one worker may reach.
+func warnOfFileLimit(log *slog.Logger) {
+	const least = 64
+	if store.OpenFileLimit() < least {
+		log.Warn("the limit on open files may be too low", "limit", store.OpenFileLimit(), "fix", "raise it with ulimit -n 1024, or LimitNOFILE in a systemd unit")
+	}
+}
+
 // The limit on open files is shared out: a quarter for the data files that writers keep open,
 // an eighth for idle sockets, and about a quarter each for the workers and the errands.
 

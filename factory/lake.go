@@ -48,6 +48,7 @@ var isJSON = oneOf(map[string]bool{"text": false, "json": true})
 func (l *lakeLayer) configure(console *actions.Console) {
 	console.Configure(l.logAsJSON, l.logLevel)
 	l.memoryLimit = fitMemory(l.memoryLimit, console.Log)
+	warnOfFileLimit(console.Log)
 }
 
 func (l *lakeLayer) processOptions() []option {

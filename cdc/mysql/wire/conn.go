@@ -165,6 +165,10 @@ func classify(ctx context.Context, err error) error {
 	}
 	refusal, answered := errors.AsType[*mysql.MyError](err)
 	switch {
+	case answered && refusal.Code == mysql.ER_MAX_PREPARED_STMT_COUNT_REACHED:
+		return fmt.Errorf("%w: %w; the copy needs one for each worker: raise max_prepared_stmt_count", cdc.ErrUnavailable, refusal)
+	case answered && refusal.Code == mysql.ER_NET_PACKET_TOO_LARGE:
+		return fmt.Errorf("%w; raise max_allowed_packet on the server", refusal)
 	case answered && !slices.Contains(passingCodes, refusal.Code):
 		return refusal
 	case errors.Is(err, mysql.ErrBadConn):
