@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"lakesync/integration/rig"
 )
 
 // logQueries has a server keep its general log in a table, from which scans counts.
@@ -145,4 +147,30 @@ func TestMySQLKeylessTableThatCannotBeCounted(t *testing.T) {
 	stop()
 	f.sync()
 	f.requireEqual("hits", "t")
+}
+
+// A source without snapshots tells the window of a read only once that has begun.
+func TestPostgreSQLKeylessTableThatIsNeverAtRest(t *testing.T) {
+	t.Parallel()
+	onEachPostgreSQL(t, func(t *testing.T, p *postgres) {
+		p.sql("CREATE TABLE t (n INT, v INT)", "ALTER TABLE t REPLICA IDENTITY FULL", "INSERT INTO t VALUES (0, 0), (1, 1), (1, 1)")
+		p.connection = append(p.connection, "--keyless_tables", "sync")
+		var done atomic.Bool
+		var writer sync.WaitGroup
+		writer.Go(func() {
+			for !done.Load() && assert.NoError(t, p.try("UPDATE t SET v = 1 - v WHERE n = 0")) {
+			}
+		})
+		stop := func() {
+			done.Store(true)
+			writer.Wait()
+		}
+		t.Cleanup(stop)
+		p.sync()
+		p.verify().exits(0)
+		stop()
+		p.sql("UPDATE t SET v = 2 WHERE n = 0")
+		p.sync()
+		require.NoError(t, p.checkRows("t", rig.Scan{}, []string{"0|2", "1|1", "1|1"}))
+	})
 }
