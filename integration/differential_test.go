@@ -24,19 +24,21 @@ var steps = flag.Int("steps", 100, "the steps of the differential test, over all
 const stepsPerTable = 20
 
 // TestMySQLDifferential makes random tables, values and DDL. After each step the
-// tracked definition has to equal information_schema, and the lake a SELECT.
+// tracked definition has to equal information_schema, and the lake a SELECT. The
+// server's zone has summer time, and the sessions have zones of their own.
 func TestMySQLDifferential(t *testing.T) {
 	onEach(t, flavors, func(t *testing.T, flavor *flavor) {
+		server := flavor.private(t, centralEurope)
 		for episode := range uint64((*steps/len(flavors) + stepsPerTable - 1) / stepsPerTable) {
 			t.Run(strconv.FormatUint(episode, 10), func(t *testing.T) {
 				m := &mutator{
-					fixture: newFixture(t, flavor.shared(t)), flavor: flavor, kinds: map[string]columnCase{},
+					fixture: newFixture(t, server), flavor: flavor, kinds: map[string]columnCase{},
 					Rand: rand.New(rand.NewPCG(*seed, episode<<8|uint64(slices.Index(flavors, flavor)))),
 				}
 				m.root = m.session()
 				defer func() {
 					if t.Failed() {
-						t.Logf("-seed %d, after:\n%s;", *seed, strings.Join(m.history, ";\n"))
+						t.Logf("-seed %#x, after:\n%s;", *seed, strings.Join(m.history, ";\n"))
 					}
 				}()
 				m.create()
@@ -124,7 +126,7 @@ var widenings = [][]string{
 
 var widenedValues = [][]string{
 	{"-100", "0", "200", "70000", "5000000000"}, {"1.2345678", "-1e10"}, {"1.25", "-999.99", "0.0001"}, {"'a '", "'é湖'", "''", "'😀'"},
-	{"x'00'", "'ab'"}, {"'2031-03-04 05:06:07.654321'", "'1999-12-31'"}, {"'-01:02:03.45'"}, {"1", "2", "3"}, {"5"},
+	{"x'00'", "'ab'"}, {"'2031-03-04 05:06:07.654321'", "'1999-12-31'", firstPass}, {"'-01:02:03.45'"}, {"1", "2", "3"}, {"5"},
 }
 
 // kind chooses a type for a column, often one that is akin to what it has.
@@ -152,20 +154,68 @@ func (m *mutator) newName() string {
 func (m *mutator) create() {
 	m.root.sql("CREATE TABLE marker (n INT PRIMARY KEY)", "INSERT INTO marker VALUES (0)")
 	for created := false; !created; {
-		columns := []string{"id INT NOT NULL"}
+		columns := []string{"id INT NOT NULL", "at " + pick(m, clockTypes...)}
+		if m.IntN(3) == 0 {
+			columns = append(columns, "derived "+m.generated())
+		}
 		for range 1 + m.IntN(5) {
 			name := m.newName()
 			columns = append(columns, rig.Quote(name)+" "+m.kind(name))
 		}
-		created = m.attempt("CREATE TABLE t (%s%s) %s", strings.Join(columns, ", "),
+		created = m.attempt("CREATE TABLE t (%s%s) %s %s", strings.Join(columns, ", "),
 			pick(m, ", PRIMARY KEY (id)", ", PRIMARY KEY (id)", ", PRIMARY KEY (id DESC)", ", UNIQUE KEY (id)", ""),
-			pick(m, "", "", "CHARSET latin1", "COLLATE utf8mb3_bin"))
+			pick(m, "", "", "CHARSET latin1", "COLLATE utf8mb3_bin"), pick(m, "", "", pick(m, partitionings...)))
 	}
 }
 
+// The column "at" is always of one of the clockTypes, so that expressions can read it.
+var (
+	clockTypes  = []string{"TIMESTAMP NULL", "TIMESTAMP NULL", "TIMESTAMP(3) NULL", "TIMESTAMP(6) NULL", "TIMESTAMP NULL DEFAULT '2001-02-03 04:05:06'", "DATETIME(3)"}
+	clockValues = []string{firstPass, firstPass, secondPass, "'2025-07-01 22:30:00.25'", "'2025-07-02 00:30:00'", "NULL"}
+)
+
+// generated returns the definition of a generated column, which mostly depends on the zone.
+func (m *mutator) generated() string {
+	return pick(m, "BIGINT AS (id * 2)", "DATE AS (DATE(at))", "INT AS (HOUR(at) + id)", "VARCHAR(30) AS (CONCAT('é', at))",
+		"DATETIME AS (FROM_UNIXTIME(1761430000 + id * 1800))", "DECIMAL(20,9) AS (id / 7)") + pick(m, " VIRTUAL", " VIRTUAL", " STORED")
+}
+
+var partitionings = []string{
+	"PARTITION BY LIST (id) (PARTITION p0 VALUES IN (0, 1, 2, 3, 4, 5), PARTITION p1 VALUES IN (6, 7, 8, 9, 10, 11, 99))",
+	"PARTITION BY LIST COLUMNS (id) (PARTITION p0 VALUES IN (0, 2, 4, 6, 8, 10), PARTITION p1 VALUES IN (1, 3, 5, 7, 9, 11, 99))",
+	"PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (6), PARTITION p1 VALUES LESS THAN MAXVALUE)",
+	"PARTITION BY RANGE COLUMNS (id) (PARTITION p0 VALUES LESS THAN (6), PARTITION p1 VALUES LESS THAN (100))",
+	"PARTITION BY HASH (id) PARTITIONS 3",
+}
+
+// repartition tries clauses until the server takes one, since each suits only some partitionings.
+func (m *mutator) repartition() bool {
+	for range 6 {
+		name := pick(m, "p0", "p1")
+		clause := pick(m, pick(m, partitionings...), "REMOVE PARTITIONING",
+			pick(m, "DROP", "TRUNCATE", "REBUILD", "OPTIMIZE", "ANALYZE", "REPAIR")+" PARTITION "+name,
+			pick(m, "COALESCE PARTITION 1", "ADD PARTITION PARTITIONS 2", "ADD PARTITION (PARTITION p2 VALUES IN (12))"),
+			fmt.Sprintf("REORGANIZE PARTITION p0, p1 INTO (PARTITION p0 VALUES IN (%d), PARTITION p1 VALUES IN (6, 7, 8, 9, 10, 11, 99))", m.IntN(6)),
+			fmt.Sprintf("REORGANIZE PARTITION p0 INTO (PARTITION p0 VALUES IN (0, %d))", 1+m.IntN(5)),
+			fmt.Sprintf("REORGANIZE PARTITION p0, p1 INTO (PARTITION p0 VALUES LESS THAN (%d), PARTITION p1 VALUES LESS THAN (%s))", m.IntN(8), pick(m, "9", "200", "MAXVALUE")))
+		if m.attempt("ALTER TABLE t %s", clause) {
+			return true
+		}
+	}
+	return false
+}
+
+// exchange swaps a partition for a table whose row may not belong there.
+func (m *mutator) exchange() bool {
+	defer m.attempt("DROP TABLE IF EXISTS spare")
+	return m.attempt("CREATE TABLE spare LIKE t; ALTER TABLE spare REMOVE PARTITIONING; INSERT IGNORE INTO spare (id) VALUES (0)") &&
+		m.attempt("ALTER TABLE t EXCHANGE PARTITION p0 WITH TABLE spare")
+}
+
 // columns returns those that statements may touch freely.
-func (m *mutator) columns() (names []string) {
-	for _, row := range m.query("SELECT COLUMN_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = '$DB' AND TABLE_NAME = 't' AND COLUMN_NAME <> 'id' ORDER BY ORDINAL_POSITION") {
+func (m *mutator) columns(condition string) (names []string) {
+	for _, row := range m.query(`SELECT COLUMN_NAME FROM information_schema.COLUMNS
+		WHERE TABLE_SCHEMA = '$DB' AND TABLE_NAME = 't' AND COLUMN_NAME NOT IN ('id', 'at') AND ` + condition + " ORDER BY ORDINAL_POSITION") {
 		names = append(names, row[0])
 	}
 	return names
@@ -174,9 +224,11 @@ func (m *mutator) columns() (names []string) {
 func (m *mutator) step() {
 	for range 1 + m.IntN(2) {
 		m.attempt("SET sql_mode = '%s'", pick(m, "", "", "STRICT_ALL_TABLES", "ANSI", "NO_BACKSLASH_ESCAPES"))
-		for tries := m.IntN(4); tries > 0 && !m.alter(m.columns()); tries-- {
+		m.attempt("SET time_zone = '%s', div_precision_increment = %d", pick(m, "SYSTEM", "SYSTEM", "SYSTEM", "+05:45"), pick(m, 4, 4, 1))
+		for tries := m.IntN(4); tries > 0 && !m.alter(m.columns("TRUE")); tries-- {
 		}
-		columns := m.columns()
+		m.attempt("SET time_zone = '%s', div_precision_increment = DEFAULT", pick(m, "SYSTEM", "+00:00", "+00:00", "-09:30"))
+		columns := m.columns("EXTRA NOT LIKE '% GENERATED%'")
 		for range m.IntN(4) {
 			m.write(columns)
 		}
@@ -184,7 +236,7 @@ func (m *mutator) step() {
 }
 
 func (m *mutator) write(columns []string) {
-	assignments := fmt.Sprint("id = ", m.IntN(12))
+	assignments := fmt.Sprint("id = ", m.IntN(12), ", at = ", pick(m, clockValues...))
 	for _, name := range columns {
 		if values := m.kinds[name].values; m.IntN(5) > 0 && len(values) > 0 {
 			assignments += ", " + rig.Quote(name) + " = " + pick(m, values...)
@@ -201,11 +253,24 @@ func (m *mutator) write(columns []string) {
 }
 
 func (m *mutator) alter(columns []string) (altered bool) {
-	switch m.IntN(40) {
+	switch m.IntN(50) {
 	case 0:
 		altered = m.attempt("TRUNCATE t")
 	case 1:
 		altered = m.attempt("CREATE TABLE swap LIKE t; INSERT IGNORE INTO swap (id) VALUES (99); RENAME TABLE t TO old, swap TO t; DROP TABLE old")
+	case 2, 3, 4, 5, 6, 7:
+		altered = m.repartition()
+	case 8:
+		altered = m.exchange()
+	case 9, 10:
+		altered = m.attempt("SET old_alter_table = %d; OPTIMIZE TABLE t; SET old_alter_table = 0", m.IntN(2))
+	case 11:
+		altered = m.attempt("CREATE INDEX i%d ON t (at) %s", m.IntN(3), pick(m, "", "ALGORITHM = COPY"))
+	case 12: // MariaDB alone knows this and the next
+		altered = m.attempt("ALTER IGNORE TABLE t PARTITION BY LIST (id) (PARTITION p0 VALUES IN (0, 1, 2, 3), PARTITION p1 VALUES IN (8, 9, 10, 99))")
+	case 13, 14, 15:
+		altered = m.attempt("SET system_versioning_alter_history = KEEP; %s",
+			pick(m, "ALTER TABLE t ADD SYSTEM VERSIONING", "ALTER TABLE t ADD SYSTEM VERSIONING", "ALTER TABLE t DROP SYSTEM VERSIONING", "DELETE HISTORY FROM t"))
 	default:
 		var clauses []string
 		for range 1 + m.IntN(5)/2 {
@@ -225,7 +290,7 @@ func (m *mutator) clause(columns []string) string {
 		return "ADD " + rig.Quote(fresh) + " " + m.kind(fresh)
 	}
 	old, other := pick(m, columns...), pick(m, columns...)
-	switch m.IntN(20) {
+	switch m.IntN(25) {
 	case 0, 1, 2, 3:
 		return "ADD COLUMN " + rig.Quote(fresh) + " " + m.kind(fresh) + place
 	case 4, 5:
@@ -258,10 +323,12 @@ func (m *mutator) clause(columns []string) string {
 			verbs = append(verbs, "CONVERT TO CHARACTER SET ")
 		}
 		return pick(m, verbs...) + pick(m, "latin1", "utf8mb4", "utf8", "gbk")
-	case 18:
-		return "ADD " + rig.Quote(fresh) + " BIGINT AS (id * 2) " + pick(m, "VIRTUAL", "STORED")
+	case 18, 19:
+		return "ADD " + rig.Quote(fresh) + " " + m.generated()
+	case 20, 21:
+		return "MODIFY at " + pick(m, clockTypes...) + place
 	}
-	return pick(m, "ALTER "+rig.Quote(old)+" DROP DEFAULT", "COMMENT 'x'", "ENGINE = InnoDB", "FORCE", "ALGORITHM = COPY")
+	return pick(m, "ALTER "+rig.Quote(old)+" DROP DEFAULT", "COMMENT 'x'", "ENGINE = InnoDB", "ENGINE = MyISAM", "FORCE", "FORCE, ALGORITHM = COPY", "ALGORITHM = COPY")
 }
 
 func (m *mutator) describedByServer() (lines []string) {
@@ -272,8 +339,12 @@ func (m *mutator) describedByServer() (lines []string) {
 		if open := strings.Index(c[2], "("); open >= 0 && !strings.HasSuffix(dataType, "int") && dataType != "year" {
 			details = c[2][open+1 : strings.LastIndex(c[2], ")")]
 		}
+		charset := c[4]
+		if charset == "utf8" { // as MySQL 5.7 calls it
+			charset = "utf8mb3"
+		}
 		unsigned := strings.HasSuffix(strings.TrimSuffix(c[2], " zerofill"), " unsigned")
-		lines = append(lines, fmt.Sprintln(c[0], dataType, details, unsigned, c[3] == "1", c[4], c[5]))
+		lines = append(lines, fmt.Sprintln(c[0], dataType, details, unsigned, c[3] == "1", charset, c[5]))
 	}
 	for _, key := range m.query(`SELECT COLUMN_NAME FROM information_schema.STATISTICS
 		WHERE TABLE_SCHEMA = '$DB' AND TABLE_NAME = 't' AND NON_UNIQUE = 0 GROUP BY COLUMN_NAME`) {

@@ -39,7 +39,7 @@ func TestInteropJavaRESTSchemaChanges(t *testing.T) {
 }
 
 func TestMySQLSchemaChanges(t *testing.T) {
-	onEach(t, append(sample(t, []*flavor{mysql84, mysql84GTID, mysql80, mysql9}, 1), mariaDB), func(t *testing.T, f *flavor) { runScripts(t, f, nil, "testdata/ddl") })
+	onEach(t, append(sample(t, []*flavor{mysql84, mysql84GTID, mysql57, mysql80, mysql9}, 1), mariaDB), func(t *testing.T, f *flavor) { runScripts(t, f, nil, "testdata/ddl") })
 }
 
 // A script has its own database, $DB, and these commands beside testscript's:
@@ -90,7 +90,7 @@ func runScripts(t *testing.T, f *flavor, remote *backEnd, dir string) {
 	testscript.Run(t, testscript.Params{
 		Dir: dir, Cmds: commands,
 		Condition: func(name string) (bool, error) {
-			holds, known := map[string]bool{"mariadb": server.MariaDB, "gtid": f == mysql9 || slices.Contains(f.options, gtidOptions[0])}[name]
+			holds, known := map[string]bool{"mariadb": server.MariaDB, "mysql57": f == mysql57, "gtid": f == mysql9 || slices.Contains(f.options, gtidOptions[0])}[name]
 			return holds, expect(known, "unknown condition")
 		},
 		Setup: func(env *testscript.Env) error {

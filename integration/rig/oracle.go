@@ -56,7 +56,7 @@ func expect(name, dataType, columnType, precision, scale string) expectation {
 	case "datetime":
 		as("timestamp", "CAST(%s AS CHAR)", realDate(time.DateTime, timestampLayout))
 	case "timestamp":
-		as("timestamptz", "CAST(%s AS CHAR)", realDate(time.DateTime, timestampLayout))
+		as("timestamptz", "CAST(UNIX_TIMESTAMP(%s) * 1000000 AS SIGNED)", instantText)
 	case "binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob":
 		as("binary", "LOWER(HEX(%s))", nil)
 	case "json": // MySQL 5.7 leaves two control characters unescaped
@@ -79,6 +79,14 @@ func realDate(layout, wanted string) func(string) string {
 		}
 		return t.Format(wanted)
 	}
+}
+
+func instantText(micros string) string {
+	count, err := strconv.ParseInt(micros, 10, 64)
+	if err != nil || count == 0 {
+		return Null
+	}
+	return time.UnixMicro(count).UTC().Format(timestampLayout)
 }
 
 func vectorText(raw string) string {
@@ -142,7 +150,8 @@ func (s *Server) CompareWhere(ctx context.Context, database, table, condition st
 		return fmt.Errorf("%s.%s has the columns\n%q\nand the lake has\n%q", database, table, want, got)
 	}
 
-	rows, err := s.Rows(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM "+Quote(database)+"."+Quote(table)+" WHERE "+condition)
+	// A virtual column has its value in the server's zone.
+	rows, err := s.Rows(ctx, "SET time_zone = @@global.time_zone; SELECT "+strings.Join(selected, ", ")+" FROM "+Quote(database)+"."+Quote(table)+" WHERE "+condition)
 	if err != nil {
 		return err
 	}
