@@ -194,23 +194,33 @@ func TestMySQLUnderRandomFaults(t *testing.T) {
 	t.Parallel()
 	servers, tally := []*rig.Server{mysql84.private(t), mysql84GTID.private(t)}, map[string]int{}
 	var counting sync.Mutex
-	for n := range uint64(*kills / episodeKills) {
-		t.Run(fmt.Sprintf("seed %d episode %d", *seed, n), func(t *testing.T) {
-			t.Parallel()
-			own := runEpisode(newFixture(t, servers[n%2]), must(faultyBinary()), n)
-			counting.Lock()
-			defer counting.Unlock()
-			for what, count := range own {
-				tally[what] += count
-			}
-		})
+	run := func(t *testing.T, n uint64) {
+		own := runEpisode(newFixture(t, servers[n%2]), must(faultyBinary()), n)
+		counting.Lock()
+		defer counting.Unlock()
+		for what, count := range own {
+			tally[what] += count
+		}
 	}
-	t.Cleanup(func() { // which follows the episodes
-		t.Log(tally)
-		for _, what := range []string{"power cuts", "restarts after a fault", "actions", "rewrites checked", "snapshots checked", "cuts checked"} {
-			assert.Positive(t, tally[what], what)
+	episodes := uint64(*kills / episodeKills)
+	t.Run("planned", func(t *testing.T) {
+		for n := range episodes {
+			t.Run(fmt.Sprint("episode ", n), func(t *testing.T) {
+				t.Parallel()
+				run(t, n)
+			})
 		}
 	})
+	untried := func() []string {
+		all := []string{"power cuts", "restarts after a fault", "actions", "rewrites checked", "snapshots checked", "cuts checked"}
+		return slices.DeleteFunc(all, func(what string) bool { return tally[what] > 0 })
+	}
+	// Under some seeds a few episodes happen to lack one of these.
+	for n := episodes; n < episodes+10 && len(untried()) > 0 && !t.Failed(); n++ {
+		t.Run(fmt.Sprint("episode ", n), func(t *testing.T) { run(t, n) })
+	}
+	t.Log(tally)
+	assert.Empty(t, untried())
 }
 
 // verdict takes the failures of a harness that is meant to fail.
@@ -239,7 +249,8 @@ func TestMySQLHarnessCatchesPlantedFaults(t *testing.T) {
 			require.NoError(t, err)
 
 			var v verdict
-			for n := uint64(0); n < 30 && v.String() == ""; n++ {
+			// Under some seeds the fault first shows in another way.
+			for n := uint64(0); n < 30 && matches(plant.symptom, v.String()) != nil; n++ {
 				t.Run(fmt.Sprint("episode ", n), func(t *testing.T) {
 					var harness sync.WaitGroup
 					harness.Go(func() {

@@ -47,6 +47,7 @@ func TestStatementsThatChangeValuesUnasked(t *testing.T) {
 		{unstable, "ALTER TABLE t ADD x INT", Dialect{}, "converted"},
 		{unstable, "ALTER TABLE t ADD x INT, ALGORITHM = INSTANT", Dialect{}, "kept"},
 		{virtual, "ALTER TABLE t RENAME COLUMN ts TO x", Dialect{}, "unknown"},
+		{virtual, "ALTER TABLE t ADD INDEX (g)", fixed, "kept"},
 		{virtual, "ALTER TABLE t RENAME COLUMN at TO x", Dialect{}, "kept"},
 		{virtual, "ALTER TABLE t ADD x INT AS (YEAR(G))", Dialect{}, "unknown"},
 		{stamp, "ALTER TABLE t ADD x DATE AS (FROM_UNIXTIME(id))", Dialect{}, "unknown"},

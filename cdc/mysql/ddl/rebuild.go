@@ -24,7 +24,7 @@ func (a *alteration) rebuildChangesValues() bool {
 	}
 	return slices.ContainsFunc(a.next.Columns, func(c Column) bool {
 		switch {
-		case a.isNew(c.Name):
+		case a.isNew(c.Name), c.Expression != "": // the latter is virtual
 			return false
 		case c.Generated:
 			return c.Unstable || a.Zone != ZoneUnused || a.SQLMode&modePadChars != 0
