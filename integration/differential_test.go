@@ -176,8 +176,12 @@ var (
 
 // generated returns the definition of a generated column, which mostly depends on the zone.
 func (m *mutator) generated() string {
+	if m.IntN(8) == 0 {
+		// Never virtual: MySQL would divide as the session did that opened the table, so a SELECT has no one answer.
+		return "DECIMAL(20,9) AS (id / 7) STORED"
+	}
 	return pick(m, "BIGINT AS (id * 2)", "DATE AS (DATE(at))", "INT AS (HOUR(at) + id)", "VARCHAR(30) AS (CONCAT('é', at))",
-		"DATETIME AS (FROM_UNIXTIME(1761430000 + id * 1800))", "DECIMAL(20,9) AS (id / 7)") + pick(m, " VIRTUAL", " VIRTUAL", " STORED")
+		"DATETIME AS (FROM_UNIXTIME(1761430000 + id * 1800))") + pick(m, " VIRTUAL", " VIRTUAL", " STORED")
 }
 
 var partitionings = []string{
