@@ -44,7 +44,7 @@ func (l *lakeLayer) tableConf() *conf {
 	const lastWins = "a target holds the source's latest row for each key"
 	return &conf{
 		keys: append([]option{
-			property(l, "file.compression", table.ParquetCompressionKey, "CODEC", "`zstd` (the default), `snappy`, `gzip`, `lz4`, `brotli` or `none`.", oneOf(codecs)),
+			property(l, "file.compression", table.ParquetCompressionKey, "CODEC", "`zstd` (the default), `snappy`, `gzip`, `lz4`, `brotli` or `none`. Since not all readers have them, `lz4` writes Snappy and `brotli` Zstandard.", oneOf(codecs)),
 			property(l, "file.compression.zstd-level", table.ParquetCompressionLevelKey, "N", "The level of compression; 1 by default.", number(1, 22)),
 			property(l, "target-file-size", table.WriteTargetFileSizeBytesKey, "SIZE", "The size at which a data file ends; 128 MiB by default.", size(1<<10)),
 			property(l, "parquet.block.size", table.ParquetRowGroupSizeBytesKey, "SIZE", "The most data in a row group, before compression.", size(1<<10)),
