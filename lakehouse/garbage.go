@@ -89,11 +89,11 @@ func (c *collector) collect(ctx context.Context, s *scribe) error {
 func (t *Table) CleanUp(ctx context.Context) error { return t.garbage.collect(ctx, t.scribe) }
 
 // CleanUps returns the removals of files that have become due.
-func (t *Table) CleanUps() (chores []Chore) {
-	if t.garbage.isDue() {
-		chores = append(chores, Chore{CleanUps, t.CleanUp})
+func (t *Table) CleanUps() []Chore {
+	if !t.garbage.isDue() {
+		return nil
 	}
-	return append(chores, t.searches()...)
+	return []Chore{{CleanUps, t.CleanUp}}
 }
 
 // remove is for files that a table no longer needs. The commit that freed them may be

@@ -210,7 +210,7 @@ func (j *Journal) Expire(ctx context.Context) (chores []Chore, more bool, err er
 		return nil, false, err
 	}
 	more, err = j.table.Expire(ctx, 0)
-	chores = j.table.searches()
+	chores = j.table.Searches()
 	j.garbage.hurry()
 	chores = append(chores, j.cleanUps()...)
 	return chores, more, err

@@ -28,7 +28,7 @@ func (m *model) outlive() {
 		more, err = m.target.Expire(m.Context(), 0)
 		require.NoError(m, err)
 	}
-	m.chores = m.target.CleanUps()
+	m.chores = append(m.target.CleanUps(), m.target.Searches()...)
 	m.runChores()
 }
 
@@ -122,7 +122,7 @@ func TestReadersKeepTheirFilesWhateverHappens(t *testing.T) {
 func TestAnIdleTableExpiresAndCostsNothingUntilThen(t *testing.T) {
 	m := newModel(t, 2, pairs(), nil)
 	var calls atomic.Int64
-	lake, err := Open(store.WithInterceptor(t.Context(), func(op store.Op, _ string, call func() error) error {
+	lake, err := Open(store.WithInterceptor(t.Context(), func(_ store.Op, _ string, call func() error) error {
 		calls.Add(1)
 		return call()
 	}), m.lake.cfg)
@@ -139,7 +139,7 @@ func TestAnIdleTableExpiresAndCostsNothingUntilThen(t *testing.T) {
 	require.True(t, m.target.IsRested())
 	_, err = m.target.Expire(t.Context(), 0)
 	require.NoError(t, err)
-	assert.Empty(t, m.target.CleanUps())
+	assert.Empty(t, append(m.target.CleanUps(), m.target.Searches()...))
 	assert.Zero(t, calls.Load())
 	assert.NotEmpty(t, m.unneeded())
 

@@ -27,8 +27,12 @@ type sweeper struct {
 	found atomic.Bool
 }
 
-// SweepSoon has the table searched for orphans, as is otherwise done daily.
-func (t *Table) SweepSoon() { t.sweeper.sweepSoon, t.sweeper.searchSoon = true, true }
+// SweepSoon has the table searched for orphans, as is otherwise done daily. A failure leaves them where work was
+// under way, so a table that has long been idle is searched only with its next commit.
+func (t *Table) SweepSoon() {
+	t.sweeper.sweepSoon = true
+	t.sweeper.searchSoon = t.Exists() && time.Since(time.UnixMilli(t.metadata.LastUpdatedMillis())) < time.Hour
+}
 
 func (t *Table) dailySweepIsDue() bool { return time.Since(t.stored.Swept) >= sweepInterval }
 
@@ -86,9 +90,9 @@ func (h home) list() (files []store.Entry, shared bool, err error) {
 	return files, len(files) < len(data)+len(metadata), err
 }
 
-// searches returns the chore that searches an idle table, if that is due.
-func (t *Table) searches() []Chore {
-	if !t.sweeper.searchSoon {
+// Searches returns the chore that searches an idle table, if that is due. Those of different tables may run at once.
+func (t *Table) Searches() []Chore {
+	if !t.sweeper.searchSoon || !t.cleansUp() {
 		return nil
 	}
 	t.sweeper.searchSoon = false

@@ -35,7 +35,28 @@ func (r *run) takeCommitRequests() (found bool) {
 	return found
 }
 
+// startSearches looks for orphans in the idle targets that are due for it. After a crash those may be thousands.
+func (r *run) startSearches(ctx context.Context) {
+	var names []string
+	var searches []lakehouse.Chore
+	for _, t := range r.sortedTargets() {
+		for _, search := range t.table.Searches() {
+			names, searches = append(names, t.name), append(searches, search)
+		}
+	}
+	if len(searches) == 0 {
+		return
+	}
+	r.chores.running.Go(func() {
+		_ = r.errands().Each(len(searches), func(i int) error { // each failure is reported
+			r.reportChore(ctx, names[i], searches[i].Run(ctx))
+			return nil
+		})
+	})
+}
+
 func (r *run) startDueChores(ctx context.Context, backlog bool) error {
+	r.startSearches(ctx)
 	for _, t := range r.sortedTargets() {
 		if !t.table.Exists() {
 			continue
