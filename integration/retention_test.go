@@ -50,6 +50,8 @@ func (s plannedScan) finish() error {
 
 var metadataTime = regexp.MustCompile(`("(?:timestamp-ms|last-updated-ms|lakesync\.retired\.[^"]*)": ?"?)(\d+)`)
 
+var sweepTime = regexp.MustCompile(`(\\"swept\\":\\")([^\\]+)`)
+
 // age moves all that has happened to some targets back in time. No sync may be running.
 func (f *fixture) age(by time.Duration, targets ...string) {
 	for _, target := range targets {
@@ -57,6 +59,10 @@ func (f *fixture) age(by time.Duration, targets ...string) {
 		aged := metadataTime.ReplaceAllStringFunc(string(must(os.ReadFile(file))), func(field string) string {
 			parts := metadataTime.FindStringSubmatch(field)
 			return fmt.Sprint(parts[1], must(strconv.ParseInt(parts[2], 10, 64))-by.Milliseconds())
+		})
+		aged = sweepTime.ReplaceAllStringFunc(aged, func(field string) string {
+			parts := sweepTime.FindStringSubmatch(field)
+			return parts[1] + must(time.Parse(time.RFC3339Nano, parts[2])).Add(-by).Format(time.RFC3339Nano)
 		})
 		require.NoError(f.t, os.WriteFile(file, []byte(aged), 0o600))
 	}
