@@ -60,6 +60,8 @@ type episode struct {
 	// flags are the job's own; each run adds its tuning.
 	flags []string
 	tally map[string]int
+	// queries is nil if the job's retention lets files go early.
+	queries queries
 }
 
 const episodeKills = 10
@@ -69,11 +71,15 @@ func runEpisode(f *fixture, program string, number uint64) map[string]int {
 	random, tally := rand.New(rand.NewPCG(*seed, number)), map[string]int{}
 	e := &episode{program: program, random: random, proxy: f.proxy(), tally: tally}
 	e.bank = newBank(f, rand.New(rand.NewPCG(*seed, ^number)), 100+random.IntN(400))
+	retention := pick(random, "snapshot.num-retained.max=2", "snapshot.num-retained.max=8", "snapshot.num-listed.max=4", "write-only=false")
+	if !strings.Contains(retention, "num-retained") {
+		e.queries = queries{}
+	}
 	e.flags = slices.Concat([]string{"--keyless_tables", "sync", "--mode", "combined", "--excluding_tables", "away"}, conf("hostname="+e.proxy.Address),
 		conf("heartbeat.interval=100ms"), conf("jdbc.properties.socketTimeout=1s"), conf("connect.timeout=1s"), conf("connect.max-retries=1000"),
 		pick(random, nil, nil, []string{"--partition_keys", "bucket(2,balance)"}),
 		tableConf(fmt.Sprint("format-version=", 2+number/2%2)), tableConf(pick(random, "num-sorted-run.compaction-trigger=2", "write-only=false")),
-		tableConf(pick(random, "snapshot.num-retained.max=2", "snapshot.num-retained.max=8", "write-only=false")))
+		tableConf(retention))
 
 	stopTrading := e.trade()
 	for tally["kills"] < episodeKills {
@@ -90,6 +96,13 @@ func runEpisode(f *fixture, program string, number uint64) map[string]int {
 	tally["cuts checked"] += len(e.cuts)
 	tally["rewrites checked"] += len(e.rewrites)
 	return tally
+}
+
+func (e *episode) audit() {
+	e.bank.audit()
+	if e.queries != nil {
+		e.queries.check(e.fixture, bankTables...)
+	}
 }
 
 func (e *episode) start(plan []faults.Fault, flags ...string) *process {
@@ -159,8 +172,12 @@ func (e *episode) disturb() {
 		_ = os.RemoveAll(e.cache()) // the run may be writing there
 	case 4, 5:
 		table := pick(e.random, bankTables...)
+		expire := []string{"expire_snapshots", "--table", table}
+		if e.queries == nil {
+			expire = append(expire, "--retain_max", "1")
+		}
 		e.act(pick(e.random, []string{"compact_database"}, []string{"compact", "--table", table, "--order_by", "balance"},
-			[]string{"compact_manifest", "--table", table}, []string{"expire_snapshots", "--table", table, "--retain_max", "1"},
+			[]string{"compact_manifest", "--table", table}, expire,
 			[]string{"remove_orphan_files", "--older_than", time.Now().Format(time.RFC3339Nano)})...)
 	default:
 		return

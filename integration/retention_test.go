@@ -197,3 +197,22 @@ func TestMySQLDeletedRowsLeaveAnIdleTable(t *testing.T) {
 	require.NoError(t, f.expired("u")())
 	f.requireEqual("t", "u")
 }
+
+// queries are under way through an episode of the fault harness. Each has the files of a snapshot that was current.
+type queries map[string]bool
+
+// check requires their files to be there still, and begins another on each table.
+func (q queries) check(f *fixture, targets ...string) {
+	for file := range q {
+		require.FileExists(f.t, file, "a query has lost a file")
+	}
+	for _, target := range targets {
+		table, err := f.tryRead(target)
+		if err != nil {
+			continue // it has not been announced to readers yet
+		}
+		for _, file := range slices.Concat(table.Files, table.Deletes) {
+			q[file] = true
+		}
+	}
+}
