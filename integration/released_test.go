@@ -66,7 +66,7 @@ func (f *fixture) released(args ...string) *process {
 	return f.launch(f.command(releasedBinary(f.t), args...))
 }
 
-// syncReleased is sync by the released binary.
-func (f *fixture) syncReleased(flags ...string) *process {
-	return f.released(f.args("mysql_sync_database", append([]string{"--until", "caught_up"}, flags...)...)...).exits(0)
+// syncReleased is sync by the released binary, with the fixture's flags.
+func (f *fixture) syncReleased() *process {
+	return f.released(f.args("mysql_sync_database", "--until", "caught_up")...).exits(0)
 }
