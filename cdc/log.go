@@ -48,6 +48,8 @@ type Batch struct {
 	// Events happened after the changes, in the batch's last transaction. The log
 	// stops following a table at any event but Truncated.
 	Events []Event
+	// Renames are those of the batch's last transaction, of any tables, selected or not. Events tell of the selected ones too.
+	Renames []Rename
 	// Malformed are the messages of a Stream that it was told to pass over.
 	Malformed []Malformed
 	// End is nil if the batch stops inside a transaction too large for it. The
@@ -58,6 +60,16 @@ type Batch struct {
 	Transactions int64
 	// Time is when the source was at End, as far as the log tells.
 	Time time.Time
+}
+
+// HasEvents reports whether anything happened to tables as wholes.
+func (b *Batch) HasEvents() bool { return len(b.Events)+len(b.Renames) > 0 }
+
+// Rename is a table's name before and after a statement. From is zero for a table that the statement makes.
+type Rename struct {
+	From, To schema.Name
+	// Intact means that the table keeps its definition and its rows.
+	Intact bool
 }
 
 // Changes are the changes to one table, in order.

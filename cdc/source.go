@@ -108,6 +108,8 @@ type Listing struct {
 	Selected  []schema.Name
 	Databases []string
 	Tables    []string // in the selected databases
+	// Rowless has the tables that match the selection and, like views, hold no rows of their own. It gives the reason for each.
+	Rowless map[schema.Name]string
 }
 
 // Found is a table with the position from which its definition holds.
@@ -116,7 +118,7 @@ type Found struct {
 	Since Position
 	// WithoutCopy asks for the changes after Since alone.
 	WithoutCopy bool
-	// Unfit says why its changes cannot be had, and what would help.
+	// Unfit says why it cannot be synced, and what would help. Table may then have only its name.
 	Unfit string
 }
 

@@ -29,6 +29,7 @@ type binlog struct {
 	reader    *transactionReader
 	followers map[schema.Name]*follower // by folded name
 	cutEvery  int64
+	others    otherTables
 
 	// The transaction being gathered, if any.
 	txn     *transaction
@@ -36,6 +37,7 @@ type binlog struct {
 	mapped  map[uint64]*follower
 	changed bool
 	events  []cdc.Event
+	renames []cdc.Rename
 
 	// The batch being gathered.
 	gathering []*follower
@@ -63,7 +65,7 @@ func (s *Source) openLog(ctx context.Context, from position, replica uint32, cut
 	}
 	reader.oldest = &s.oldestPrepared
 	return &binlog{
-		ctx: ctx, source: s, reader: reader, cutEvery: cutEvery,
+		ctx: ctx, source: s, reader: reader, cutEvery: cutEvery, others: otherTables{source: s},
 		followers: map[schema.Name]*follower{}, mapped: map[uint64]*follower{},
 	}, nil
 }
@@ -72,6 +74,7 @@ func (l *binlog) Close() { l.reader.close() }
 
 func (l *binlog) Follow(t cdc.Table, since cdc.Position, interest cdc.Interest) {
 	l.followers[l.source.fold(t.Schema().Name)] = &follower{table: t.(*table), since: since.(position), Interest: interest}
+	l.reader.mapsAll = l.reader.mapsAll || t.(*table).isMyISAM()
 }
 
 func (l *binlog) Next() (*cdc.Batch, error) {
@@ -115,6 +118,7 @@ func (l *binlog) next() (*cdc.Batch, error) {
 		if l.finish() {
 			batch := l.cutAtBoundary()
 			batch.Events, l.events = l.events, nil
+			batch.Renames, l.renames = l.renames, nil
 			return batch, nil
 		}
 	}
@@ -141,8 +145,11 @@ func (l *binlog) read() (err error) {
 			return err
 		}
 	}
-	l.events, err = l.eventsOf(l.txn)
-	return err
+	if l.events, err = l.eventsOf(l.txn); err != nil {
+		return err
+	}
+	l.renames = l.renamesOf(l.txn)
+	return l.followMerges()
 }
 
 // needs reports whether some table has yet to get the transaction.
@@ -174,6 +181,9 @@ func (l *binlog) gather() error {
 		ref, columns, _ := l.reader.mappedTable(body) // it was read once before
 		if f = l.followers[l.source.fold(ref.name)]; f == nil || f.since.includes(l.txn) {
 			delete(l.mapped, id)
+			if f == nil {
+				return l.giveUpMerged(ref.name, columns)
+			}
 			return nil
 		}
 		l.mapped[id], err = f, f.mapColumns(columns)
@@ -226,7 +236,7 @@ func (l *binlog) finish() (cut bool) {
 	}
 	l.txn, l.commit, l.changed = nil, nil, false
 	clear(l.mapped)
-	return cut || len(l.events) > 0 || l.bytes >= logBatchBytes || time.Now().After(l.due)
+	return cut || len(l.events)+len(l.renames) > 0 || l.bytes >= logBatchBytes || time.Now().After(l.due)
 }
 
 func (l *binlog) cut() *cdc.Batch {
@@ -240,10 +250,20 @@ func (l *binlog) cut() *cdc.Batch {
 	l.previous, l.gathering, l.bytes, l.due = l.gathering, nil, 0, time.Time{}
 	return &cdc.Batch{Transactions: l.count, Time: l.time, Decode: func() (decoded []cdc.Changes, err error) {
 		decoded = make([]cdc.Changes, len(parts))
+		var retyped error
 		for i, part := range parts {
-			if decoded[i], err = part.decode(); err != nil {
-				return nil, l.source.logError(&cdc.TableError{Table: part.table.schema.Name, Err: err})
+			decoded[i], err = part.decode()
+			if err == nil {
+				continue
 			}
+			err = l.source.logError(&cdc.TableError{Table: part.table.schema.Name, Err: err})
+			if !errors.Is(err, cdc.ErrRetyped) {
+				return nil, err
+			}
+			retyped = err // going on lets one new start serve all tables of the batch
+		}
+		if retyped != nil {
+			return nil, retyped
 		}
 		return decoded, nil
 	}}

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -81,13 +82,31 @@ func (s *Source) Tables(ctx context.Context) (cdc.Listing, error) {
 	if err != nil {
 		return listing, fmt.Errorf("list the databases of %s: %w", s.cfg.Address, err)
 	}
-	listing.Databases = all
+	engines, err := s.otherEngines(ctx, databases)
+	if err != nil {
+		return listing, fmt.Errorf("list the tables of %s: %w", s.cfg.Address, err)
+	}
+	listing.Databases, listing.Rowless = all, map[schema.Name]string{}
 	for _, database := range databases {
 		all, selected, err := s.tablesIn(ctx, database)
 		if err != nil {
 			return listing, fmt.Errorf("list the tables of %s: %w", database, err)
 		}
-		listing.Tables, listing.Selected = append(listing.Tables, all...), append(listing.Selected, selected...)
+		listing.Tables = append(listing.Tables, all...)
+		for _, name := range selected {
+			switch engine := engines[name]; {
+			case slices.Contains(rowlessEngines, engine):
+				listing.Rowless[name] = "like a view, a table of the engine " + engine + " has no rows of its own"
+				continue
+			case engine == engineMyISAM:
+				s.myISAM.Store(name, nil)
+			case engine == engineMemory:
+				if err := s.openMemoryTable(ctx, name); err != nil {
+					return listing, fmt.Errorf("open %s: %w", name, err)
+				}
+			}
+			listing.Selected = append(listing.Selected, name)
+		}
 	}
 	return listing, nil
 }
@@ -104,17 +123,20 @@ func (s *Source) Describe(ctx context.Context, names []schema.Name) ([]cdc.Found
 		var unsettled []schema.Name
 		for _, name := range names {
 			def, err := s.definition(ctx, name)
-			if err != nil {
-				return nil, fmt.Errorf("cannot sync %s: %w", name, err)
+			if cause, isUnfit := errors.AsType[unfit](err); isUnfit {
+				found = append(found, s.foundUnfit(name, cause))
+				continue
+			} else if err != nil {
+				return nil, fmt.Errorf("describe %s: %w", name, err)
 			}
 			if before, seen := earlier[name]; !seen || !reflect.DeepEqual(before, def) {
 				earlier[name], unsettled = def, append(unsettled, name)
 			} else if def != nil {
-				t, err := s.newTable(name, def)
+				f, err := s.found(ctx, name, def, since)
 				if err != nil {
 					return nil, err
 				}
-				found = append(found, cdc.Found{Table: t, Since: since})
+				found = append(found, f)
 			}
 		}
 		var err error
@@ -127,6 +149,36 @@ func (s *Source) Describe(ctx context.Context, names []schema.Name) ([]cdc.Found
 	return found, nil
 }
 
+// unfit says why a table cannot be synced, whatever the options, and what would help.
+type unfit struct{ error }
+
+func (s *Source) foundUnfit(name schema.Name, cause error) cdc.Found {
+	return cdc.Found{Table: &table{source: s, schema: &schema.Table{Name: name}}, Since: position{}, Unfit: cause.Error()}
+}
+
+func (s *Source) found(ctx context.Context, name schema.Name, def *ddl.Table, since position) (cdc.Found, error) {
+	t, err := s.newTable(name, def)
+	if err != nil {
+		return cdc.Found{}, &cdc.TableError{Table: name, Err: err}
+	}
+	// Any grant on a table shows its definition.
+	columns := make([]string, len(t.schema.Columns))
+	for i, column := range t.schema.Columns {
+		columns[i] = ddl.Quote(column.Name)
+	}
+	_, err = s.pool.Query(ctx, "SELECT "+strings.Join(columns, ", ")+" FROM "+quoteName(name)+" LIMIT 0")
+	if denied(err) {
+		return s.foundUnfit(name, notReadable(err)), nil
+	} else if errors.Is(err, cdc.ErrUnavailable) { // DDL may explain any other error, which the copy then meets
+		return cdc.Found{}, err
+	}
+	return cdc.Found{Table: t, Since: since}, nil
+}
+
+func notReadable(denial error) unfit {
+	return unfit{fmt.Errorf("grant SELECT on it, or leave it out with --excluding_tables: %w", denial)}
+}
+
 // definition returns nil unless name is a table that holds data of its own.
 func (s *Source) definition(ctx context.Context, name schema.Name) (*ddl.Table, error) {
 	if shadow, err := s.isShadow(ctx, name); shadow || err != nil {
@@ -137,7 +189,7 @@ func (s *Source) definition(ctx context.Context, name schema.Name) (*ddl.Table, 
 		if tables, _, listErr := s.tablesIn(ctx, name.Database); listErr == nil && !slices.Contains(tables, name.Table) {
 			return nil, nil
 		}
-		return nil, fmt.Errorf("grant SELECT on it, or leave it out with --excluding_tables: %w", err)
+		return nil, notReadable(err)
 	}
 	switch {
 	case missing(err):
@@ -149,7 +201,10 @@ func (s *Source) definition(ctx context.Context, name schema.Name) (*ddl.Table, 
 	}
 	def, err := ddl.ParseCreateTable(rows[0][1], s.dialect(0))
 	if err != nil {
-		return nil, fmt.Errorf("%w; leave it out with --excluding_tables", err)
+		return nil, unfit{fmt.Errorf("%w; leave it out with --excluding_tables", err)}
+	}
+	if slices.Contains(rowlessEngines, def.Engine) {
+		return nil, nil
 	}
 	return def, nil
 }

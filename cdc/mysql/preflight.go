@@ -88,6 +88,10 @@ func (c *checkup) checkSettings() {
 		}
 		c.report("log_bin is OFF", fix)
 	}
+	if engine := c.variables["binlog_storage_engine"]; strings.EqualFold(engine, "innodb") {
+		c.report("binlog_storage_engine is "+engine+", and such a binlog has no file offsets to resume from",
+			"remove binlog_storage_engine from the server's configuration, and restart it")
+	}
 	c.want("binlog_format", "ROW")
 	c.want("binlog_row_image", "FULL")
 	c.want("binlog_row_value_options", "")
@@ -145,6 +149,7 @@ func (c *checkup) checkStatus(ctx context.Context) error {
 	}
 	_, databases, err := c.databases(ctx)
 	only, ignored := schema.SplitList(status[0][statusOnlyDatabases]), schema.SplitList(status[0][statusIgnoredDatabases])
+	c.filtered = len(only)+len(ignored) > 0
 	for _, database := range databases {
 		if len(only) > 0 && !slices.Contains(only, database) || slices.Contains(ignored, database) {
 			c.report("the binlog leaves out the database "+database,
@@ -187,21 +192,14 @@ func (c *checkup) trySelect(ctx context.Context, database string) error {
 
 // checkReplica finds a replica that keeps what it applies out of its own binlog.
 func (c *checkup) checkReplica(ctx context.Context) error {
-	if !c.on("log_bin") || c.on("log_slave_updates") || c.on("log_replica_updates") {
+	if !c.on("log_bin") || c.logsReplicaUpdates() {
 		return nil
 	}
-	statement, variable := "SHOW SLAVE STATUS", "log_slave_updates"
-	if c.variables["log_replica_updates"] != "" {
-		statement, variable = "SHOW REPLICA STATUS", "log_replica_updates"
+	state, err := c.readReplication(ctx)
+	if state.active {
+		c.report(c.replicaProblem())
 	}
-	channels, err := c.pool.Query(ctx, statement)
-	if len(channels) > 0 {
-		c.report("the server is a replica, and "+variable+" is OFF", "add "+variable+"=ON to the server's configuration, and restart it")
-	}
-	if denied(err) { // MariaDB asks for a grant beyond ours
-		return nil
-	}
-	return err
+	return c.needs("REPLICATION CLIENT", "*.*", err)
 }
 
 // CheckZone implements cdc.Database. Like Paimon it allows half an hour, and summer time.

@@ -29,6 +29,8 @@ type Source struct {
 	cdc.Nulled
 
 	charsets sync.Map // name to *values.Charset
+	// myISAM has, as keys, the names of the selected tables that were listed with that engine.
+	myISAM sync.Map
 
 	// retention is how long the server keeps its binlog; zero for ever.
 	retention       time.Duration
@@ -36,8 +38,9 @@ type Source struct {
 	spill           cdc.Spill
 	oldestPrepared  atomic.Int64 // in seconds
 
-	visibleMu sync.Mutex
-	visible   *position // the latest that reads are known to see
+	blindNotice sync.Once
+	visibleMu   sync.Mutex
+	visible     *position // the latest that reads are known to see
 }
 
 var (
@@ -51,6 +54,8 @@ type server struct {
 	mariaDB   bool
 	// status is the statement that gives the binlog's end.
 	status string
+	// filtered means that it has binlog-do-db or binlog-ignore-db.
+	filtered bool
 }
 
 func (s server) on(variable string) bool { return s.variables[variable] == "ON" }
@@ -91,8 +96,11 @@ func (s *Source) identify(ctx context.Context) error {
 		'gtid_mode', 'lower_case_table_names', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_value_options',
 		'log_slave_updates', 'log_replica_updates', 'basedir', 'aurora_version', 'performance_schema', 'innodb_native_foreign_keys',
 		'show_gipk_in_create_table_and_information_schema', 'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled',
-		'binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_expire_logs_auto_purge')`)
-	if err != nil {
+		'binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_expire_logs_auto_purge', 'binlog_storage_engine', 'wsrep_on',
+		'innodb_stats_persistent') OR LEFT(Variable_name, 4) = 'rds_'`)
+	if wire.IsFull(err) { // the error has its own remedy
+		return fmt.Errorf("connect to %s: %w", s.cfg.Address, err)
+	} else if err != nil {
 		return cdc.ExplainLogin(s.cfg.Address, err, wire.Code(err) == mysql.ER_ACCESS_DENIED_ERROR)
 	}
 	s.variables = map[string]string{}

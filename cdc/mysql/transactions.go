@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,8 @@ type transaction struct {
 	end    place
 	// unseenXA names an XA transaction that was prepared before the reading began.
 	unseenXA string
+	// transactional means that an engine with transactions has committed it.
+	transactional bool
 
 	open       bool // until a commit ends it, not its first statement
 	ignored    bool // the announcement or the undoing of a statement
@@ -55,8 +58,10 @@ type transactionReader struct {
 	begun    bool
 	prepared map[string]work // XA transactions that await their outcome
 	// oldest, if set, is told when the first of those was prepared.
-	oldest   *atomic.Int64
-	tables   map[string]tableRef
+	oldest *atomic.Int64
+	tables map[string]tableRef
+	// mapsAll has the spool take the table maps of unselected tables too, without their rows.
+	mapsAll  bool
 	selected []uint64 // the ids of the selected tables that the current statement maps
 }
 
@@ -66,13 +71,36 @@ type tableRef struct {
 }
 
 func (s *Source) readTransactions(ctx context.Context, from position, replica uint32) (*transactionReader, error) {
+	purged, err := s.purgedGTIDs(ctx)
+	if err != nil {
+		return nil, err
+	}
 	events, err := s.openEvents(ctx, from, replica)
 	if err != nil {
 		return nil, err
 	}
 	r := &transactionReader{source: s, events: events, position: from.clone(), prepared: map[string]work{}, tables: map[string]tableRef{}}
 	r.current.spool = s.spill.NewSpool()
+	// The place is still in the log, so none of those transactions comes after it. See takePreviousGTIDs.
+	if events.expected.File != "" && r.position.gtids != nil {
+		if err := r.position.gtids.Update(purged); err != nil {
+			r.close()
+			return nil, err
+		}
+	}
 	return r, nil
+}
+
+// purgedGTIDs returns those that the server has executed, and has in no binlog file.
+func (s *Source) purgedGTIDs(ctx context.Context) (string, error) {
+	if !s.on("gtid_mode") {
+		return "", nil
+	}
+	rows, err := s.pool.Query(ctx, "SELECT @@global.gtid_purged")
+	if err != nil {
+		return "", err
+	}
+	return strings.Join(strings.Fields(rows[0][0]), ""), nil
 }
 
 func (r *transactionReader) close() {
@@ -137,6 +165,7 @@ func (r *transactionReader) take(e event) (complete bool, err error) {
 	case replication.TABLE_MAP_EVENT:
 		return false, r.takeTableMap(e)
 	case replication.XID_EVENT:
+		txn.transactional = true
 		return true, nil
 	case replication.GTID_EVENT, replication.ANONYMOUS_GTID_EVENT, replication.GTID_TAGGED_LOG_EVENT, replication.MARIADB_GTID_EVENT:
 		r.discard() // of a transaction that a crash left unfinished
@@ -156,10 +185,7 @@ func (r *transactionReader) take(e event) (complete bool, err error) {
 		txn.statements = append(txn.statements, lostChanges("the server logged an incident: changes are missing from the binlog"))
 		return !txn.open, nil
 	case replication.PREVIOUS_GTIDS_EVENT:
-		if r.position.gtids == nil && r.source.on("gtid_mode") {
-			r.position.gtids, err = mysql.DecodeMysqlGTIDSet(e.body)
-		}
-		return false, err
+		return false, r.takePreviousGTIDs(e)
 	case replication.HEARTBEAT_EVENT:
 		r.idleAt = time.Now()
 		return false, nil
@@ -175,6 +201,24 @@ func (r *transactionReader) take(e event) (complete bool, err error) {
 		return false, fmt.Errorf("its type %d is unknown, and it may change rows; a newer lakesync may know it", e.kind)
 	}
 	return false, nil
+}
+
+// takePreviousGTIDs takes the set that heads each file. It has more than the transactions before it once
+// gtid_purged has been set, as importing a dump does. The server's later positions have those GTIDs
+// too, so a position without them would never reach one.
+func (r *transactionReader) takePreviousGTIDs(e event) error {
+	if !r.source.on("gtid_mode") {
+		return nil
+	}
+	previous, err := mysql.DecodeMysqlGTIDSet(e.body)
+	if err != nil {
+		return err
+	}
+	if r.position.gtids == nil {
+		r.position.gtids = previous
+		return nil
+	}
+	return r.position.gtids.Update(previous.String())
 }
 
 var rowlessEvents = []replication.EventType{
@@ -224,10 +268,12 @@ func (r *transactionReader) takeTableMap(e event) error {
 	ref, _, err := r.mappedTable(e.body)
 	id := tableID(e.body)
 	r.selected = slices.DeleteFunc(r.selected, func(other uint64) bool { return other == id })
-	if err != nil || !ref.selected {
+	if err != nil || !ref.selected && !r.mapsAll {
 		return err
 	}
-	r.selected = append(r.selected, id)
+	if ref.selected {
+		r.selected = append(r.selected, id)
+	}
 	return r.current.spool.Append(byte(e.kind), e.body)
 }
 

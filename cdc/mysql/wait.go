@@ -85,7 +85,9 @@ func (s *Source) waitBlindly(ctx context.Context) error {
 	if s.on("rpl_semi_sync_master_enabled") || s.on("rpl_semi_sync_source_enabled") {
 		return fmt.Errorf("under semi-synchronous replication the copy must see which transactions are committing: %s", remedy)
 	}
-	s.cfg.Log.Warn("cannot see which transactions are committing, so the copy allows them one second", "fix", remedy)
+	s.blindNotice.Do(func() {
+		s.cfg.Log.Warn("cannot see which transactions are committing, so the copy allows them one second", "fix", remedy)
+	})
 	return cdc.Sleep(ctx, time.Second)
 }
 

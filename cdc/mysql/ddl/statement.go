@@ -3,6 +3,7 @@ package ddl
 import (
 	"strings"
 
+	"lakesync/cdc"
 	"lakesync/schema"
 )
 
@@ -26,7 +27,18 @@ const (
 	Create       // makes Tables[0], unless it exists
 	Replace      // makes, drops, renames or rewrites Tables
 	DropDatabase // drops the database Name
-	Write        // changes rows of Tables without row events; of any table, if there are none
+	Write        // changes rows of Tables without row events
+)
+
+// Command is a statement that the server counts. Its text is part of the stored state.
+type Command string
+
+// The commands that can remove or exchange a table's rows, and keep its definition.
+const (
+	AlterTable    Command = "alter"
+	DropTable     Command = "drop"
+	RenameTable   Command = "rename"
+	TruncateTable Command = "truncate"
 )
 
 // Statement is a statement from the log.
@@ -35,6 +47,11 @@ type Statement struct {
 	Tables []schema.Name
 	// Name is the savepoint, XA transaction or database concerned.
 	Name string
+	// Command is empty for any other statement.
+	Command Command
+	Renames []cdc.Rename
+	// MayWriteOthers means that it may also have changed the rows of tables that it does not name.
+	MayWriteOthers bool
 
 	clauses parser // of an Alter
 }
@@ -49,7 +66,7 @@ func Parse(sql, database string, dialect Dialect) Statement {
 	}
 	s := p.statement(database)
 	if p.err != nil {
-		return Statement{Kind: Write}
+		return Statement{Kind: Write, MayWriteOthers: true}
 	}
 	return s
 }
@@ -86,15 +103,19 @@ func (p *parser) statement(database string) Statement {
 	case p.accept("DROP"):
 		return p.drop(database)
 	case p.accept("TRUNCATE TABLE", "TRUNCATE"):
-		return Statement{Kind: Truncate, Tables: []schema.Name{p.tableName(database)}}
-	case p.accept("RENAME TABLE", "RENAME TABLES", "REPAIR TABLE", "REPAIR TABLES"):
+		return Statement{Kind: Truncate, Command: TruncateTable, Tables: []schema.Name{p.tableName(database)}}
+	case p.accept("RENAME TABLE", "RENAME TABLES"):
+		return p.renameTables(database)
+	case p.accept("REPAIR TABLE", "REPAIR TABLES"):
 		return Statement{Kind: Replace, Tables: p.tableList(database)}
 	case p.accept("OPTIMIZE TABLE", "OPTIMIZE TABLES"): // a rebuild
 		return Statement{Kind: Alter, Tables: p.tableList(database), clauses: *newParser("FORCE", p.Dialect)}
 	case p.at("INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "WITH"):
-		return Statement{Kind: Write, Tables: p.writtenTables(database)}
+		whole := *p
+		tables := p.writtenTables(database)
+		return Statement{Kind: Write, Tables: tables, MayWriteOthers: !whole.isConfined(tables)}
 	case p.at("SELECT", "DO", "CALL"): // logged only if a routine wrote something
-		return Statement{Kind: Write}
+		return Statement{Kind: Write, MayWriteOthers: true}
 	}
 	return Statement{}
 }
@@ -122,13 +143,16 @@ func (p *parser) alter(database string) Statement {
 	if p.accept("ONLINE"); !p.accept("TABLE IF EXISTS", "TABLE") {
 		return Statement{}
 	}
-	s := Statement{Kind: Alter, Tables: []schema.Name{p.tableName(database)}}
+	s := Statement{Kind: Alter, Command: AlterTable, Tables: []schema.Name{p.tableName(database)}}
 	p.skipWait()
 	s.clauses = *p
 	for !p.atEnd() {
 		switch {
 		case p.accept("RENAME COLUMN", "RENAME INDEX", "RENAME KEY"):
-		case p.accept("RENAME TO", "RENAME AS", "RENAME =", "RENAME", "TABLE"): // TABLE: an exchange with a partition
+		case p.accept("RENAME TO", "RENAME AS", "RENAME =", "RENAME"):
+			s.Tables = append(s.Tables, p.tableName(database))
+			s.Renames = []cdc.Rename{{From: s.Tables[0], To: s.Tables[len(s.Tables)-1]}}
+		case p.accept("TABLE"): // an exchange with a partition
 			s.Tables = append(s.Tables, p.tableName(database))
 		case p.accept("."): // what follows is a name, whatever it looks like
 			fallthrough
@@ -149,7 +173,9 @@ func (p *parser) create(database string) Statement {
 	}
 	switch {
 	case p.accept("TABLE IF NOT EXISTS", "TABLE"):
-		return Statement{Kind: kind, Tables: []schema.Name{p.tableName(database)}}
+		name := p.tableName(database)
+		// Under the row format the server logs CREATE TABLE ... SELECT without its query. MySQL lets it write no other table.
+		return Statement{Kind: kind, Tables: []schema.Name{name}, Renames: created(name), MayWriteOthers: p.MariaDB && p.hasQuery()}
 	case kind == Replace && p.accept("DATABASE", "SCHEMA"):
 		return Statement{Kind: DropDatabase, Name: p.name()}
 	case p.accept("INDEX", "UNIQUE INDEX", "FULLTEXT INDEX", "SPATIAL INDEX", "VECTOR INDEX"):
@@ -169,7 +195,7 @@ func (p *parser) create(database string) Statement {
 func (p *parser) drop(database string) Statement {
 	switch {
 	case p.accept("TABLE", "TABLES"):
-		return Statement{Kind: Replace, Tables: p.tableList(database)}
+		return Statement{Kind: Replace, Command: DropTable, Tables: p.tableList(database)}
 	case p.accept("DATABASE", "SCHEMA"):
 		p.accept("IF EXISTS")
 		return Statement{Kind: DropDatabase, Name: p.name()}

@@ -153,7 +153,7 @@ func (p *Pool) dial(ctx context.Context) error {
 	switch {
 	case err == nil:
 		p.keep(conn)
-	case slices.Contains(fullCodes, Code(err)):
+	case IsFull(err):
 		p.refusal, p.refusedAt = err, time.Now()
 	default:
 		return err
@@ -198,6 +198,9 @@ func (p *Pool) dropStale() {
 
 // fullCodes are the refusals of a server, or of an account, that has no room for another connection.
 var fullCodes = []uint16{mysql.ER_CON_COUNT_ERROR, mysql.ER_TOO_MANY_USER_CONNECTIONS, mysql.ER_USER_LIMIT_REACHED}
+
+// IsFull reports whether an error is such a refusal.
+func IsFull(err error) bool { return slices.Contains(fullCodes, Code(err)) }
 
 const (
 	connectionsNeeded = "each run of lakesync needs three connections"
