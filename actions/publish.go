@@ -34,7 +34,7 @@ func (p *Publish) Run(ctx context.Context) error {
 		run = publish.DryRun
 	}
 	summary, err := run(ctx, p.Config)
-	if summary.Tables == nil || err != nil && !errors.Is(err, engine.ErrInterrupted) {
+	if summary.Tables == nil || err != nil && !errors.Is(err, engine.ErrInterrupted) && !errors.Is(err, engine.ErrShortfall) {
 		return err
 	}
 	result := publishResult{summary, time.Since(began).Round(time.Millisecond).Seconds()}

@@ -58,28 +58,14 @@ func (s *Status) Run(ctx context.Context) error {
 }
 
 func (s *Status) checkLag(jobs []engine.JobReport) error {
-	var late []string
+	var shortfalls []engine.Shortfall
 	for _, job := range jobs {
-		if len(job.Tables) == 0 {
-			late = append(late, "job "+job.Job+" (no table yet)")
-		}
-		for _, t := range job.Tables {
-			if t.Phase != engine.Detached && (t.Lag == nil || *t.Lag > s.MaxLag.Seconds()) {
-				late = append(late, fmt.Sprintf("%s (%s, lag %s)", t.Target, t.Phase, showLag(t.Lag)))
-			}
-		}
+		shortfalls = append(shortfalls, job.Shortfalls(s.MaxLag)...)
 	}
-	if s.MaxLag == 0 || late == nil {
+	if s.MaxLag == 0 || shortfalls == nil {
 		return nil
 	}
-	return fmt.Errorf("not within %s of the source: %s", s.MaxLag, schema.Enumerate(late))
-}
-
-func showLag(seconds *float64) string {
-	if seconds == nil {
-		return "unknown"
-	}
-	return (time.Duration(*seconds) * time.Second).String()
+	return fmt.Errorf("not within %s of the source: %s", s.MaxLag, engine.Enumerate(shortfalls))
 }
 
 func showTime(t *time.Time) string {
@@ -92,7 +78,7 @@ func showTime(t *time.Time) string {
 func (r statusResult) print(w io.Writer) error {
 	var text strings.Builder
 	for _, job := range r.Jobs {
-		fmt.Fprintf(&text, "Job %s: %s, lag %s, last commit %s\n", job.Job, job.Phase, showLag(job.Lag), showTime(job.LastCommit))
+		fmt.Fprintf(&text, "Job %s: %s, lag %s, last commit %s\n", job.Job, job.Phase, engine.ShowLag(job.Lag), showTime(job.LastCommit))
 		if job.Holder != "" {
 			fmt.Fprintf(&text, "Run by %s\n", job.Holder)
 		}
@@ -102,7 +88,7 @@ func (r statusResult) print(w io.Writer) error {
 		if job.KeptBytes > 0 {
 			fmt.Fprintf(&text, "The source kept %s of log for it, when last seen\n", humanize.IBytes(uint64(job.KeptBytes)))
 		}
-		if failure := job.LastError; failure != nil && (job.Phase == "failed" || job.Phase == "retrying") {
+		if failure := job.LastError; failure != nil && (job.Phase == engine.JobFailed || job.Phase == engine.JobRetrying) {
 			fmt.Fprintf(&text, "Last error, at %s: %s\n", showTime(&failure.Time), failure.Message)
 		} else if failure != nil {
 			cause, _, _ := strings.Cut(failure.Message, "\n") // the remedy below it is no longer called for
@@ -110,12 +96,15 @@ func (r statusResult) print(w io.Writer) error {
 		}
 		text.WriteString("\nTABLE\tPHASE\tLAG\tROWS\tFILES\tSIZE\tLAST COMMIT\tPOSITION\n")
 		for _, t := range job.Tables {
-			fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", cell(t.Target), t.Phase, showLag(t.Lag), humanize.Comma(t.Rows), t.Files,
+			fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", cell(t.Target), t.Phase, engine.ShowLag(t.Lag), humanize.Comma(t.Rows), t.Files,
 				humanize.IBytes(uint64(t.Bytes)), showTime(t.LastCommit), t.Position)
 		}
 		text.WriteString("\n")
 		for _, t := range job.Tables {
 			printRemarks(&text, t)
+		}
+		for _, unsynced := range job.Unsynced {
+			fmt.Fprintf(&text, "%s: not synced: %s\n", cell(unsynced.Table), unsynced.Reason)
 		}
 	}
 	return printColumns(w, strings.TrimRight(text.String(), "\n")+"\n")
@@ -125,8 +114,13 @@ func printRemarks(text *strings.Builder, t engine.TargetReport) {
 	remark := func(format string, args ...any) {
 		fmt.Fprintf(text, "%s: %s\n", cell(t.Target), fmt.Sprintf(format, args...))
 	}
-	if t.LastError != nil {
+	if t.Phase == engine.TablePaused {
 		remark("paused since %s: %s", showTime(&t.LastError.Time), t.LastError.Message)
+	} else if t.LastError != nil {
+		remark("%s", t.LastError.Message)
+	}
+	for _, shard := range t.DroppedShards {
+		remark("keeps %s of the dropped shard %s; drop_shard removes them", schema.Count(shard.Rows, "row"), cell(shard.Source))
 	}
 	if t.DeadLetters > 0 {
 		remark("%s in %s", schema.Count(t.DeadLetters, "row"), engine.DeadLetterTable)

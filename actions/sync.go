@@ -38,7 +38,7 @@ func (s *Sync) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return s.Output.print(plan, func(w io.Writer) error { return printPlan(w, plan) })
+		return errors.Join(plan.Shortfall, s.Output.print(plan, func(w io.Writer) error { return printPlan(w, plan) }))
 	}
 
 	limitMemory(s.MemoryLimit)
@@ -56,7 +56,7 @@ func (s *Sync) Run(ctx context.Context) error {
 		err = errors.Join(err, metrics.WriteRun(s.MetricsFile, s.Job, progress, err == nil))
 	}
 	result := syncResult{progress.Summary(), time.Since(began).Round(time.Millisecond).Seconds()}
-	if result.Tables == nil || err != nil && !errors.Is(err, engine.ErrInterrupted) && !errors.Is(err, engine.ErrPaused) {
+	if result.Tables == nil || err != nil && !errors.Is(err, engine.ErrInterrupted) && !errors.Is(err, engine.ErrShortfall) {
 		return err
 	}
 	return errors.Join(err, s.Output.print(result, result.print))
@@ -81,32 +81,50 @@ type syncResult struct {
 
 func (r syncResult) print(w io.Writer) error {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Synced %s into %s in %.1fs: copied %s, applied %s from %s.\n", schema.Count(len(r.Tables), "table"), r.Database,
+	synced := slices.DeleteFunc(slices.Clone(r.Tables), func(t engine.TableSummary) bool { return t.Phase == engine.TableDetached })
+	fmt.Fprintf(&text, "Synced %s into %s in %.1fs: copied %s, applied %s from %s.\n", schema.Count(len(synced), "table"), r.Database,
 		r.Seconds, schema.Count(r.CopiedRows, "row"), schema.Count(r.Changes, "change"), schema.Count(r.Transactions, "transaction"))
 	for _, server := range slices.Sorted(maps.Keys(r.Positions)) {
 		fmt.Fprintf(&text, "Position on %s: %s\n", server, r.Positions[server])
 	}
 	malformed := r.DeadLetters
 	for _, table := range r.Tables {
-		if malformed -= table.DeadLetters; !table.Consistent {
-			fmt.Fprintf(&text, "Not equal to its source: %s\n", table.Target)
-		}
-		if table.DeadLetters > 0 {
-			fmt.Fprintf(&text, "Rejected %s of %s into %s\n", schema.Count(table.DeadLetters, "row"), table.Target, engine.DeadLetterTable)
-		}
+		malformed -= table.DeadLetters
+		printTableRemarks(&text, table)
 	}
 	if malformed > 0 {
 		fmt.Fprintf(&text, "Put %s into %s\n", schema.Count(malformed, "malformed message"), engine.DeadLetterTable)
 	}
 	for _, column := range slices.Sorted(maps.Keys(r.NulledValues)) {
-		fmt.Fprintf(&text, "Zero or invalid dates written as NULL: %s in %s\n", humanize.Comma(r.NulledValues[column]), column)
+		fmt.Fprintf(&text, "Zero dates or invalid values written as NULL: %s in %s\n", humanize.Comma(r.NulledValues[column]), column)
 	}
 	printSkipped(&text, r.Skipped)
-	for _, p := range r.Paused {
-		fmt.Fprintf(&text, "Paused %s: %s\n", p.Table, p.Reason)
-	}
+	printPaused(&text, r.Paused)
 	_, err := io.WriteString(w, text.String())
 	return err
+}
+
+func printTableRemarks(text *strings.Builder, table engine.TableSummary) {
+	switch {
+	case table.Phase == engine.TableDetached:
+		fmt.Fprintf(text, "Kept as it was, since its source is dropped or left out: %s\n", table.Target)
+	case table.Phase == engine.TableCopying, table.Phase == engine.TableRecopying:
+		fmt.Fprintf(text, "Still being copied: %s\n", table.Target)
+	case !table.Consistent:
+		fmt.Fprintf(text, "Not equal to its source: %s\n", table.Target)
+	}
+	if rejected := table.DeadLetters - table.NulledRows; rejected > 0 {
+		fmt.Fprintf(text, "Rejected %s of %s into %s\n", schema.Count(rejected, "row"), table.Target, engine.DeadLetterTable)
+	}
+	if table.NulledRows > 0 {
+		fmt.Fprintf(text, "Kept the invalid values of %s of %s in %s\n", schema.Count(table.NulledRows, "row"), table.Target, engine.DeadLetterTable)
+	}
+}
+
+func printPaused(text *strings.Builder, paused []engine.Skipped) {
+	for _, p := range paused {
+		fmt.Fprintf(text, "Paused %s: %s\n", p.Table, p.Reason)
+	}
 }
 
 func printSkipped(text *strings.Builder, skipped []engine.Skipped) {
@@ -122,10 +140,11 @@ func printPlan(w io.Writer, plan *engine.Plan) error {
 		fmt.Fprintf(&text, "\n%s %s.%s from %s\n", t.Action, plan.Database, t.Target, strings.Join(t.Sources, ", "))
 		printLayout(&text, t.LayoutPlan)
 	}
-	if len(plan.Skipped) > 0 {
+	if len(plan.Skipped)+len(plan.Paused) > 0 {
 		text.WriteString("\n")
 	}
 	printSkipped(&text, plan.Skipped)
+	printPaused(&text, plan.Paused)
 	return printColumns(w, text.String())
 }
 

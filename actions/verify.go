@@ -95,6 +95,7 @@ func (r verifyResult) print(w io.Writer) error {
 		}{
 			{t.Missing, "missing"}, {t.Extra, "extra"}, {t.Changed, "changed"}, {t.Repaired, "repaired"}, {t.Rewritten, "rewritten meanwhile"},
 			{t.Rejected, "rejected"}, {t.Kept, "kept on purpose"}, {t.LeftOut, "left out on purpose"},
+			{t.OtherShards, "of dropped or unselected shards"},
 		} {
 			if count.n > 0 {
 				fmt.Fprintf(&text, ", %s %s", humanize.Comma(count.n), count.what)

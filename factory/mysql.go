@@ -1,6 +1,7 @@
 package factory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"lakesync/actions/engine"
 	"lakesync/cdc"
 	"lakesync/cdc/mysql"
 )
@@ -168,7 +170,7 @@ func (m *mysqlLayer) finish() error {
 	}
 	source.Selection, source.ExcludeColumns = m.job.Selection, m.job.ExcludedColumns
 	source.Numeric = mysql.NewNumericColumns(m.job.Naming.Target)
-	m.job.ChunkColumns = source.ChunkColumns
+	m.job.ChunkColumns, m.job.Keyless = source.ChunkColumns, cmp.Or(m.job.Keyless, engine.SyncKeyless)
 	source.SpillDir, source.Log = m.lake.CacheDir, m.job.Log
 	if m.serverIDs[0] == 0 {
 		m.serverIDs = [2]uint32{1 << 30, math.MaxInt32}

@@ -43,7 +43,7 @@ var registry = []command{
 	compact, compactDatabase, compactManifest, expireSnapshots, removeOrphanFiles,
 	createTag, replaceTag, createTagFromTimestamp, renameTag, deleteTag, expireTags,
 	createBranch, fastForward, deleteBranch, rollbackTo, rollbackToTimestamp,
-	dropPartition, expirePartitions,
+	dropPartition, expirePartitions, dropShard,
 }
 
 // command is an action as the command line knows it.

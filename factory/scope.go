@@ -3,7 +3,6 @@ package factory
 import (
 	"strings"
 
-	"lakesync/actions/engine"
 	"lakesync/schema"
 )
 
@@ -11,6 +10,8 @@ import (
 type databaseLayer struct {
 	*syncLayer
 	includeDatabases *schema.Pattern
+	// combined is nil unless --mode is given.
+	combined *bool
 }
 
 func (d *databaseLayer) options() []option {
@@ -37,9 +38,9 @@ func (d *databaseLayer) options() []option {
 			usage: "The whole name of one table's target, without prefix or suffix."},
 		{name: "multiple_table_partition_keys", value: "TABLE=COLUMNS", repeats: true, set: byKey(&d.shape.TablePartition, asTyped, schema.ParsePartitions),
 			usage: "`--partition_keys` for one source table."},
-		{name: "mode", value: "divided|combined", fallback: "divided",
-			set:   into(&d.job.NewTablesAtOnce, oneOf(map[string]bool{"divided": false, "combined": true})),
-			usage: "Copy a table that is created during the run at the next start, or at once."},
+		{name: "mode", value: "divided|combined",
+			set:   into(&d.combined, given(oneOf(map[string]bool{"divided": false, "combined": true}))),
+			usage: "With `combined`, the default, a table that is created during the run is copied at once. With `divided` it waits for the next start, unless it is a new shard of a target."},
 		{name: "ignore_incompatible", value: boolean, set: into(&d.job.IgnoreIncompatible, truth),
 			usage: "Skip a table whose target exists and cannot take it, rather than fail."},
 		{name: "eager_init", value: boolean},
@@ -49,6 +50,10 @@ func (d *databaseLayer) options() []option {
 func (d *databaseLayer) finish() error {
 	databases := &d.job.Selection.Databases
 	databases.Include = append(databases.Include, d.includeDatabases)
+	d.job.NewTablesAtOnce = !d.job.FixedTables
+	if d.combined != nil {
+		d.job.NewTablesAtOnce = *d.combined
+	}
 	return nil
 }
 
@@ -63,8 +68,6 @@ func (t tableLayer) options() []option {
 }
 
 func (t tableLayer) finish() error {
-	if t.shape.Strict, t.job.NewTablesAtOnce = true, true; t.job.Keyless == engine.SkipKeyless {
-		t.job.Keyless = engine.RefuseKeyless
-	}
+	t.shape.Strict, t.job.NewTablesAtOnce = true, true
 	return nil
 }

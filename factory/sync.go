@@ -152,9 +152,9 @@ func (s *syncLayer) shapeOptions() []option {
 		{name: "schema_change", value: "mirror|lenient|fail", fallback: "mirror",
 			set:   into(&s.job.SchemaChange, oneOf(map[string]engine.SchemaPolicy{"mirror": engine.Mirror, "lenient": engine.Lenient, "fail": engine.Fail})),
 			usage: "Follow a schema change exactly, only add to the target, or stop before it."},
-		{name: "keyless_tables", value: "skip|sync", fallback: "skip",
+		{name: "keyless_tables", value: "skip|sync",
 			set:   into(&s.job.Keyless, oneOf(map[string]engine.KeylessPolicy{"skip": engine.SkipKeyless, "sync": engine.SyncKeyless})),
-			usage: "What to do with a table that has no primary key. From Kafka, `skip` makes its target append-only."},
+			usage: "What to do with a table that has no primary key: by default `sync` from MySQL, and `skip` from other sources. From Kafka, `skip` makes its target append-only."},
 	}
 }
 
@@ -172,8 +172,9 @@ func (s *syncLayer) runOptions() []option {
 			usage: "Check the source, print the plan, and write nothing."},
 		{name: "job_name", value: "NAME", set: into(&s.job.Job, jobName),
 			usage: "The name of the job. By default it is made from what the job selects and how it names the targets."},
-		{name: "on_table_error", value: "stop|pause", fallback: "stop", set: into(&s.job.PauseOnError, oneOf(map[string]bool{"stop": false, "pause": true})),
-			usage: "With pause, a table that cannot go on keeps its position and is tried again later, while the others continue."},
+		{name: "on_table_error", value: "stop|pause", set: into(&s.job.OnTableError, oneOf(map[string]engine.ErrorPolicy{"stop": engine.AlwaysStop, "pause": engine.AlwaysPause})),
+			usage: "With pause, a table that cannot go on keeps its position and is tried again later, while the others continue. " +
+				"A sync of a database pauses by default, except for `--schema_change fail`, `--max_rejected_share` and options that contradict the lake. A sync from Kafka stops."},
 		{name: "retry_for", value: "DURATION", fallback: "10min", set: into(&s.job.RetryFor, duration),
 			usage: "How long to keep trying while the source or the storage fails."},
 		{name: "standby", value: boolean, set: into(&s.job.Standby, truth),

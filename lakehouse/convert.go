@@ -16,27 +16,28 @@ func (b *Branch) IsEmpty() (bool, error) {
 	return len(b.files) == 0 && len(b.pending) == 0, err
 }
 
-// Convert writes the rows anew, under a layout that their files cannot be read by. It buffers up to so many bytes.
-func (b *Branch) Convert(ctx context.Context, layout *schema.Layout, buffer int64, convert func([]arrow.Array) ([]arrow.Array, error)) error {
-	next, err := b.table.newBranch(b.ref, layout)
-	if err != nil {
+// Conversion makes new rows of a branch's rows.
+type Conversion struct {
+	// Convert returns the new rows, or nil for none. Both have one array per field of their layout.
+	Convert func([]arrow.Array) ([]arrow.Array, error)
+	// Marks chooses the rows to convert.
+	Marks schema.Marks
+}
+
+// Import adds rows of another branch, converted to this one's layout. It buffers up to so many bytes.
+func (b *Branch) Import(ctx context.Context, from *Branch, buffer int64, conversions ...Conversion) error {
+	if err := from.Flush(ctx); err != nil {
 		return err
 	}
-	next.loaded = true
-	if err := b.Flush(ctx); err != nil {
-		return err
-	}
-	parts, err := b.parts()
-	if err != nil {
-		return err
-	}
-	for _, part := range parts {
-		err := part.Read(ctx, func(columns []arrow.Array) (err error) {
-			if columns, err = convert(columns); err != nil {
+	for _, c := range conversions {
+		err := from.readMarked(ctx, c.Marks, func(columns []arrow.Array) error {
+			columns, err := c.Convert(columns)
+			if columns == nil || err != nil {
 				return err
 			}
-			if next.Apply(columns, make([]bool, columns[0].Len()), nil); next.pendingBytes > buffer {
-				return next.Flush(ctx)
+			b.Apply(columns, make([]bool, columns[0].Len()), nil)
+			if b.pendingBytes > buffer {
+				return b.Flush(ctx)
 			}
 			return nil
 		})
@@ -44,12 +45,32 @@ func (b *Branch) Convert(ctx context.Context, layout *schema.Layout, buffer int6
 			return err
 		}
 	}
-	emptied := b.emptied
-	if err := b.Remove(ctx, nil); err != nil {
+	return nil
+}
+
+// Convert replaces the rows with what the conversions make of them, under a layout that their files cannot be read by.
+func (b *Branch) Convert(ctx context.Context, layout *schema.Layout, buffer int64, conversions ...Conversion) error {
+	converted, err := b.extract(ctx, layout, nil, buffer, conversions...)
+	if err != nil {
 		return err
 	}
+	return b.adopt(ctx, converted, false)
+}
+
+// extract converts rows into a branch that is no part of the table, and then removes the rows that have the marks.
+func (b *Branch) extract(ctx context.Context, layout *schema.Layout, marks schema.Marks, buffer int64, conversions ...Conversion) (*Branch, error) {
+	converted, err := b.table.newBranch(b.ref, layout)
+	if err != nil {
+		return nil, err
+	}
+	converted.loaded = true
+	if err := converted.Import(ctx, b, buffer, conversions...); err != nil {
+		return nil, err
+	}
+	emptied := b.emptied
+	err = b.Remove(ctx, marks)
 	b.emptied = emptied // the rows come back
-	return b.adopt(ctx, next, false)
+	return converted, err
 }
 
 // adopt takes on the layout and the rows of another branch. With supersede, they replace those that share their keys.

@@ -25,6 +25,10 @@ func cast(values arrow.Array, from Column, to Type, zone *time.Location) (arrow.
 	case kind == Int && to.Kind == Long:
 		value := integers(values)
 		return mapValues(values, to, func(row int) (int64, error) { return value(row), nil })
+	case kind == Boolean && to.Kind == Int:
+		return mapValues(values, to, truthsAs[int32](values))
+	case kind == Boolean && to.Kind == Long:
+		return mapValues(values, to, truthsAs[int64](values))
 	case kind == Float && to.Kind == Double:
 		floats := values.(*array.Float32)
 		return mapValues(values, to, func(row int) (float64, error) { return float64(floats.Value(row)), nil })
@@ -42,6 +46,23 @@ func cast(values arrow.Array, from Column, to Type, zone *time.Location) (arrow.
 		})
 	}
 	return nil, fmt.Errorf("cannot convert %s to %s", from.Type, to)
+}
+
+// casts reports whether cast converts between two types.
+func casts(from, to Type) bool {
+	widest, related := widestOfColumn(from, to)
+	return related && widest == to || to.Kind == String || from.Kind == Instant && to.Kind == Timestamp || from.Kind == Decimal && to.Kind == Decimal
+}
+
+// truthsAs reads booleans as 1 and 0.
+func truthsAs[T int32 | int64](values arrow.Array) func(row int) (T, error) {
+	truths := values.(*array.Boolean)
+	return func(row int) (T, error) {
+		if truths.Value(row) {
+			return 1, nil
+		}
+		return 0, nil
+	}
 }
 
 func decimals(values arrow.Array) func(row int) decimal.Decimal {

@@ -32,7 +32,7 @@ func Convert(columns []arrow.Array, from, to *Layout, label string) ([]arrow.Arr
 		case j >= 0:
 			converted[i], flaws = Widen(columns[j], from.Fields[j].Type, field.Type)
 		case field.Name == sourceColumn:
-			converted[i] = repeat(array.NewStringBuilder(memory.DefaultAllocator), label, n)
+			converted[i] = repeatText(label, n)
 		default:
 			converted[i] = array.MakeArrayOfNull(memory.DefaultAllocator, field.Type.Arrow(), n)
 		}

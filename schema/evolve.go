@@ -21,6 +21,8 @@ type Evolution struct {
 	Exact bool
 	// Widening takes only types that the current values can be converted to.
 	Widening bool
+	// Kept names the columns for which that holds in any case, since they have values that no copy can bring back.
+	Kept []string
 }
 
 // Evolve gives the wanted layout its field ids: current's where the values
@@ -37,7 +39,7 @@ func (e Evolution) Evolve(current, wanted *Layout, lastID FieldID) (next *Layout
 		if i := current.Index(origin); i >= 0 {
 			old := current.Fields[i]
 			renamed[old.Name] = field.Name
-			if field.Type = e.typeAfter(old.Type, field.Type); old.Type.Promotes(field.Type) {
+			if field.Type = e.typeAfter(old, field.Type); old.Type.Promotes(field.Type) {
 				field.ID, field.ElementID, field.Initial = old.ID, old.ElementID, old.Initial
 			} else {
 				obstacle = fmt.Sprintf("column %s changes from %s to %s", field.Name, old.Type, field.Type)
@@ -65,11 +67,12 @@ func (e Evolution) Evolve(current, wanted *Layout, lastID FieldID) (next *Layout
 	return next, cmp.Or(obstacle, identityChange(current, next))
 }
 
-func (e Evolution) typeAfter(current, wanted Type) Type {
+func (e Evolution) typeAfter(old Field, wanted Type) Type {
+	current := old.Type
 	switch widest, related := Widest(current, wanted); {
 	case e.KeepDecimals && current.Kind == Decimal && wanted.Kind == Decimal:
 		return current
-	case e.Additive && related, e.Widening:
+	case e.Additive && related, e.Widening, slices.Contains(e.Kept, old.Name) && !casts(current, wanted):
 		return widest
 	case !e.Exact && wanted.Promotes(current):
 		return current

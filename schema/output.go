@@ -91,8 +91,8 @@ func (s *Shape) outputs(shard Shard) ([]output, error) {
 }
 
 // marks returns the values that all rows of a shard have in key columns.
-func marks(key []string, outs []output) map[string]string {
-	values := map[string]string{}
+func marks(key []string, outs []output) Marks {
+	values := Marks{}
 	for _, out := range outs {
 		if out.constant != "" && slices.Contains(key, out.name) {
 			values[out.name] = out.constant

@@ -54,7 +54,7 @@ func (s *Shape) Project(shard Shard, layout *Layout) (*Projection, error) {
 		}
 		c, err := rule.compile(outs)
 		if err != nil {
-			return nil, Usagef("--quality_rule '%s' does not fit %s: %w", rule, shard.Name, err)
+			return nil, Usagef("--quality_rule '%s' does not fit %s: %w\nif a schema change has outdated it, run once without it, and then with the new rule", rule, shard.Name, err)
 		}
 		p.checks = append(p.checks, c)
 	}
@@ -62,7 +62,7 @@ func (s *Shape) Project(shard Shard, layout *Layout) (*Projection, error) {
 }
 
 // Marks returns the key values, by field name, that only this shard's rows have.
-func (p *Projection) Marks() map[string]string { return marks(p.layout.Key, p.outputs) }
+func (p *Projection) Marks() Marks { return marks(p.layout.Key, p.outputs) }
 
 // Identity reports for each source column whether the target's key depends on it.
 func (p *Projection) Identity() []bool { return p.inKey[:len(p.shard.Columns)] }
@@ -112,7 +112,7 @@ func (p *Projection) Apply(rows Rows, times []int64, old []bool) (Projected, err
 		case out.origin == fromComputed:
 			values[i], err = out.evaluate(nil, n)
 		case out.constant != "":
-			values[i] = repeat(array.NewStringBuilder(memory.DefaultAllocator), out.constant, n)
+			values[i] = repeatText(out.constant, n)
 		default:
 			values[i] = operationTimes(times, n)
 		}
@@ -170,13 +170,19 @@ func (s *screening) note(column string, inKey bool, err error) {
 	for _, m := range failed {
 		switch {
 		case s.err != nil, s.isOld(m.row) && !inKey:
-		case s.rejectMisfits:
+		// A row whose key cannot be converted never entered the target, so its end changes nothing.
+		case s.rejectMisfits, s.isOld(m.row):
 			s.reject(m.row, fmt.Sprintf("column %s: %v", column, m.err), inKey)
 		default:
-			s.err = fmt.Errorf("%s, column %s, %s: %w", s.shard.Name, column, s.shard.describeRow(s.rows, m.row), m.err)
+			s.err = &RowError{fmt.Errorf("%s, column %s, %s: %w", s.shard.Name, column, s.shard.describeRow(s.rows, m.row), m.err)}
 		}
 	}
 }
+
+// RowError is a value of one row that its target cannot hold.
+type RowError struct{ error }
+
+func (e *RowError) Unwrap() error { return e.error }
 
 var errNullKey = errors.New("a key column is NULL or a zero date, so different rows could share a key; mend the row, or choose another key with --primary_keys")
 

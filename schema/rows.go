@@ -18,7 +18,7 @@ type Rows struct {
 	// Flaws are in the order of their rows.
 	Flaws []Flaw
 	// Nulled are the values that no value of their column's type stands for, such as the 31st of February,
-	// in the order of their rows. The batch has NULL in their place, and their rows are synced.
+	// in the order of their rows. Their rows are synced, with NULL or whatever else Err says in their place.
 	Nulled []Flaw
 }
 
@@ -30,12 +30,14 @@ type Flaw struct {
 	Err   error
 }
 
-// flawAt returns the flaw in a cell, or nil.
+// flawAt returns the flaw or the nulled value in a cell, or nil.
 func (r Rows) flawAt(row, column int) *Flaw {
-	i, _ := slices.BinarySearchFunc(r.Flaws, row, func(f Flaw, row int) int { return f.Row - row })
-	for ; i < len(r.Flaws) && r.Flaws[i].Row == row; i++ {
-		if r.Flaws[i].Column == column {
-			return &r.Flaws[i]
+	for _, flaws := range [][]Flaw{r.Flaws, r.Nulled} {
+		i, _ := slices.BinarySearchFunc(flaws, row, func(f Flaw, row int) int { return f.Row - row })
+		for ; i < len(flaws) && flaws[i].Row == row; i++ {
+			if flaws[i].Column == column {
+				return &flaws[i]
+			}
 		}
 	}
 	return nil

@@ -17,6 +17,10 @@ type Shard struct {
 	Label string
 	// Target is the name of its target.
 	Target string
+	// Merged means that the target has sourceColumn, which it keeps when it is left with one shard.
+	Merged bool
+	// Dropped means that the target only keeps its rows.
+	Dropped bool
 }
 
 // Spellings returns the names by which a pattern may mean a table.
@@ -144,7 +148,7 @@ func (d *Design) merge(field Field, shard Shard) {
 		d.Fields = append(d.Fields, field)
 		return
 	}
-	widest, related := Widest(d.Fields[i].Type, field.Type)
+	widest, related := widestOfColumn(d.Fields[i].Type, field.Type)
 	if !related {
 		d.Conflicts = append(d.Conflicts,
 			fmt.Sprintf("column %s is %s in %s but %s in an earlier shard", field.Name, field.Type, shard.Name, d.Fields[i].Type))
@@ -209,27 +213,29 @@ func (s *Shape) designKey(d *Design, shards []Shard, outputs [][]output) error {
 		}
 	}
 
-	if !keyTellsShardsApart(d.Key, outputs) {
+	if !keyTellsShardsApart(d.Key, outputs) || shards[0].Merged && len(marks(d.Key, outputs[0])) == 0 {
 		if d.Index(sourceColumn) >= 0 {
 			return Usagef("merging the shards of %s needs the column name %s, which is taken; add database_name and table_name to --metadata_column and --primary_keys",
 				shards[0].Name, sourceColumn)
 		}
-		d.Fields = append(d.Fields, Field{Name: sourceColumn, Type: String.Type(), Comment: "The source table of the row"})
+		d.Fields = append(d.Fields, sourceField)
 		d.Key = append(d.Key, sourceColumn)
 	}
 	if d.Mode == Upsert {
 		for _, name := range d.Key {
-			d.Fields[d.Index(name)].Required = true
+			d.Fields[d.Index(name)].Required = name == sourceColumn || allHave(outputs, name)
 		}
 	}
 	return nil
 }
 
-// sourceKey takes the key that the shards have. While a change of key has
-// reached only some of them, the columns of both keys serve.
+// sourceKey takes the key that the shards have. While a change of key has reached only some of
+// them, the columns of both keys serve. A dropped shard will never get the change, so its rows
+// may lack some of those columns, and if either side has no key, the target has none.
 func (s *Shape) sourceKey(d *Design, shards []Shard, outputs [][]output) error {
 	first := s.names(shards[0].Key)
 	d.Key = slices.Clone(first)
+	keyless, hasDropped := len(first) == 0, slices.ContainsFunc(shards, func(shard Shard) bool { return shard.Dropped })
 	for _, shard := range shards[1:] {
 		key := s.names(shard.Key)
 		if len(key) == len(first) && containsAll(key, first) {
@@ -237,15 +243,21 @@ func (s *Shape) sourceKey(d *Design, shards []Shard, outputs [][]output) error {
 		}
 		conflict := fmt.Sprintf("%s and %s have different keys (%s; %s), and --primary_keys does not choose one",
 			shards[0].Name, shard.Name, Enumerate(first), Enumerate(key))
+		keyless = keyless || len(key) == 0
 		d.Key = append(d.Key, slices.DeleteFunc(key, func(name string) bool { return slices.Contains(d.Key, name) })...)
-		if len(shard.Key) == 0 || len(first) == 0 || slices.ContainsFunc(outputs, func(outs []output) bool {
-			return slices.ContainsFunc(d.Key, func(name string) bool { return find(outs, name) < 0 })
-		}) {
+		if !hasDropped && (keyless || slices.ContainsFunc(d.Key, func(name string) bool { return !allHave(outputs, name) })) {
 			return Usagef("cannot merge the shards: %s; once their keys agree, run with --recopy", conflict)
 		}
 		d.Conflicts = append(d.Conflicts, conflict)
 	}
+	if keyless {
+		d.Key = nil
+	}
 	return nil
+}
+
+func allHave(outputs [][]output, name string) bool {
+	return !slices.ContainsFunc(outputs, func(outs []output) bool { return find(outs, name) < 0 })
 }
 
 // chosenKey returns the user's key if every shard has its columns, else nil.

@@ -36,7 +36,7 @@ type Config struct {
 	UnrelatedNames *schema.Pattern
 
 	Keyless KeylessPolicy
-	// NewTablesAtOnce syncs tables as they are created, not from the next start.
+	// NewTablesAtOnce gives tables their targets as they are created, not from the next start. A new shard of a target never waits.
 	NewTablesAtOnce bool
 	// FixedTables never adds a table to a job that has run.
 	FixedTables        bool
@@ -70,9 +70,8 @@ type Config struct {
 	// ConnectRetries is how often a source that has never answered is tried again.
 	ConnectRetries int
 	// RetryFor is how long a failure that may pass is retried without progress.
-	RetryFor time.Duration
-	// PauseOnError carries on without a table that cannot.
-	PauseOnError bool
+	RetryFor     time.Duration
+	OnTableError ErrorPolicy
 
 	// Lease is how long the job stays this run's without a sign of life.
 	Lease time.Duration
@@ -90,9 +89,21 @@ type KeylessPolicy int
 
 // The policies for tables without a primary key.
 const (
-	SkipKeyless KeylessPolicy = iota
+	SkipKeyless KeylessPolicy = iota + 1
 	SyncKeyless
-	RefuseKeyless
+)
+
+// ErrorPolicy says what becomes of a job when one of its tables cannot go on.
+type ErrorPolicy int
+
+const (
+	// PauseUnlessAsked pauses the table, and goes on with the others. The job still stops where an option
+	// asks for that, where the command line contradicts the lake, and where all tables would fail alike.
+	PauseUnlessAsked ErrorPolicy = iota
+	// AlwaysPause pauses the table in those cases too.
+	AlwaysPause
+	// AlwaysStop ends the run.
+	AlwaysStop
 )
 
 // SchemaPolicy says how a target follows changes to its source's definition.

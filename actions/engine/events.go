@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"reflect"
 	"slices"
-	"time"
 
 	"lakesync/cdc"
 	"lakesync/schema"
@@ -22,9 +22,12 @@ func (r *run) isMomentous(s *server, e cdc.Event) bool {
 	return e.Kind != cdc.Altered || e.Converted || e.Thinned || !sh.table.Schema().SameColumns(e.Next.Schema())
 }
 
-func (r *run) applyEvents(ctx context.Context, s *server, events []cdc.Event, at time.Time) error {
-	p := r.newPlanner()
-	skipped := len(r.skipped)
+func (r *run) applyEvents(ctx context.Context, s *server, batch *cdc.Batch) error {
+	p, skipped := r.newPlanner(), maps.Clone(r.skips)
+	events, err := p.followRenames(ctx, s, batch.Renames, batch.Events)
+	if err != nil {
+		return err
+	}
 	for _, e := range events {
 		sh, target := s.shards[e.Table], r.Naming.Target(e.Table)
 		if s.stream != nil {
@@ -39,7 +42,7 @@ func (r *run) applyEvents(ctx context.Context, s *server, events []cdc.Event, at
 			} else {
 				sh.position = s.at
 			}
-			if err := sh.auditEvent(e, at); err != nil {
+			if err := sh.auditEvent(e, batch.Time); err != nil {
 				return blame(target, err)
 			}
 		}
@@ -57,14 +60,23 @@ func (r *run) applyEvents(ctx context.Context, s *server, events []cdc.Event, at
 			return blame(target, err)
 		}
 	}
+	if err := p.checkRenamedExclusions(s); err != nil {
+		return err
+	}
 	if err := p.reshapeAll(ctx); err != nil {
 		return err
 	}
-	r.warnOfSkipped(r.skipped[skipped:])
+	r.skips.warn(r.Log, skipped)
+	r.skips.markLacking(r.sortedTargets())
 	if err := r.startJournals(ctx); err != nil {
 		return err
 	}
 
+	for _, rename := range batch.Renames {
+		if sh := s.shards[rename.To]; sh != nil && p.work[sh.target] != nil {
+			sh.follow()
+		}
+	}
 	for _, e := range events {
 		sh := s.shards[e.Table]
 		if sh == nil {
@@ -220,10 +232,18 @@ func (r *run) needsCopy(sh *shard, old *schema.Table, effect cdc.Effect) bool {
 	})
 }
 
+// leavesForNextStart reports whether a running job does without a new table. A target that went on
+// without one of its shards would pass for consistent, so only FixedTables leaves a shard out.
+func (r *run) leavesForNextStart(name schema.Name) bool {
+	t := r.targets[r.Naming.Target(name)]
+	return !r.NewTablesAtOnce && (r.FixedTables || t == nil || len(t.shards) == 0)
+}
+
 // lookAgain asks the source what now bears a name.
 func (p *planner) lookAgain(ctx context.Context, s *server, e cdc.Event) error {
 	sh := s.shards[e.Table]
-	if s.keeper != nil && (sh != nil || p.NewTablesAtOnce) {
+	waits := sh == nil && p.leavesForNextStart(e.Table)
+	if s.keeper != nil && !waits {
 		if _, err := s.keeper.Keep(ctx, []schema.Name{e.Table}); err != nil {
 			return err
 		}
@@ -234,10 +254,18 @@ func (p *planner) lookAgain(ctx context.Context, s *server, e cdc.Event) error {
 		return err
 	case len(found) == 0:
 		return p.takeOn(ctx, s, e.Table, cdc.Found{}, false)
-	case sh == nil && !p.NewTablesAtOnce:
-		p.skip(s, e.Table, "it is new, and will be copied at the next start; --mode combined would copy it now")
+	case p.isSkipped(found[0]) && sh == nil:
+		return p.takeOn(ctx, s, e.Table, found[0], true)
+	case waits && p.FixedTables:
+		p.skip(s, e.Table, notNewlyAdded)
+		return nil
+	case waits:
+		p.skip(s, e.Table, "it is new, and under --mode divided will be copied at the next start")
 		return nil
 	case sh == nil:
+		if target := p.Naming.Target(e.Table); !slices.Contains(p.wanted, target) {
+			p.wanted = append(p.wanted, target)
+		}
 		p.Log.Info("found a new table", "table", p.label(s, e.Table))
 		if found[0].WithoutCopy {
 			p.Log.Warn("the topic is not read from its first message, so the target may lack rows", "table", p.label(s, e.Table))
@@ -248,6 +276,8 @@ func (p *planner) lookAgain(ctx context.Context, s *server, e cdc.Event) error {
 		return p.takeOn(ctx, s, e.Table, found[0], true)
 	case s.stream != nil: // it is no longer selected
 		return nil
+	case found[0].Unfit != "":
+		return p.takeOn(ctx, s, e.Table, found[0], true)
 	}
 
 	if err := p.checkPolicy(sh, found[0].Table, false, e.Cause); err != nil {

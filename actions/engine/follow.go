@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -113,7 +114,7 @@ func (r *run) pump(ctx context.Context, s *server) {
 			r.turn.Unlock()
 		}
 		// What the events mean for the tables to follow is the loop's to decide.
-		if len(batch.Events) > 0 {
+		if batch.HasEvents() {
 			select {
 			case <-s.resume:
 			case <-ctx.Done():
@@ -169,8 +170,8 @@ func (r *run) takeTransactions(ctx context.Context, d delivery) error {
 	}
 
 	s.at, s.heard = batch.End, true
-	if len(batch.Events) > 0 {
-		if err := r.applyEvents(ctx, s, batch.Events, batch.Time); err != nil {
+	if batch.HasEvents() {
+		if err := r.applyEvents(ctx, s, batch); err != nil {
 			return err
 		}
 		s.resume <- struct{}{}
@@ -212,10 +213,16 @@ func (r *run) apply(sh *shard, changes cdc.Changes) error {
 	}
 	old := changes.Old()
 	projected, err := sh.projection.Apply(changes.Rows, changes.Times, old)
-	if err != nil {
+	if _, ofRow := errors.AsType[*schema.RowError](err); ofRow && sh.server.db != nil {
+		return fmt.Errorf("%w\nthe log keeps that value, so once the row is mended, run once with --recopy %s; or pass --on_bad_row dead_letter to set such rows aside",
+			err, ShellPattern(sh.target.name))
+	} else if err != nil {
 		return err
 	}
 	if err := cmp.Or(sh.audit(changes), sh.postRejects(changes, projected.Rejects)); err != nil {
+		return err
+	}
+	if err := sh.holdNulled(changes, projected.Rejects); err != nil {
 		return err
 	}
 	sh.received = true

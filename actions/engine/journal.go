@@ -62,9 +62,11 @@ type account struct {
 	tally *tally
 	// stored is accountState.Rows, and added counts the rows since.
 	stored, added int64
-	through       map[*server][]cdc.Position
-	changed       bool
-	unaudited     int64
+	// nulled counts those of the added letters whose rows were synced.
+	nulled    int64
+	through   map[*server][]cdc.Position
+	changed   bool
+	unaudited int64
 }
 
 // journalLayout numbers the fields.
@@ -112,13 +114,10 @@ func (j *journal) commit(ctx context.Context, position string, change func(map[s
 
 // openAccounts opens those that a target needs and lacks. It writes nothing.
 func (r *run) openAccounts(ctx context.Context, t *target) (err error) {
-	if t.letters == nil && slices.ContainsFunc(t.live(), func(sh *shard) bool { return sh.projection.MayReject() }) {
-		if t.letters, err = r.openTargetAccount(ctx, t, DeadLetterTable, letterKind, letterLayout); err != nil {
+	if slices.ContainsFunc(t.live(), func(sh *shard) bool { return sh.projection.MayReject() }) {
+		if err := r.openLetters(ctx, t); err != nil {
 			return err
 		}
-		t.letters.tally = t.tally
-		t.tally.allLetters.Store(t.letters.stored)
-		t.tally.mayReject.Store(true)
 	}
 	if t.changelog == nil && slices.ContainsFunc(t.live(), r.isAudited) {
 		name := t.name + changelogSuffix
@@ -128,6 +127,21 @@ func (r *run) openAccounts(ctx context.Context, t *target) (err error) {
 		t.changelog, err = r.openTargetAccount(ctx, t, name, changelogKind, changelogLayout)
 	}
 	return err
+}
+
+// openLetters opens a target's account of dead letters, unless it is open.
+func (r *run) openLetters(ctx context.Context, t *target) error {
+	if t.letters != nil {
+		return nil
+	}
+	letters, err := r.openTargetAccount(ctx, t, DeadLetterTable, letterKind, letterLayout)
+	if err != nil {
+		return err
+	}
+	t.letters, letters.tally = letters, t.tally
+	t.tally.allLetters.Store(letters.stored)
+	t.tally.mayReject.Store(true)
+	return nil
 }
 
 func (r *run) openTargetAccount(ctx context.Context, t *target, table, kind string, layout *schema.Layout) (*account, error) {
@@ -271,8 +285,9 @@ func (r *run) commitJournal(ctx context.Context, j *journal, accounts []*account
 			r.Log.Warn("rows went to the dead letters", "target", a.name, "rows", a.added, "table", j)
 			a.tally.letters.Add(a.added)
 			a.tally.allLetters.Add(a.added)
+			a.tally.nulledLetters.Add(a.nulled)
 		}
-		a.stored, a.added, a.changed = a.stored+a.added, 0, false
+		a.stored, a.added, a.nulled, a.changed = a.stored+a.added, 0, 0, false
 	}
 	r.runChores(ctx, j.name, chores)
 	return nil

@@ -25,7 +25,7 @@ var (
 
 // The key says which rejected rows are the same.
 var letterLayout = journalLayout(schema.Layout{
-	Comment: "Rows that lakesync kept out of their targets.", Key: []string{"target_table", "source_table", "row_data"},
+	Comment: "Rows and values that lakesync kept out of their targets.", Key: []string{"target_table", "source_table", "row_data"},
 	Fields: []schema.Field{
 		{Name: "target_table", Type: text}, {Name: "source_table", Type: text},
 		{Name: "row_key", Type: text, Comment: "The source's key, as JSON"}, {Name: "row_data", Type: text, Comment: "The whole row, as JSON"},
@@ -41,8 +41,9 @@ type Letter struct {
 	Row                   int `json:"-"`
 	Source, Key, Document string
 	Reason                string
-	position              string
-	sourceTime            *time.Time
+	// Time is that of its transaction in microseconds, or zero for a row that was read from its table.
+	Time     int64 `json:",omitempty"`
+	position string
 }
 
 // Letters describes the rejects of a batch, in order.
@@ -63,7 +64,11 @@ func keyOf(table *schema.Table, rows schema.Rows, row int) string {
 func letterColumns(target string, letters []Letter) []arrow.Array {
 	out, now := schema.NewRowBuilder(letterLayout), time.Now()
 	for _, l := range letters {
-		out.Add(target, l.Source, l.Key, l.Document, l.Reason, l.position, l.sourceTime, &now)
+		var sourceTime *time.Time
+		if l.Time != 0 {
+			sourceTime = new(time.UnixMicro(l.Time))
+		}
+		out.Add(target, l.Source, l.Key, l.Document, l.Reason, l.position, sourceTime, &now)
 	}
 	return out.Finish()
 }
@@ -75,10 +80,13 @@ func (sh *shard) postRejects(changes cdc.Changes, rejects map[int]schema.Reject)
 	}
 	t := sh.target
 	letters := slices.DeleteFunc(Letters(sh.described(), changes.Rows, rejects), func(l Letter) bool { return changes.Ops[l.Row].IsOld() })
+	if len(letters) == 0 {
+		return nil
+	}
 	t.rejects.rejected += int64(len(letters))
 	letters = slices.DeleteFunc(letters, func(l Letter) bool { return t.letters.has(sh.server, changes.Commits[l.Row]) })
 	for i, l := range letters {
-		letters[i].position, letters[i].sourceTime = changes.Commits[l.Row].String(), new(time.UnixMicro(changes.Times[l.Row]))
+		letters[i].position, letters[i].Time = changes.Commits[l.Row].String(), changes.Times[l.Row]
 	}
 	return t.letters.add(letterColumns(t.name, letters))
 }
@@ -101,7 +109,7 @@ func (r *run) postMalformed(ctx context.Context, s *server, messages []cdc.Malfo
 	var letters []Letter
 	for _, m := range messages {
 		if !s.malformed.has(s, m.Commit) {
-			letters = append(letters, Letter{Source: s.Address(), Document: m.Document, Reason: m.Reason, position: m.Commit.String(), sourceTime: new(time.UnixMicro(m.Time))})
+			letters = append(letters, Letter{Source: s.Address(), Document: m.Document, Reason: m.Reason, position: m.Commit.String(), Time: m.Time})
 		}
 	}
 	if err := s.malformed.add(letterColumns("", letters)); err != nil {
@@ -110,46 +118,85 @@ func (r *run) postMalformed(ctx context.Context, s *server, messages []cdc.Malfo
 	return r.relieveMemory(ctx)
 }
 
-// hold keeps a chunk's letters until it is published.
-func (c *chunk) hold(letters []Letter) error {
+// hold keeps the letters for some rows of a chunk until it is published.
+func (c *chunk) hold(shard schema.Shard, rows schema.Rows, rejects map[int]schema.Reject) error {
+	c.rejected += int64(len(rejects))
+	if err := spoolLetters(c.letters, rejectedTag, Letters(shard, rows, rejects)); err != nil {
+		return err
+	}
+	return spoolLetters(c.letters, nulledTag, nulledLetters(shard, rows, func(row int) bool { return rejects[row].Reason == "" }))
+}
+
+// The kinds of letters in a spool.
+const (
+	rejectedTag byte = iota
+	nulledTag
+)
+
+func spoolLetters(spool *cdc.Spool, tag byte, letters []Letter) error {
 	if len(letters) == 0 {
 		return nil
 	}
 	encoded, err := json.Marshal(letters)
-	if c.rejected += int64(len(letters)); err != nil {
+	if err != nil {
 		return err
 	}
-	return c.letters.Append(0, encoded)
+	return spool.Append(tag, encoded)
+}
+
+// drainLetters empties a spool.
+func drainLetters(spool *cdc.Spool, visit func(tag byte, letters []Letter) error) error {
+	defer spool.Reset()
+	for !spool.Drained() {
+		tag, encoded, err := spool.Next()
+		if err != nil {
+			return err
+		}
+		var letters []Letter
+		if err := json.Unmarshal(encoded, &letters); err != nil {
+			return err
+		}
+		if err := visit(tag, letters); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // postCopied writes a chunk's letters. No position tells whether such a row has one
 // already, from the log or an earlier copy, so its values have to.
 func (t *target) postCopied(ctx context.Context, c *chunk, position cdc.Position) error {
-	defer c.letters.Reset()
-	if t.rejects.rows, t.rejects.rejected = t.rejects.rows+c.rows, t.rejects.rejected+c.rejected; c.rejected == 0 {
-		return nil
-	}
-	sieve, err := t.letters.journal.Sieve(ctx)
-	for err == nil && !c.letters.Drained() {
-		var encoded []byte
-		var letters []Letter
-		var columns []arrow.Array
-		if _, encoded, err = c.letters.Next(); err == nil {
-			err = json.Unmarshal(encoded, &letters)
+	t.rejects.rows += c.rows
+	t.rejects.rejected += c.rejected
+	post := t.newPoster(ctx, position.String)
+	return drainLetters(c.letters, func(tag byte, letters []Letter) error {
+		if tag == nulledTag {
+			return t.nulled.add(letters)
 		}
-		if err == nil {
-			columns, err = sieve(letterColumns(t.name, readAt(position, letters)))
-		}
-		if err == nil {
-			err = t.letters.add(columns)
-		}
-	}
-	return err
+		return post(letters)
+	})
 }
 
-func readAt(position cdc.Position, letters []Letter) []Letter {
-	for i, text := 0, position.String(); i < len(letters); i++ {
-		letters[i].position = text
+// newPoster returns the function that writes those letters which the journal lacks at its first call.
+func (t *target) newPoster(ctx context.Context, position func() string) func([]Letter) error {
+	var sieve func([]arrow.Array) ([]arrow.Array, error)
+	return func(letters []Letter) (err error) {
+		if sieve == nil {
+			if sieve, err = t.letters.journal.Sieve(ctx); err != nil {
+				return err
+			}
+		}
+		columns, err := sieve(letterColumns(t.name, readAt(position(), letters)))
+		if err != nil {
+			return err
+		}
+		return t.letters.add(columns)
+	}
+}
+
+func readAt(position string, letters []Letter) []Letter {
+	for i := range letters {
+		letters[i].position = position
 	}
 	return letters
 }
@@ -168,7 +215,7 @@ func (s *Survey) Post(ctx context.Context, target string, position cdc.Position,
 	if err != nil {
 		return err
 	}
-	columns, err := sieve(letterColumns(target, readAt(position, letters)))
+	columns, err := sieve(letterColumns(target, readAt(position.String(), letters)))
 	if err != nil || columns == nil {
 		return err
 	}

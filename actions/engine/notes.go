@@ -19,6 +19,8 @@ type Notes struct {
 	Failure   *Failure           `json:"failure,omitempty"`
 	Paused    map[string]Pause   `json:"paused,omitempty"`
 	Verdicts  map[string]Verdict `json:"verdicts,omitempty"`
+	// Unsynced has the selected tables that cannot be synced.
+	Unsynced []Skipped `json:"unsynced,omitempty"`
 }
 
 // Failure is a job's latest. Its JSON names, and a Verdict's, are promised to scripts.
@@ -56,7 +58,8 @@ func (n *Notes) take(o outcome) {
 	paused := map[string]Pause{}
 	// A table that is being tried again counts as paused until it has got through.
 	for _, t := range o.Tables {
-		if pause, known := n.Paused[t.Target]; known && (!o.current || !o.settled[t.Target]) {
+		through := o.current && (o.settled[t.Target] || t.Phase == TableDetached || t.Phase == TableIncomplete)
+		if pause, known := n.Paused[t.Target]; known && !through {
 			paused[t.Target] = pause
 		}
 	}
@@ -68,7 +71,7 @@ func (n *Notes) take(o outcome) {
 		pause.Reason = p.Reason
 		paused[p.Table] = pause
 	}
-	n.Positions, n.Paused = o.Positions, paused
+	n.Positions, n.Paused, n.Unsynced = o.Positions, paused, o.Unsynced
 }
 
 // adopt carries on from the notes of the last run. Without a patrol, nothing would ever renew their verdicts.

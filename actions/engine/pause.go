@@ -15,9 +15,6 @@ import (
 // A paused target is simply left out of the next attempt, so it stays as it
 // was last committed. Trying it again is an attempt that includes it.
 
-// ErrPaused means that a bounded run has caught up, except for some targets.
-var ErrPaused = errors.New("some tables are paused")
-
 var errRetryPaused = errors.New("the paused tables are due for another try")
 
 // fault is an error that concerns only some targets.
@@ -27,6 +24,15 @@ type fault struct {
 }
 
 func (f *fault) Unwrap() error { return f.error }
+
+// requestedStop is an error for which an option asks, such as --schema_change fail.
+type requestedStop struct{ error }
+
+// pausesAt reports whether the policy has a table paused for an error of its own.
+func (p ErrorPolicy) pausesAt(err error) bool {
+	_, requested := errors.AsType[requestedStop](err)
+	return p == AlwaysPause || p == PauseUnlessAsked && !requested && !mayPass(err)
+}
 
 // blame marks an error as the target's, unless it is the source's or the job's.
 func blame(target string, err error) error {
@@ -68,17 +74,10 @@ func (p *pauses) has(target string) bool { return p.causes[target] != nil }
 
 func (p *pauses) names() []string { return slices.Sorted(maps.Keys(p.causes)) }
 
-func (p *pauses) err() error {
-	if len(p.causes) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%w: %s; mend the cause, and they will catch up in the next run", ErrPaused, schema.Enumerate(p.names()))
-}
-
 // pause leaves out the targets at fault, if the policy allows and others remain.
 func (r *run) pause(err error) bool {
 	f, ok := errors.AsType[*fault](err)
-	if !ok || !r.PauseOnError || !slices.ContainsFunc(f.targets, func(name string) bool { return !r.pauses.has(name) }) {
+	if !ok || !r.OnTableError.pausesAt(err) || !slices.ContainsFunc(f.targets, func(name string) bool { return !r.pauses.has(name) }) {
 		return false
 	}
 	if r.Streams == nil && !slices.ContainsFunc(r.wanted, func(name string) bool { return !r.pauses.has(name) && !slices.Contains(f.targets, name) }) {
@@ -114,10 +113,10 @@ func (r *run) pausedAreDue() bool {
 }
 
 // excuse pauses a target on the spot while the run has written nothing, which
-// spares a start one attempt for each. A first run's usage errors are not excused.
+// spares a start one attempt for each.
 func (p *planner) excuse(target string, err error) error {
 	err = blame(target, err)
-	if _, isUsage := errors.AsType[*schema.UsageError](err); isUsage && p.starting && len(p.record.Tables) == 0 {
+	if _, isUsage := errors.AsType[*schema.UsageError](err); isUsage && p.starting && p.blamesCommandLine(target) {
 		return errors.Unwrap(err)
 	}
 	if !p.starting || mayPass(err) || !p.pause(err) {
@@ -130,4 +129,15 @@ func (p *planner) excuse(target string, err error) error {
 		t.forget(func(*shard) bool { return true })
 	}
 	return nil
+}
+
+// blamesCommandLine reports whether a target's usage error at a start is taken for a mistake in the
+// options, which stops the job before it writes anything. Otherwise the source has outgrown them.
+func (p *planner) blamesCommandLine(target string) bool {
+	if len(p.record.Tables) == 0 {
+		return true
+	}
+	recorded, work := p.record.Tables[target], p.work[p.targets[target]]
+	isNew := recorded.Table == "" || work != nil && len(work.added) > 0
+	return p.OnTableError != AlwaysPause && !isNew && recorded.Outside != paused
 }

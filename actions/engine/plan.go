@@ -50,7 +50,7 @@ func (r *run) plan(ctx context.Context) (err error) {
 	} else if r.Streams != nil {
 		return r.planStreams(ctx)
 	}
-	selected, err := r.connect(ctx)
+	_, err = r.connect(ctx)
 	if err = cmp.Or(err, held); err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (r *run) plan(ctx context.Context) (err error) {
 		return err
 	}
 	for i, s := range r.servers {
-		if err := p.findTables(ctx, s, selected[i]); err != nil {
+		if err := p.planServer(ctx, s, r.listings[i]); err != nil {
 			return err
 		}
 	}
@@ -81,6 +81,7 @@ func (r *run) plan(ctx context.Context) (err error) {
 	if len(r.sortedTargets()) == 0 {
 		return r.nothingToSync()
 	}
+	r.skips.markLacking(r.sortedTargets())
 	return p.checkNames()
 }
 
@@ -123,7 +124,7 @@ func (r *run) nothingToSync() error {
 		return r.pauses.causes[names[0]]
 	}
 	var reasons strings.Builder
-	for _, skipped := range r.skipped {
+	for _, skipped := range r.skips.all() {
 		fmt.Fprintf(&reasons, "\n  - %s: %s", skipped.Table, skipped.Reason)
 	}
 	return schema.Usagef("there is nothing to sync: every selected table is skipped%s", reasons.String())
@@ -146,6 +147,43 @@ func (r *run) recopies(name schema.Name) bool {
 	return len(matches) > 0
 }
 
+// planServer works out what is due for each table of a database.
+func (p *planner) planServer(ctx context.Context, s *server, listing cdc.Listing) error {
+	findings, err := p.inspect(ctx, s)
+	if err != nil {
+		return err
+	}
+	for name, reason := range listing.Rowless {
+		p.skip(s, name, reason)
+		if sh := s.shards[name]; sh != nil {
+			if err := p.detach(ctx, sh, reason); err != nil {
+				return err
+			}
+		}
+	}
+	if err := p.findTables(ctx, s, listing.Selected); err != nil {
+		return err
+	}
+	if err := p.copySuspects(ctx, s, findings); err != nil {
+		return err
+	}
+	return p.checkRenamedExclusions(s)
+}
+
+// describe has a source describe tables. It goes on without those whose targets are paused for an error in that.
+func (p *planner) describe(ctx context.Context, names []schema.Name, ask func(context.Context, []schema.Name) ([]cdc.Found, error)) ([]cdc.Found, error) {
+	for {
+		found, err := ask(ctx, slices.DeleteFunc(slices.Clone(names), p.isPaused))
+		cause, ofOne := errors.AsType[*cdc.TableError](err)
+		if !ofOne {
+			return found, err
+		}
+		if err := p.excuse(p.Naming.Target(cause.Table), err); err != nil {
+			return nil, err
+		}
+	}
+}
+
 // findTables describes the selected tables that have no saved position, and
 // those that are to be copied afresh.
 func (p *planner) findTables(ctx context.Context, s *server, selected []schema.Name) error {
@@ -154,7 +192,7 @@ func (p *planner) findTables(ctx context.Context, s *server, selected []schema.N
 		switch sh := s.shards[name]; {
 		case p.pauses.has(p.Naming.Target(name)):
 		case sh == nil && p.FixedTables && len(p.record.Tables) > 0 && !p.targets[p.Naming.Target(name)].dropped:
-			p.skip(s, name, "it is new to the job, and scan.newly-added-table.enabled is false")
+			p.skip(s, name, notNewlyAdded)
 		case sh == nil && !p.recopies(name):
 			fresh = append(fresh, name)
 		case sh == nil || sh.Detached:
@@ -171,11 +209,11 @@ func (p *planner) findTables(ctx context.Context, s *server, selected []schema.N
 		}
 	}
 
-	found, err := s.db.Start(ctx, fresh)
+	found, err := p.describe(ctx, fresh, s.db.Start)
 	if err != nil {
 		return err
 	}
-	redescribed, err := s.Describe(ctx, again)
+	redescribed, err := p.describe(ctx, again, s.Describe)
 	if err != nil {
 		return err
 	}
@@ -186,13 +224,14 @@ func (p *planner) findTables(ctx context.Context, s *server, selected []schema.N
 	}
 	for _, name := range append(fresh, again...) {
 		f, exists := byName[name]
+		if p.isPaused(name) {
+			continue
+		}
+		if err := p.excuse(p.Naming.Target(name), p.takeOn(ctx, s, name, f, exists)); err != nil {
+			return err
+		}
 		if !exists && s.shards[name] == nil {
 			p.skip(s, name, "it is the working table of an online schema change, or has just been dropped")
-		}
-		if target := p.Naming.Target(name); !p.pauses.has(target) {
-			if err := p.excuse(target, p.takeOn(ctx, s, name, f, exists)); err != nil {
-				return err
-			}
 		}
 	}
 	return nil
@@ -201,23 +240,18 @@ func (p *planner) findTables(ctx context.Context, s *server, selected []schema.N
 // takeOn is for what now bears a selected name.
 func (p *planner) takeOn(ctx context.Context, s *server, name schema.Name, f cdc.Found, exists bool) error {
 	sh, absence := s.shards[name], "it was dropped or renamed at the source"
-	if f.Unfit != "" {
-		if p.starting && (p.Naming.Single != "" || sh != nil && !sh.Detached) {
-			return schema.Usagef("cannot sync %s: %s", name, f.Unfit)
+	delete(p.skips, p.label(s, name))
+	if exists {
+		// A running job waits for the cause to pass: a key is often added by the next statement.
+		if why, skipped := p.skipOf(f, sh != nil); skipped && p.starting && p.Naming.Single != "" {
+			return schema.Usagef("cannot sync %s: %s", name, why.reason)
+		} else if skipped {
+			p.skips[p.label(s, name)] = why
+			exists, absence = false, why.reason
 		}
-		p.skip(s, name, f.Unfit)
-		exists, absence = false, f.Unfit
-	} else if exists && !f.Table.Schema().HasPrimaryKey && p.Keyless != SyncKeyless && s.stream == nil {
-		// A running job waits for the key, which is often added by the next statement.
-		if p.starting && (p.Keyless == RefuseKeyless || sh != nil && !sh.Detached) {
-			return schema.Usagef("%s has no primary key; add one, or pass --keyless_tables sync", name)
-		}
-		p.skip(s, name, "it has no primary key; --keyless_tables sync would sync it")
-		exists, absence = false, "it has lost its primary key"
 	}
 	switch {
 	case !exists && sh != nil:
-		p.workOn(sh.target)
 		return p.detach(ctx, sh, absence)
 	case !exists:
 		return nil
@@ -226,6 +260,9 @@ func (p *planner) takeOn(ctx context.Context, s *server, name schema.Name, f cdc
 	}
 	sh.table, sh.position, sh.Detached, sh.Requested = f.Table, f.Since, false, p.recopies(name)
 	sh.leapt = p.starting || s.db != nil
+	if len(f.Table.Schema().Excluded) == 0 { // or checkRenamedExclusions has yet to look at the table that bore the name
+		sh.renamedTo = nil
+	}
 	work := p.workOn(sh.target)
 	work.recopy = append(work.recopy, sh)
 	return nil
@@ -252,10 +289,7 @@ func (p *planner) admit(ctx context.Context, s *server, f cdc.Found) error {
 				other.name(), name, t.table)
 		}
 	}
-	sh := &shard{target: t, server: s, label: p.label(s, name), table: f.Table, position: f.Since, leapt: p.starting || s.db != nil}
-	if slices.ContainsFunc(t.shards, func(other *shard) bool { return other.label == sh.label }) {
-		sh.label = s.Address() + "/" + sh.label
-	}
+	sh := &shard{target: t, server: s, label: p.newLabel(t, s, name, nil), table: f.Table, position: f.Since, leapt: p.starting || s.db != nil}
 	sh.Partial, s.shards[name], t.shards = f.WithoutCopy, sh, append(t.shards, sh)
 	work := p.workOn(t)
 	work.added = append(work.added, sh)
@@ -274,8 +308,18 @@ func (r *run) label(s *server, name schema.Name) string {
 	return name.String()
 }
 
+// newLabel returns a label that no other shard of the target has than the one that is to bear it, if that exists.
+func (r *run) newLabel(t *target, s *server, name schema.Name, bearer *shard) string {
+	label := r.label(s, name)
+	if slices.ContainsFunc(t.shards, func(other *shard) bool { return other != bearer && other.label == label }) {
+		return s.Address() + "/" + label
+	}
+	return label
+}
+
+// skip is for a table that is left out by the user's choice.
 func (r *run) skip(s *server, name schema.Name, reason string) {
-	r.skipped = append(r.skipped, Skipped{Table: r.label(s, name), Reason: reason})
+	r.skips[r.label(s, name)] = skip{target: r.Naming.Target(name), reason: reason, chosen: true}
 }
 
 // refuse skips a table whose target cannot take it, or fails.

@@ -11,8 +11,8 @@ import (
 func (r *run) checkPolicy(sh *shard, next cdc.Table, converted bool, cause string) error {
 	old := sh.table.Schema()
 	if r.SchemaChange == Fail && (converted || !old.SameColumns(next.Schema())) {
-		return fmt.Errorf("the columns or the key of %s change, and --schema_change is fail; it happens at or after this: %s\n"+
-			"the target has every change before that statement; run once with --schema_change mirror to go past it", sh.label, cause)
+		return requestedStop{fmt.Errorf("the columns or the key of %s change, and --schema_change is fail; it happens at or after this: %s\n"+
+			"the target has every change before that statement; run once with --schema_change mirror to go past it", sh.label, cause)}
 	}
 	if r.SchemaChange != Lenient || r.Shape.ToString {
 		return nil
@@ -81,8 +81,8 @@ func (r *run) checkRejectedShares() error {
 			among = max(among, enough)
 		}
 		if r.RejectedShare != nil && float64(s.rejected) > *r.RejectedShare*float64(among) {
-			return blame(t.name, fmt.Errorf("%s would reject %d of %s, which is over --max_rejected_share; none of them is committed. "+
-				"Mend the rule, or run once with a higher limit and look into %s", t.table, s.rejected, schema.Count(s.rows, "new row"), DeadLetterTable))
+			return blame(t.name, requestedStop{fmt.Errorf("%s would reject %d of %s, which is over --max_rejected_share; none of them is committed. "+
+				"Mend the rule, or run once with a higher limit and look into %s", t.table, s.rejected, schema.Count(s.rows, "new row"), DeadLetterTable)})
 		}
 		if s.whole || s.rows >= enough {
 			t.rejects = rejectedShare{}

@@ -47,7 +47,9 @@ type tally struct {
 	ops                  [cdc.Former + 1]atomic.Int64
 	// letters counts those that this process has committed, allLetters those of all time.
 	letters, allLetters atomic.Int64
-	mayReject           atomic.Bool
+	// nulledLetters counts those of letters that are about a value, and not a rejected row.
+	nulledLetters atomic.Int64
+	mayReject     atomic.Bool
 }
 
 // count returns how many of the rows are new.
@@ -248,6 +250,7 @@ func (p *Progress) Summary() Summary {
 		for i, table := range s.Tables {
 			t := p.tallies[table.Target]
 			s.Tables[i].CopiedRows, s.Tables[i].Changes, s.Tables[i].DeadLetters = t.copied.Load(), t.changes(), t.letters.Load()
+			s.Tables[i].NulledRows = t.nulledLetters.Load()
 			s.DeadLetters += t.letters.Load()
 		}
 	})

@@ -19,6 +19,8 @@ type jobState struct {
 	Time  time.Time            `json:"time"`
 	Tags  tagProgress          `json:"tags,omitzero"`
 	Names schema.AcceptedNames `json:"names,omitempty"`
+	// Inspections is by server.
+	Inspections map[string]inspection `json:"inspections,omitempty"`
 }
 
 // cut says that each table, at that snapshot, has all changes up to the
@@ -46,6 +48,7 @@ type cutTable struct {
 const (
 	beingCopied   = "being copied"
 	paused        = "paused"
+	incomplete    = "without one of its source tables"
 	withoutSource = "no longer synced"
 )
 
@@ -80,12 +83,13 @@ func (r *run) recordCut(ctx context.Context, tags tagProgress) error {
 		return err
 	}
 	sameNames := reflect.DeepEqual(r.names.Accepted(r.record.Names), r.record.Names)
-	if reflect.DeepEqual(r.merged(r.record.cut, own), r.record.cut) && tags == r.record.Tags && sameNames {
+	if reflect.DeepEqual(r.merged(r.record.cut, own), r.record.cut) && tags == r.record.Tags && sameNames &&
+		reflect.DeepEqual(r.inspections(), r.record.Inspections) {
 		return nil
 	}
 	err = r.saveRecord(ctx, func(record *jobState) error {
 		record.cut, record.Tags = r.merged(record.cut, own), tags
-		record.Names = r.names.Accepted(record.Names)
+		record.Names, record.Inspections = r.names.Accepted(record.Names), r.inspections()
 		return nil
 	})
 	if err == nil && r.share != nil {
@@ -105,9 +109,12 @@ func (r *run) ownCut() (own cut, err error) {
 	}
 	for _, t := range r.sortedTargets() {
 		entry := cutTable{Version: t.table.Version(), Streams: r.fed[t.name]}
-		if len(t.live()) == 0 {
+		switch c := t.condition(); {
+		case c.phase() == TableDetached:
 			entry.Outside = withoutSource
-		} else if !t.atBoundary() {
+		case c.phase() == TableIncomplete:
+			entry.Outside = incomplete
+		case !c.isAtBoundary():
 			entry.Outside = beingCopied
 		}
 		own.Tables[t.name] = entry

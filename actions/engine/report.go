@@ -17,7 +17,7 @@ type Summary struct {
 	Transactions int64 `json:"transactions"`
 	Commits      int64 `json:"commits"`
 	DeadLetters  int64 `json:"dead_letters"`
-	// NulledValues counts zero and invalid dates by column.
+	// NulledValues counts zero dates and invalid values by column.
 	NulledValues map[string]int64 `json:"nulled_values"`
 }
 
@@ -27,7 +27,9 @@ type outcome struct {
 	Positions map[string]string `json:"positions"` // by server
 	Tables    []TableSummary    `json:"tables"`
 	Skipped   []Skipped         `json:"skipped"`
-	Paused    []Skipped         `json:"paused"`
+	// Unsynced has those of Skipped that the user has not chosen to leave out.
+	Unsynced []Skipped `json:"unsynced"`
+	Paused   []Skipped `json:"paused"`
 	// settled has the targets that stand at a boundary.
 	settled map[string]bool
 	// current is as isCurrent.
@@ -38,12 +40,15 @@ type outcome struct {
 
 // TableSummary is what a run did to one target.
 type TableSummary struct {
-	Target      string   `json:"target"`
-	Sources     []string `json:"sources"`
-	Consistent  bool     `json:"consistent"`
-	CopiedRows  int64    `json:"copied_rows"`
-	Changes     int64    `json:"changes"`
-	DeadLetters int64    `json:"dead_letters"`
+	Target      string     `json:"target"`
+	Sources     []string   `json:"sources"`
+	Phase       TablePhase `json:"phase"`
+	Consistent  bool       `json:"consistent"`
+	CopiedRows  int64      `json:"copied_rows"`
+	Changes     int64      `json:"changes"`
+	DeadLetters int64      `json:"dead_letters"`
+	// NulledRows counts those of the dead letters whose rows were synced without a value.
+	NulledRows int64 `json:"nulled_rows"`
 }
 
 // Skipped is a selected table that is not synced.
@@ -58,6 +63,10 @@ type Plan struct {
 	Database string       `json:"database"`
 	Tables   []TargetPlan `json:"tables"`
 	Skipped  []Skipped    `json:"skipped"`
+	// Paused has the targets that it would leave as they are, after an error.
+	Paused []Skipped `json:"paused"`
+	// Shortfall is the error with which the run would end, if any.
+	Shortfall error `json:"-"`
 }
 
 // TargetPlan is what a run would do to one target.
@@ -106,22 +115,9 @@ func (t *target) sources() []string {
 	return labels
 }
 
-// skippedTables leaves out those that have been taken on since, and repeats.
-func (r *run) skippedTables() []Skipped {
-	skipped := []Skipped{}
-	for _, s := range r.skipped {
-		if !slices.Contains(skipped, s) && !slices.ContainsFunc(r.sortedTargets(), func(t *target) bool {
-			return slices.ContainsFunc(t.live(), func(sh *shard) bool { return sh.label == s.Table })
-		}) {
-			skipped = append(skipped, s)
-		}
-	}
-	return skipped
-}
-
 func (r *run) outcome() outcome {
 	o := outcome{
-		Job: r.Job, Database: r.Lake.Database, Positions: map[string]string{}, Skipped: r.skippedTables(), Paused: []Skipped{},
+		Job: r.Job, Database: r.Lake.Database, Positions: map[string]string{}, Skipped: r.skips.all(), Unsynced: r.skips.unsynced(), Paused: []Skipped{},
 		Tables: []TableSummary{}, share: r.share,
 		settled: map[string]bool{}, current: r.isCurrent(),
 	}
@@ -132,8 +128,9 @@ func (r *run) outcome() outcome {
 		o.Positions[s.Address()] = s.at.String()
 	}
 	for _, t := range r.sortedTargets() {
-		o.Tables = append(o.Tables, TableSummary{Target: t.name, Sources: t.sources(), Consistent: t.consistent()})
-		if t.atBoundary() {
+		c := t.condition()
+		o.Tables = append(o.Tables, TableSummary{Target: t.name, Sources: t.sources(), Phase: c.phase(), Consistent: c.isConsistent()})
+		if c.isAtBoundary() {
 			o.settled[t.name] = true
 		}
 	}
@@ -142,7 +139,11 @@ func (r *run) outcome() outcome {
 
 func (r *run) describe() *Plan {
 	r.warnOfHazards()
-	plan := &Plan{Job: r.Job, Database: r.Lake.Database, Tables: []TargetPlan{}, Skipped: r.skippedTables()}
+	plan := &Plan{Job: r.Job, Database: r.Lake.Database, Tables: []TargetPlan{}, Skipped: r.skips.all()}
+	var notes Notes
+	outcome := r.outcome()
+	notes.take(outcome)
+	plan.Paused, plan.Shortfall = outcome.Paused, notes.ShortfallError()
 	for _, t := range r.sortedTargets() {
 		p, branch := TargetPlan{Target: t.name, Sources: t.sources(), Action: "resume"}, t.table.Main()
 		switch {
@@ -166,23 +167,10 @@ func (r *run) announce() {
 	} else {
 		r.Log.Info("syncing", "job", r.Job, "tables", len(r.sortedTargets()), "to_copy", len(r.copying))
 	}
-	r.warnOfSkipped(r.skipped)
+	r.skips.warn(r.Log, nil)
 	r.warnOfHazards()
 	r.progress.setOutcome(r.outcome())
 	r.progress.watch(r.servers)
-}
-
-func (r *run) warnOfSkipped(skipped []Skipped) {
-	var reasons []string
-	tables := map[string][]string{}
-	for _, s := range skipped {
-		if tables[s.Reason] = append(tables[s.Reason], s.Table); len(tables[s.Reason]) == 1 {
-			reasons = append(reasons, s.Reason)
-		}
-	}
-	for _, reason := range reasons {
-		r.Log.Warn("skipping", "tables", schema.Enumerate(tables[reason]), "reason", reason)
-	}
 }
 
 func (r *run) warnOfHazards() {

@@ -26,6 +26,11 @@ type resumption struct {
 	state *copyState
 }
 
+// awaitsCopy reports whether a shard that was there before has a copy to begin or to finish.
+func (c reshaping) awaitsCopy(sh *shard) bool {
+	return sh.copy != nil || slices.Contains(c.recopy, sh) || slices.ContainsFunc(c.resume, func(res resumption) bool { return res.shard == sh })
+}
+
 // reshape brings a target's layout in line with its shards, in place if its
 // files allow, and starts the copies that are due.
 func (r *run) reshape(ctx context.Context, t *target, change reshaping) error {
@@ -54,21 +59,21 @@ func (r *run) reshape(ctx context.Context, t *target, change reshaping) error {
 	}
 	next, obstacle := evolution.Evolve(current.Layout(), design.Layout, t.table.LastFieldID())
 	requested := slices.ContainsFunc(change.recopy, func(sh *shard) bool { return sh.Requested })
-	all := containsAll(slices.Concat(change.recopy, change.added), t.shards) || requested && containsAll(change.recopy, t.live())
+	all := containsAll(slices.Concat(change.recopy, change.added), t.shards)
 	anew := change.replace || all && len(change.recopy) > 0 && !r.outlastsCopies(t)
 	switch {
 	case obstacle != "" && r.share != nil && !anew:
 		if err := r.convert(ctx, t, next, obstacle); err != nil {
 			return err
 		}
-	case obstacle != "" && (r.keepsHistory(t) || len(t.live()) < len(t.shards)) && !requested:
+	case obstacle != "" && r.keepsHistory(t) && !requested && !anew && !next.Holds(t.table.Main().Layout()):
 		return fmt.Errorf("%s keeps rows that the source has deleted or dropped, and would have to be written anew because %s; "+
 			"save what you need of it, then run once with --recopy %s", t.table, obstacle, ShellPattern(t.name))
 	case obstacle != "":
-		r.Log.Info("copying the table again", "target", t.table, "cause", obstacle)
+		r.Log.Info("writing the table anew", "target", t.table, "cause", obstacle)
 		fallthrough
 	case anew:
-		return r.replace(ctx, t, change.origins)
+		return r.replace(ctx, t, change)
 	}
 
 	if !reflect.DeepEqual(next, current.Layout()) {
@@ -123,7 +128,7 @@ func (r *run) design(t *target) (*schema.Design, error) {
 
 func (r *run) evolution(t *target, origins map[string]string) schema.Evolution {
 	additive := r.SchemaChange == Lenient || t.table.Main().Layout().Mode == schema.Append
-	return schema.Evolution{Origins: origins, Additive: additive, KeepDecimals: r.KeepDecimals}
+	return schema.Evolution{Origins: origins, Additive: additive, KeepDecimals: r.KeepDecimals, Kept: r.keptColumns(t)}
 }
 
 // define gives a target that lakesync has never written its first layout.
@@ -148,6 +153,7 @@ func (r *run) define(t *target, design *schema.Design) error {
 		}
 	}
 	layout, _ := schema.Evolution{}.Evolve(current, design.Layout, t.table.LastFieldID()) // it has no rows to be in the way
+	t.mainRecipe = t.recipe
 	return t.table.Define(layout)
 }
 
@@ -176,21 +182,27 @@ func (r *run) evolve(ctx context.Context, t *target, next *schema.Layout, recopy
 	return recopy, nil
 }
 
-// replace copies all shards into a staging branch, which will supersede the main one.
-func (r *run) replace(ctx context.Context, t *target, origins map[string]string) error {
-	t.forget(func(sh *shard) bool { return sh.Detached })
+// replace begins a staging branch that will supersede the main one. The shards are copied into it,
+// and the rows that no copy can bring back are converted when it is promoted.
+func (r *run) replace(ctx context.Context, t *target, change reshaping) error {
 	design, err := r.design(t)
 	if err != nil {
 		return err
 	}
-	evolution := r.evolution(t, origins)
-	if slices.ContainsFunc(t.shards, func(sh *shard) bool { return sh.Requested }) {
+	evolution := r.evolution(t, change.origins)
+	if t.isRequested() {
 		evolution.Additive, t.diverged = false, false
 	}
-	if evolution.Exact = !evolution.Additive; t.replacing {
+	evolution.Exact = !evolution.Additive && !r.carriesAllRows(t)
+	if t.replacing {
 		evolution.Origins = nil // they are relative to the staging branch
 	}
 	layout, _ := evolution.Evolve(t.table.Main().Layout(), design.Layout, t.table.LastFieldID())
+	next := reshaping{recopy: t.live()}
+	if r.carriesAllRows(t) && t.table.Staging() == nil { // the main branch has all that the log has brought
+		next.added = change.added
+		next.recopy = t.where(func(sh *shard) bool { return !sh.Detached && change.awaitsCopy(sh) })
+	}
 	for _, sh := range t.shards {
 		r.endCopy(sh)
 		sh.Staged = false
@@ -199,7 +211,17 @@ func (r *run) replace(ctx context.Context, t *target, origins map[string]string)
 	if err := t.table.Stage(layout); err != nil {
 		return err
 	}
-	return r.startCopies(ctx, t, reshaping{recopy: t.shards})
+	return r.startCopies(ctx, t, next)
+}
+
+// isRequested reports whether --recopy has asked for the target's new copy.
+func (t *target) isRequested() bool {
+	return slices.ContainsFunc(t.shards, func(sh *shard) bool { return sh.Requested })
+}
+
+// carriesAllRows reports whether a target that is written anew keeps the rows that the source has deleted.
+func (r *run) carriesAllRows(t *target) bool {
+	return r.share == nil && r.keepsHistory(t) && !t.isRequested()
 }
 
 // startCopies projects each shard onto its branch, and begins or resumes its copy.
@@ -235,60 +257,5 @@ func (r *run) startCopies(ctx context.Context, t *target, change reshaping) erro
 			return err
 		}
 	}
-	return nil
-}
-
-// promote shows the staged rows, once every staged copy is complete.
-func (r *run) promote(ctx context.Context, t *target) error {
-	staged := t.staged()
-	if slices.ContainsFunc(staged, func(sh *shard) bool { return sh.copy != nil || sh.isReplaying() }) || t.table.Staging() == nil {
-		return nil
-	}
-	t.changed = true
-	if len(staged) == 0 {
-		t.table.DropStaging()
-		t.replacing = false
-		return nil
-	}
-	main, keepsHistory := t.table.Main(), r.outlastsCopies(t)
-	for _, sh := range staged {
-		marks := sh.projection.Marks()
-		if t.replacing {
-			marks = nil
-		}
-		if t.replacing || !keepsHistory {
-			if err := main.Remove(ctx, marks); err != nil {
-				return err
-			}
-		}
-		sh.Staged, sh.Requested = false, false
-	}
-	t.outgrown, t.replacing, t.recopies = t.outgrown && !t.replacing, false, t.recopies+1
-	t.table.KeepHead()
-	return t.table.Promote(ctx, keepsHistory && main.Layout().Mode != schema.Append)
-}
-
-// detach keeps a shard's rows, and follows it no further.
-func (r *run) detach(ctx context.Context, sh *shard, cause string) error {
-	if sh.Detached {
-		return nil
-	}
-	t := sh.target
-	message := "the target keeps the rows of a table that is synced no more"
-	if t.replacing && len(t.live()) > 1 {
-		message = "the target's new copy leaves out a table that is synced no more, whose rows stay in a tag for a week"
-	}
-	r.Log.Warn(message, "table", sh.label, "target", t.table, "cause", cause)
-	r.endCopy(sh)
-	if sh.Staged {
-		projection, err := r.Shape.Project(sh.described(), sh.branch().Layout())
-		if err == nil {
-			err = sh.branch().Remove(ctx, projection.Marks())
-		}
-		if err != nil {
-			return err
-		}
-	}
-	sh.shardFlags, t.changed = shardFlags{Detached: true}, true
 	return nil
 }

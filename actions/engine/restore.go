@@ -37,7 +37,7 @@ func (p *planner) open(ctx context.Context, name string) (*target, error) {
 	if t := p.targets[name]; t != nil {
 		return t, nil
 	}
-	t := &target{name: name, tally: p.progress.tallyOf(name)}
+	t := &target{name: name, tally: p.progress.tallyOf(name), nulled: nulledValues{spool: p.spill.NewSpool()}}
 	p.targets[name] = t
 	if strings.HasPrefix(name, schema.ReservedPrefix) || p.pauses.has(name) {
 		return t, nil
@@ -91,7 +91,7 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 	work := p.workOn(t)
 	t.replacing, t.changed, t.epoch = state.Replacing && t.table.Staging() != nil, state.Job != p.Job, state.Epoch
 	t.recopies, t.diverged, t.outgrown = state.Recopies, state.Diverged, state.Outgrown
-	t.gaps.unaudited = state.Unaudited
+	t.gaps.unaudited, t.lacking, t.mainRecipe = state.Unaudited, state.Lacking, state.recipeOfMain()
 	drift := t.table.CheckUntouched()
 	if rollback, ok := errors.AsType[*lakehouse.RolledBack](drift); ok {
 		if drift = p.rewind(t, &state, rollback); drift == nil {
@@ -99,14 +99,13 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 		}
 	}
 	for _, stored := range state.Shards {
-		s := p.serverOf(stored.Server, state)
-		if s == nil {
+		sh, err := p.restoreShard(t, stored, state)
+		if err != nil {
+			return err
+		} else if sh == nil {
 			continue // a contradiction, found below
 		}
-		sh := &shard{target: t, server: s, label: stored.Label, shardFlags: stored.shardFlags}
-		if sh.table, err = s.RestoreTable(stored.Name, state.Definitions[stored.Definition]); err != nil {
-			return err
-		}
+		s := sh.server
 		if sh.Detached { // the record has moved on without it
 			sh.position, err = s.RestorePosition(state.Positions[stored.Position])
 		} else {
@@ -118,9 +117,13 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 		if err != nil {
 			return err
 		}
-		s.shards[stored.Name], t.shards = sh, append(t.shards, sh)
+		t.shards = append(t.shards, sh)
+		if sh.formerServer == "" {
+			s.shards[stored.Name] = sh
+		}
 		switch {
 		case sh.Detached:
+			sh.Staged = sh.Staged && t.table.Staging() != nil
 		case sh.Staged && t.table.Staging() == nil: // another engine removed the branch
 			sh.Staged, work.recopy = false, append(work.recopy, sh)
 		case stored.Copy != nil:
@@ -134,6 +137,10 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 			return cause
 		}
 	}
+	if isRemoved := func(sh *shard) bool { return sh.Removed }; slices.ContainsFunc(t.shards, isRemoved) {
+		t.forget(isRemoved)
+		t.changed = true
+	}
 	for _, sh := range t.live() {
 		if !p.feeds(sh.name(), t.name) {
 			if err := p.detach(ctx, sh, "it is no longer selected"); err != nil {
@@ -142,6 +149,24 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 		}
 	}
 	return nil
+}
+
+// restoreShard revives a stored shard without its position. It returns nil if the job no longer names the shard's server, and needs it.
+func (p *planner) restoreShard(t *target, stored shardState, state targetState) (*shard, error) {
+	sh := &shard{target: t, server: p.serverOf(stored.Server, state), label: stored.Label, renamedTo: stored.RenamedTo, shardFlags: stored.shardFlags}
+	if p.lacksServer(stored, state) {
+		return nil, nil
+	} else if sh.server == nil {
+		sh.server, sh.formerServer = p.servers[0], stored.Server
+	}
+	var err error
+	sh.table, err = sh.server.RestoreTable(stored.Name, state.Definitions[stored.Definition])
+	return sh, err
+}
+
+// lacksServer reports whether a shard needs a server that the job does not name. A dropped shard of a database needs none.
+func (p *planner) lacksServer(stored shardState, state targetState) bool {
+	return p.serverOf(stored.Server, state) == nil && (!stored.Detached || p.Streams != nil)
 }
 
 // rewind takes a rolled-back target's positions back with it, or says why it cannot.
@@ -221,7 +246,7 @@ func (p *planner) serverOf(address string, state targetState) *server {
 func (p *planner) contradiction(t *target, state targetState, drift error) error {
 	remedy := fmt.Sprintf("run once with --recopy %s to write it anew", ShellPattern(t.name))
 	for _, stored := range state.Shards {
-		if p.serverOf(stored.Server, state) == nil {
+		if p.lacksServer(stored, state) {
 			return schema.Usagef("%s holds rows of the %s %s, which the job no longer names; name it again, or %s", t.table, p.sourceKind(), stored.Server, remedy)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,6 +17,29 @@ import (
 // commitRound commits every changed target at the logs' present boundaries,
 // and then records that cut.
 func (r *run) commitRound(ctx context.Context, last bool) error {
+	idleDue := time.Since(r.tendedAt) >= r.idleInterval()
+	replan, err := r.inspectServers(ctx, idleDue)
+	if err != nil {
+		return err
+	}
+	if err := r.commitAndRecord(ctx, last, idleDue); err != nil {
+		return err
+	}
+	if replan && !r.stopping {
+		return errUnlogged
+	}
+	if last { // the source may be away
+		return nil
+	}
+	for _, s := range r.servers {
+		if err := s.checkArrivals(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) commitAndRecord(ctx context.Context, last, idleDue bool) error {
 	for _, sh := range slices.Clone(r.copying) {
 		if err := r.addChunks(ctx, sh); err != nil {
 			return blame(sh.target.name, err)
@@ -43,6 +65,9 @@ func (r *run) commitRound(ctx context.Context, last bool) error {
 	if err := r.checkRejectedShares(); err != nil {
 		return err
 	}
+	if err := r.postNulled(ctx); err != nil {
+		return err
+	}
 	if err := r.commitJournals(ctx); err != nil {
 		return err
 	}
@@ -56,7 +81,6 @@ func (r *run) commitRound(ctx context.Context, last bool) error {
 	r.progress.reached(r.sourceTime())
 	r.advanced = r.advanced || committed || allPassed && !slices.ContainsFunc(r.servers, func(s *server) bool { return s.time.Before(r.began) })
 	r.progress.setOutcome(r.outcome())
-	idleDue := time.Since(r.tendedAt) >= r.idleInterval()
 	if idleDue {
 		// Nothing else would show what others do to a target that has no changes.
 		r.tendedAt = time.Now()
@@ -75,10 +99,15 @@ func (r *run) commitRound(ctx context.Context, last bool) error {
 			return err
 		}
 	}
-	if idleDue {
-		return r.job.Annotate(ctx) // so that status sees the job keep up
+	if idleDue || r.hasNewShortfalls() {
+		return r.job.Annotate(ctx) // so that status sees how the job stands
 	}
 	return nil
+}
+
+// hasNewShortfalls reports whether the record has yet to tell of them. Workers that share it each tell their own.
+func (r *run) hasNewShortfalls() bool {
+	return r.job.Group == "" && !slices.Equal(r.progress.Notes().Shortfalls(), decodeNotes(r.job.Notes()).Shortfalls())
 }
 
 func (r *run) commitTargets(ctx context.Context) error {
@@ -160,7 +189,7 @@ func (r *run) prepare(ctx context.Context, t *target) error {
 	if err != nil {
 		return err
 	}
-	stamp := lakehouse.Stamp{Consistent: t.consistent(), Dropped: len(t.live()) == 0, Pinned: r.record.Tables[t.name].Snapshot}
+	stamp := lakehouse.Stamp{Consistent: t.condition().isConsistent(), Dropped: len(t.live()) == 0, Pinned: r.record.Tables[t.name].Snapshot}
 	if stamp.State, err = json.Marshal(state); err != nil {
 		return err
 	}
@@ -171,13 +200,7 @@ func (r *run) prepare(ctx context.Context, t *target) error {
 		mark, _ := json.Marshal(state.mark(t.table.Main().Layout())) // its positions came from a marshaller
 		stamp.Mark = string(mark)
 	}
-	var positions []string
-	for _, sh := range t.live() {
-		if position := sh.position.String(); !slices.Contains(positions, position) {
-			positions = append(positions, position)
-		}
-	}
-	stamp.Position = strings.Join(positions, " ")
+	stamp.Position = t.position()
 	t.prepared, err = t.table.Prepare(ctx, stamp)
 	return err
 }

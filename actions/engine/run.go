@@ -25,7 +25,7 @@ type run struct {
 	// selected has the source's tables as of the start, and wanted the target of each.
 	selected []schema.Name
 	wanted   []string
-	skipped  []Skipped
+	skips    skips
 	journals map[string]*journal
 	// listings has what each server had at the start. names is set once the options have been checked against that.
 	listings []cdc.Listing
@@ -68,6 +68,8 @@ type server struct {
 	stream cdc.Stream
 	// keeper is db, if that is one.
 	keeper cdc.Keeper
+	// inspector is set if db is a cdc.Inspector.
+	inspector *inspector
 	// malformed has the letters of a stream's messages that could not be read.
 	malformed *account
 
@@ -125,7 +127,7 @@ func (r *run) sourceTime() time.Time {
 
 func (s *syncer) newRun() *run {
 	return &run{
-		syncer: s, byAddress: map[string]*server{}, targets: map[string]*target{}, journals: map[string]*journal{},
+		syncer: s, byAddress: map[string]*server{}, targets: map[string]*target{}, skips: skips{}, journals: map[string]*journal{},
 		batches: make(chan delivery, s.Parallelism), calls: make(chan call), began: time.Now(), tendedAt: time.Now(),
 		throttle: cdc.NewThrottle(s.RowsPerSecond),
 	}
@@ -196,6 +198,9 @@ func (r *run) start(ctx context.Context) error {
 	if err := r.commitTargets(ctx); err != nil {
 		return err
 	}
+	if err := r.saveInspections(ctx); err != nil {
+		return err
+	}
 	for _, s := range r.servers {
 		r.goroutines.Go(func() { r.pump(ctx, s) })
 	}
@@ -216,6 +221,9 @@ func (r *run) loop(ctx context.Context, stop <-chan struct{}) error {
 		if done, err := r.caughtUp(ctx); err != nil {
 			return err
 		} else if done {
+			if err := r.checkAllArrived(); err != nil {
+				return err
+			}
 			return r.finish(ctx, stop)
 		}
 		if r.commitDue {
@@ -299,6 +307,7 @@ func (r *run) close() {
 		if t.table != nil {
 			t.table.Close()
 		}
+		t.nulled.spool.Reset()
 	}
 	for _, j := range r.journals {
 		j.Close()

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -23,6 +24,10 @@ type targetState struct {
 	Unaudited int64             `json:"unaudited,omitempty"`
 	Cascades  []string          `json:"cascades,omitempty"`
 	Shards    []shardState      `json:"shards"`
+	// MainRecipe is the recipe of the main branch, while one under another recipe is being written.
+	MainRecipe map[string]string `json:"main_recipe,omitzero"`
+	// Lacking has the labels of the selected tables that belong in the target, and cannot be synced.
+	Lacking []string `json:"lacking,omitempty"`
 	// A thousand shards mostly share one definition and one position.
 	Definitions []json.RawMessage `json:"definitions"`
 	Positions   []json.RawMessage `json:"positions"`
@@ -36,7 +41,16 @@ type shardState struct {
 	Position   int             `json:"position"`
 	Copy       *copyState      `json:"copy,omitempty"`
 	Ahead      json.RawMessage `json:"ahead,omitempty"`
+	// RenamedTo is as shard.renamedTo.
+	RenamedTo *schema.Name `json:"renamed_to,omitempty"`
 	shardFlags
+}
+
+func (s targetState) recipeOfMain() map[string]string {
+	if s.Replacing && s.MainRecipe != nil {
+		return s.MainRecipe
+	}
+	return s.Recipe
 }
 
 type copyState struct {
@@ -59,14 +73,17 @@ func (s targetState) mark(layout *schema.Layout) resumeMark {
 
 func (r *run) stateOf(t *target) (targetState, error) {
 	state := targetState{Job: r.Job, Epoch: r.job.Epoch(), Recipe: t.recipe, Replacing: t.replacing, Recopies: t.recopies, Diverged: t.diverged, Outgrown: t.outgrown}
-	state.Unaudited = t.gaps.unaudited
+	state.Unaudited, state.Lacking = t.gaps.unaudited, t.lacking
+	if t.replacing {
+		state.MainRecipe = orEmpty(t.mainRecipe)
+	}
 	for _, sh := range t.shards {
 		position, err := json.Marshal(sh.position)
 		if err != nil {
 			return state, err
 		}
 		stored := shardState{
-			Server: sh.server.Address(), Name: sh.name(), Label: sh.label, shardFlags: sh.shardFlags,
+			Server: cmp.Or(sh.formerServer, sh.server.Address()), Name: sh.name(), Label: sh.label, RenamedTo: sh.renamedTo, shardFlags: sh.shardFlags,
 			Definition: intern(&state.Definitions, sh.table.Definition()), Position: intern(&state.Positions, position),
 		}
 		if sh.ahead != nil {

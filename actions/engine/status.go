@@ -19,9 +19,8 @@ import (
 
 // JobReport is how a job stands, by the lake alone.
 type JobReport struct {
-	Job string `json:"job"`
-	// Phase is copying, following or retrying while a run has the job, and else stopped, failed or died.
-	Phase     string            `json:"phase"`
+	Job       string            `json:"job"`
+	Phase     JobPhase          `json:"phase"`
 	Holder    string            `json:"holder,omitempty"`
 	Positions map[string]string `json:"positions"`
 	// Lag is nil until the job has read its log.
@@ -30,14 +29,28 @@ type JobReport struct {
 	LastCommit *time.Time     `json:"last_commit"`
 	LastError  *Failure       `json:"last_error"`
 	Tables     []TargetReport `json:"tables"`
+	// Unsynced has the selected tables that cannot be synced.
+	Unsynced []Skipped `json:"unsynced"`
 }
+
+// JobPhase is how a job stands.
+type JobPhase string
+
+// A run has the job in the first three phases.
+const (
+	JobCopying   JobPhase = "copying"
+	JobFollowing JobPhase = "following"
+	JobRetrying  JobPhase = "retrying"
+	JobStopped   JobPhase = "stopped"
+	JobFailed    JobPhase = "failed"
+	JobDied      JobPhase = "died"
+)
 
 // TargetReport is how a target stands.
 type TargetReport struct {
-	Target string `json:"target"`
-	// Phase is copying, recopying, synced, paused or detached.
-	Phase    string `json:"phase"`
-	Position string `json:"position"`
+	Target   string     `json:"target"`
+	Phase    TablePhase `json:"phase"`
+	Position string     `json:"position"`
 	// Lag is nil unless it is synced or paused.
 	Lag          *float64   `json:"lag_seconds"`
 	Rows         int64      `json:"rows"`
@@ -48,10 +61,9 @@ type TargetReport struct {
 	DeadLetters  int64      `json:"dead_letters"`
 	Cascades     []string   `json:"cascades"`
 	Verification *Verdict   `json:"verification"`
+	// DroppedShards have some of its Rows.
+	DroppedShards []DroppedShard `json:"dropped_shards"`
 }
-
-// Detached is the phase of a target that has no source any more, and so no lag.
-const Detached = "detached"
 
 // Reports returns one for each job of a database, but those that have lost all their targets to others.
 func Reports(ctx context.Context, lake *lakehouse.Lake, readers int) (reports []JobReport, err error) {
@@ -81,7 +93,8 @@ func Reports(ctx context.Context, lake *lakehouse.Lake, readers int) (reports []
 		job := lake.Job(name)
 		record, failure := readRecord(ctx, job)
 		if err = cmp.Or(err, failure); len(owned[name]) > 0 || len(record.Tables) == 0 {
-			reports = append(reports, reportOn(name, job, record, owned[name], letters))
+			report, failure := reportOn(ctx, name, job, record, owned[name], letters)
+			reports, err = append(reports, report), cmp.Or(err, failure)
 		}
 	}
 	return reports, err
@@ -94,23 +107,34 @@ func lagSince(sourceTime time.Time) *float64 {
 	return new(max(time.Since(sourceTime), 0).Round(time.Millisecond).Seconds())
 }
 
-func reportOn(name string, job *lakehouse.Job, record jobState, tables map[string]*lakehouse.Table, letters journalState) JobReport {
+func reportOn(ctx context.Context, name string, job *lakehouse.Job, record jobState, tables map[string]*lakehouse.Table, letters journalState) (JobReport, error) {
 	notes := decodeNotes(job.Notes())
 	report := JobReport{Job: name, Positions: map[string]string{}, Lag: lagSince(notes.SourceTime), KeptBytes: notes.KeptBytes, LastError: notes.Failure, Tables: []TargetReport{}}
 	maps.Copy(report.Positions, notes.Positions)
+	report.Unsynced = append([]Skipped{}, notes.Unsynced...)
 	for _, target := range schema.Distinct(slices.Collect(maps.Keys(tables)), slices.Collect(maps.Keys(notes.Paused))) {
-		entry := record.Tables[target]
-		t := TargetReport{Target: target, DeadLetters: letters.Targets[target].Rows, Cascades: []string{}}
+		entry, recorded := record.Tables[target]
+		t := TargetReport{Target: target, DeadLetters: letters.Targets[target].Rows, Cascades: []string{}, DroppedShards: []DroppedShard{}}
 		if table := tables[target]; table != nil {
-			t.read(table)
+			if err := t.read(ctx, table); err != nil {
+				return report, err
+			}
+			// A job records every target that it has. One that it has committed since is yet to be recorded.
+			if !recorded && t.Phase == TableSynced && t.LastCommit != nil && t.LastCommit.Before(record.Time) && len(record.Tables) > 0 {
+				t.Phase = TableDetached
+			} else if !recorded && t.Phase == TableSynced {
+				t.Phase = TableCopying
+			}
 			// An idle table moves on with the job, without a commit.
 			if entry.Outside == "" && entry.Version == table.Version() && len(notes.Positions) > 0 {
 				t.Position = joinPositions(notes.Positions, entry.Streams)
 			}
 		}
 		if pause, isPaused := notes.Paused[target]; isPaused {
-			t.Phase, t.Lag, t.LastError = "paused", lagSince(pause.SourceTime), &Failure{Time: pause.Since, Message: pause.Reason}
-		} else if t.Phase == "synced" {
+			t.Phase, t.Lag, t.LastError = TablePaused, lagSince(pause.SourceTime), &Failure{Time: pause.Since, Message: pause.Reason}
+		} else if t.Phase == TableSynced && notes.Verdicts[target].Differing > 0 {
+			t.Phase = TableDifferent
+		} else if t.Phase == TableSynced {
 			if t.Lag = report.Lag; entry.Streams != nil && notes.SourceTimes != nil {
 				t.Lag = lagSince(notes.SourceTimes[entry.Streams[0]]) // one worker reads them all
 			}
@@ -127,19 +151,19 @@ func reportOn(name string, job *lakehouse.Job, record jobState, tables map[strin
 	var alive bool
 	switch report.Holder, alive = job.Holders(); {
 	case alive && notes.Failure != nil && notes.Failure.Time.After(notes.SourceTime):
-		report.Phase = "retrying"
-	case alive && slices.ContainsFunc(report.Tables, func(t TargetReport) bool { return t.Phase == "copying" || t.Phase == "recopying" }):
-		report.Phase = "copying"
+		report.Phase = JobRetrying
+	case alive && slices.ContainsFunc(report.Tables, func(t TargetReport) bool { return t.Phase == TableCopying || t.Phase == TableRecopying }):
+		report.Phase = JobCopying
 	case alive:
-		report.Phase = "following"
+		report.Phase = JobFollowing
 	case report.Holder != "":
-		report.Phase = "died"
+		report.Phase = JobDied
 	case notes.Failure != nil && notes.Failure.Ended:
-		report.Phase = "failed"
+		report.Phase = JobFailed
 	default:
-		report.Phase = "stopped"
+		report.Phase = JobStopped
 	}
-	return report
+	return report, nil
 }
 
 // joinPositions lists those of the streams, or with none of all servers.
@@ -153,19 +177,14 @@ func joinPositions(byServer map[string]string, servers []string) (joined string)
 	return joined[1:]
 }
 
-func (t *TargetReport) read(table *lakehouse.Table) {
+func (t *TargetReport) read(ctx context.Context, table *lakehouse.Table) (err error) {
 	var state targetState
 	_ = json.Unmarshal(table.State(), &state) // Owner has read it
-	has := func(match func(shardState) bool) bool { return slices.ContainsFunc(state.Shards, match) }
-	switch {
-	case has(func(s shardState) bool { return s.Staged }):
-		t.Phase = "recopying"
-	case has(func(s shardState) bool { return s.Copy != nil }):
-		t.Phase = "copying"
-	case has(func(s shardState) bool { return !s.Detached }):
-		t.Phase = "synced"
-	default:
-		t.Phase = Detached
+	t.Phase = state.phase()
+	if drift := table.CheckUntouched(); drift != nil && t.Phase == TableSynced {
+		t.Phase, t.LastError = TableDifferent, &Failure{Time: time.Now().UTC(), Message: drift.Error() + "; run its sync, which says what to do"}
+	} else if t.DroppedShards, err = state.droppedShards(ctx, table); err != nil {
+		return err
 	}
 	t.Cascades = append(t.Cascades, state.Cascades...)
 	if ancestry := table.Ancestry(); len(ancestry) > 0 {
@@ -175,4 +194,5 @@ func (t *TargetReport) read(table *lakehouse.Table) {
 			t.Position = ancestry[i].Position
 		}
 	}
+	return nil
 }

@@ -305,9 +305,9 @@ func (r *run) convert(ctx context.Context, t *target, next *schema.Layout, obsta
 			t.table.KeepHead()
 		}
 		if err == nil {
-			err = b.Convert(ctx, next, r.BufferBytes/2, func(columns []arrow.Array) ([]arrow.Array, error) {
+			err = b.Convert(ctx, next, r.BufferBytes/2, lakehouse.Conversion{Convert: func(columns []arrow.Array) ([]arrow.Array, error) {
 				return schema.Convert(columns, from, next, t.shards[0].label)
-			})
+			}})
 		}
 		if err != nil {
 			return fmt.Errorf("cannot rewrite %s, in which %s: %w; --recopy %s reads its messages again", t.table, obstacle, err, ShellPattern(t.name))

@@ -33,7 +33,7 @@ type Standing struct {
 	// Compared lists the fields whose values follow from the source's rows.
 	Compared []int
 	// Others has the marks of the shards that are no longer synced.
-	Others []map[string]string
+	Others []schema.Marks
 	// MayLack and MayKeep mean that it is meant to have fewer rows than the source, or more.
 	MayLack, MayKeep bool
 	// Foreign means that another engine has written rows.
@@ -117,6 +117,15 @@ func (s *Survey) IsSyncing(ctx context.Context, name string) bool {
 	return alive && !paused
 }
 
+// Pause returns why a target's job has left it behind, or "" if it has not.
+func (s *Survey) Pause(ctx context.Context, target string, table *lakehouse.Table) (string, error) {
+	job := s.lake.Job(Owner(table))
+	if err := job.Read(ctx); err != nil {
+		return "", err
+	}
+	return decodeNotes(job.Notes()).Paused[target].Reason, nil
+}
+
 // IsWholeJob reports whether a sync under this configuration would carry on a target's
 // own job, and neither leave out one of its tables nor put a gap into a changelog.
 func (s *Survey) IsWholeJob(ctx context.Context, name string) bool {
@@ -198,11 +207,11 @@ func (s *Survey) Standing(ctx context.Context, name string, table *lakehouse.Tab
 
 // checkComplete fails unless the target has had a whole copy of each table that the job would give it.
 func (s *Survey) checkComplete(ctx context.Context, name string, state targetState) error {
+	if phase := state.phase(); phase == TableCopying || phase == TableRecopying {
+		return fmt.Errorf("%w: it is being copied", ErrNotSynced)
+	}
 	synced := map[*server]map[schema.Name]bool{}
 	for _, stored := range state.Shards {
-		if stored.Copy != nil || stored.Staged {
-			return fmt.Errorf("%w: %s is being copied", ErrNotSynced, stored.Label)
-		}
 		if server := s.serverOf(stored.Server, state); !stored.Detached {
 			if synced[server] == nil {
 				synced[server] = map[schema.Name]bool{}
@@ -224,10 +233,14 @@ func (s *Survey) checkComplete(ctx context.Context, name string, state targetSta
 			return err
 		}
 		for _, f := range found {
-			if table := f.Table.Schema(); f.Unfit == "" && (table.HasPrimaryKey || s.Keyless != SkipKeyless) {
-				return fmt.Errorf("%w: it lacks %s; run the sync first", ErrNotSynced, s.label(server, table.Name))
+			source := f.Table.Schema().Name
+			why, isSkipped := s.skipOf(f, slices.ContainsFunc(state.Shards, func(stored shardState) bool { return stored.Name == source }))
+			if !isSkipped {
+				return fmt.Errorf("%w: it lacks %s; run the sync first", ErrNotSynced, s.label(server, source))
+			} else if !why.chosen {
+				return fmt.Errorf("%s cannot be synced: %s", s.label(server, source), why.reason)
 			}
-			skipped = fmt.Errorf("%w: %s", ErrSkipped, cmp.Or(f.Unfit, "it has no primary key"))
+			skipped = fmt.Errorf("%w: %s", ErrSkipped, why.reason)
 		}
 	}
 	if !fed {
@@ -244,30 +257,39 @@ func (s *Survey) restoreFeeds(ctx context.Context, t *target, state targetState,
 		}
 		s.others[state.Job] = record
 	}
-	for _, stored := range state.Shards {
-		server := s.serverOf(stored.Server, state)
-		if server == nil {
+	marks := state.mainMarks(t.table)
+	for i, stored := range state.Shards {
+		sh, err := s.restoreShard(t, stored, state)
+		if err != nil {
+			return err
+		} else if sh == nil {
 			return schema.Usagef("%s holds rows of the %s %s; name it too, as its sync does", t.table, s.sourceKind(), stored.Server)
 		}
-		sh := &shard{target: t, server: server, label: stored.Label}
-		if sh.table, err = server.RestoreTable(stored.Name, state.Definitions[stored.Definition]); err != nil {
-			return err
+		t.shards = append(t.shards, sh)
+		if stored.Detached || !s.feeds(stored.Name, t.name) {
+			if marks[i] != nil && !stored.Removed {
+				standing.Others = append(standing.Others, marks[i])
+			}
+			continue
 		}
+		server := sh.server
 		f := &Feed{Shard: sh.described(), Source: server.Source, Definition: sh.table}
 		if f.Projection, err = s.Shape.Project(f.Shard, standing.Layout); err != nil {
 			return err
-		}
-		if t.shards = append(t.shards, sh); stored.Detached || !s.feeds(stored.Name, t.name) {
-			standing.Others = append(standing.Others, f.Projection.Marks())
-			continue
 		}
 		if f.Position, err = restorePosition(t, server, state.Positions[stored.Position], record); err != nil {
 			return err
 		}
 		standing.Feeds, standing.MayLack = append(standing.Feeds, f), standing.MayLack || stored.Partial
 	}
-	if _, err := s.design(t); err != nil {
+	design, err := s.design(t)
+	if err != nil {
 		return err
+	}
+	for _, field := range standing.Layout.Fields {
+		if i := design.Index(field.Name); i >= 0 && field.Type.Kind == schema.Boolean && design.Fields[i].Type != field.Type {
+			return fmt.Errorf("%w: its column %s has yet to become a number; run the sync first, with --recopy if that leaves it as it is", ErrNotSynced, field.Name)
+		}
 	}
 	if differences := recipeChanges(state.Recipe, t.recipe); differences != nil {
 		return schema.Usagef("%s was written under other options: %s; give those of its sync", t.table, strings.Join(differences, ", "))

@@ -30,6 +30,8 @@ type syncer struct {
 	spill    cdc.Spill
 	// fed has the streams of each target.
 	fed map[string][]string
+	// suspicions counts, by target, the attempts that inspections have ended since it was last complete.
+	suspicions map[string]int
 
 	connected bool
 	// failed means that an attempt has, and may have left files behind.
@@ -46,6 +48,7 @@ func newSyncer(ctx context.Context, cfg Config, progress *Progress) (*syncer, er
 		return nil, err
 	}
 	s := &syncer{Config: &cfg, progress: progress, lake: lake, job: lake.Job(cfg.Job), pauses: pauses{causes: map[string]error{}}, fed: map[string][]string{}}
+	s.suspicions = map[string]int{}
 	s.spill.Dir, s.job.Annotator = cfg.Lake.CacheDir, progress.encodeNotes
 	if cfg.Streams != nil {
 		s.job.Group = cfg.Streams.Group()
@@ -122,7 +125,7 @@ func (s *syncer) persist(life, stop context.Context) error {
 		var wait time.Duration
 		switch {
 		case err == nil:
-			return s.pauses.err()
+			return s.progress.Notes().ShortfallError()
 		case errors.Is(err, errStopped), r.stopping:
 			return err
 		case errors.Is(err, lakehouse.ErrJobHeld) && s.Standby && !s.job.Held():
@@ -131,7 +134,7 @@ func (s *syncer) persist(life, stop context.Context) error {
 			}
 			s.progress.setPhase(StandingBy)
 			standingBy, failures, wait = true, backoff.Series{}, min(s.Lease/10, 5*time.Second)
-		case errors.Is(err, cdc.ErrReassigned), errors.Is(err, errNewlyKept):
+		case errors.Is(err, cdc.ErrReassigned), errors.Is(err, errNewlyKept), errors.Is(err, cdc.ErrRetyped), errors.Is(err, errUnlogged):
 		case errors.Is(err, errRetryPaused):
 			clear(s.pauses.causes)
 		case errors.Is(err, cdc.ErrPositionLost) && r.resumedRecopy:

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"strings"
 
 	"lakesync/cdc"
 	"lakesync/lakehouse"
@@ -22,6 +23,10 @@ type target struct {
 
 	keysRepeat bool
 	recipe     map[string]string
+	// mainRecipe is that of the main branch, which keeps it while it is being replaced.
+	mainRecipe map[string]string
+	// lacking is as in targetState.
+	lacking []string
 	// replacing means that the staging branch is to replace all of the main
 	// one, which stays as it is meanwhile.
 	replacing bool
@@ -42,6 +47,7 @@ type target struct {
 	letters, changelog *account
 	rejects            rejectedShare
 	gaps               changelogGaps
+	nulled             nulledValues
 }
 
 // shard is one source table of a target.
@@ -50,6 +56,11 @@ type shard struct {
 	server *server
 	label  string
 	table  cdc.Table
+	// formerServer is the address of a dropped shard's server, if the job no longer names that. server is then any other.
+	formerServer string
+	// renamedTo is the name that its table has taken outside the target, from which it may come back.
+	renamedTo *schema.Name
+	arrival   arrival
 	// position is how far the target has the shard's changes, as of the last
 	// round. It is ahead of the log while table is newer than the log's position.
 	position cdc.Position
@@ -79,12 +90,16 @@ type shardFlags struct {
 	Partial bool `json:"partial,omitempty"`
 	// Detached means that the table was dropped or is no longer selected. Its rows stay.
 	Detached bool `json:"detached,omitempty"`
+	// Removed means that drop_shard has removed those rows.
+	Removed bool `json:"removed,omitempty"`
 }
 
 func (sh *shard) name() schema.Name { return sh.table.Schema().Name }
 
 func (sh *shard) described() schema.Shard {
-	return schema.Shard{Table: sh.table.Schema(), Label: sh.label, Target: sh.target.name}
+	main := sh.target.table.Main()
+	merged := main != nil && main.Layout().HasSourceField()
+	return schema.Shard{Table: sh.table.Schema(), Label: sh.label, Target: sh.target.name, Merged: merged, Dropped: sh.Detached}
 }
 
 func (sh *shard) branch() *lakehouse.Branch {
@@ -136,25 +151,20 @@ func (t *target) staged() []*shard { return t.where(func(sh *shard) bool { retur
 // forget drops the shards that match from the target's state.
 func (t *target) forget(match func(*shard) bool) {
 	for _, sh := range t.where(match) {
-		delete(sh.server.shards, sh.name())
+		if sh.server.shards[sh.name()] == sh {
+			delete(sh.server.shards, sh.name())
+		}
 	}
 	t.shards = slices.DeleteFunc(t.shards, match)
 }
 
-// consistent reports whether the main branch equals the source at one boundary of each log.
-func (t *target) consistent() bool {
-	return t.atBoundary() && !t.table.Trimmed() && !slices.ContainsFunc(t.live(), func(sh *shard) bool { return sh.Partial })
-}
-
-// atBoundary is consistent, but for rows that were left out on purpose.
-func (t *target) atBoundary() bool {
-	positions := map[*server]cdc.Position{}
+// position spells where the shards stand.
+func (t *target) position() string {
+	var positions []string
 	for _, sh := range t.live() {
-		other, seen := positions[sh.server]
-		if sh.copy != nil || sh.Staged || sh.ahead != nil || seen && (!other.Covers(sh.position) || !sh.position.Covers(other)) {
-			return false
+		if position := sh.position.String(); !slices.Contains(positions, position) {
+			positions = append(positions, position)
 		}
-		positions[sh.server] = sh.position
 	}
-	return len(positions) > 0
+	return strings.Join(positions, " ")
 }

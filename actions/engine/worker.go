@@ -168,7 +168,7 @@ func (w *worker) write(ctx context.Context, rows schema.Rows) ([]arrow.Array, er
 	}
 	w.chunk.rows += rows.NumRows()
 	w.shard.target.tally.copied.Add(rows.NumRows())
-	if err := w.chunk.hold(Letters(w.described, rows, projected.Rejects)); err != nil {
+	if err := w.chunk.hold(w.described, rows, projected.Rejects); err != nil {
 		return nil, err
 	}
 	columns := Accepted(projected)

@@ -98,6 +98,7 @@ func (e emitter) job(progress *engine.Progress) {
 	for target := range notes.Paused {
 		e.with("table", target).flag("table_paused", true, pausedHelp)
 	}
+	e.gauge("unsynced_tables", float64(len(notes.Unsynced)), "The selected tables that cannot be synced.")
 	e.verdicts(notes.Verdicts)
 }
 

@@ -29,6 +29,9 @@ func Serve(ctx context.Context, address string, job engine.Config, progress *eng
 		if phase := progress.Status().Phase; phase != engine.Following {
 			return phases[phase]
 		}
+		if shortfalls := progress.Notes().Shortfalls(); shortfalls != nil {
+			return engine.Enumerate(shortfalls)
+		}
 		return ailment(progress, job.RetryFor)
 	}))
 	server, served := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}, make(chan struct{})

@@ -46,6 +46,8 @@ type job struct {
 	summary   Summary
 	spill     cdc.Spill
 	connected bool
+	// suspicions counts the attempts that inspections have ended since every copy was last complete.
+	suspicions int
 }
 
 // Run publishes until it has caught up, if it is bounded, or until stop ends.
@@ -62,7 +64,7 @@ func Run(stop context.Context, cfg Config) (Summary, error) {
 		switch passing := errors.Is(err, cdc.ErrUnavailable); {
 		case errors.Is(err, errStopped):
 			return j.summary, j.ending()
-		case errors.Is(err, cdc.ErrRetyped):
+		case errors.Is(err, cdc.ErrRetyped), errors.Is(err, errUnlogged) && stop.Err() == nil:
 			continue
 		case passing && stop.Err() == nil && (j.connected && failures.Within(j.RetryFor) || !j.connected && failures.Count < j.ConnectRetries):
 		case errors.Is(err, cdc.ErrPositionLost):
@@ -126,6 +128,9 @@ type run struct {
 	// skipped are the selected tables that have no key, and removed the keys of the state that are to go.
 	skipped []engine.Skipped
 	removed []string
+	// unsynced are those of skipped that the user has not chosen to leave out.
+	unsynced   []engine.Skipped
+	inspection inspection
 
 	// copying has the tables that are to be copied, in turn, and chunk is being read of the first.
 	copying    []*table
@@ -184,8 +189,13 @@ func (r *run) loop(ctx context.Context, stop <-chan struct{}) error {
 		if err := r.tendCopies(ctx); err != nil {
 			return err
 		}
-		if done, err := r.caughtUp(ctx); err != nil || done {
-			return cmp.Or(err, r.commit(true))
+		if done, err := r.caughtUp(ctx); err != nil {
+			return errors.Join(err, r.inspectAndCommit(ctx, true))
+		} else if done {
+			if err := r.inspectAndCommit(ctx, true); err != nil {
+				return err
+			}
+			return engine.Notes{Unsynced: r.unsynced}.ShortfallError()
 		}
 		var read <-chan struct{}
 		if r.chunk != nil && !r.chunk.isRead {
@@ -201,10 +211,10 @@ func (r *run) loop(ctx context.Context, stop <-chan struct{}) error {
 			r.chunk.isRead = true
 		case <-interval.C:
 			began := time.Now()
-			err = r.commit(false)
+			err = r.inspectAndCommit(ctx, false)
 			interval.Reset(backoff.UntilNextCommit(r.CommitInterval, began))
 		case <-stop:
-			err = cmp.Or(r.commit(true), errStopped)
+			err = cmp.Or(r.inspectAndCommit(ctx, true), errStopped)
 		}
 		if err != nil {
 			return err
@@ -257,6 +267,9 @@ func (r *run) send(t *table, changes cdc.Changes) error {
 	projected, err := t.projection.Apply(changes.Rows, changes.Times, changes.Old())
 	if err != nil {
 		return err
+	}
+	for _, reject := range projected.Rejects { // an old row, which its message has to carry
+		return fmt.Errorf("%s: %s; run once with --recopy %s", t.name(), reject.Reason, engine.ShellPattern(t.name().String()))
 	}
 	if r.chunk != nil && r.chunk.table == t {
 		r.chunk.touch(projected.Columns)

@@ -26,6 +26,8 @@ type logState struct {
 	Version  int                  `json:"version"`
 	Position json.RawMessage      `json:"position"`
 	Names    schema.AcceptedNames `json:"names,omitempty"`
+	// Baseline is that of the source's last inspection.
+	Baseline json.RawMessage `json:"baseline,omitempty"`
 }
 
 type tableState struct {
@@ -72,6 +74,9 @@ func (r *run) start(ctx context.Context) error {
 		return err
 	}
 	r.connected = true
+	if err := r.inspectAtStart(ctx); err != nil {
+		return err
+	}
 	if err := r.restore(); err != nil {
 		return err
 	}
@@ -81,6 +86,9 @@ func (r *run) start(ctx context.Context) error {
 		describe = r.source.Start
 	}
 	if err := r.findTables(ctx, slices.DeleteFunc(selected, func(name schema.Name) bool { return r.tables[name] != nil }), describe); err != nil {
+		return err
+	}
+	if err := r.checkSuspects(); err != nil {
 		return err
 	}
 	if err := r.checkNames(); err != nil {
@@ -134,10 +142,12 @@ func (r *run) restore() (err error) {
 		matches, err := r.Recopy.Filter(schema.Spellings(stored.Name, r.Outlets.Address(stored.Name)))
 		if wanted, _ := r.Selection.Match(stored.Name); err != nil { // the listing has met any error of that
 			return err
-		} else if recopied = recopied || matches != nil; !wanted || matches != nil {
+		} else if recopied = recopied || matches != nil; !wanted || matches != nil || r.listing.Rowless[stored.Name] != "" || r.inspection.causes[stored.Name] != "" {
 			r.removed = append(r.removed, key)
 			// The source learns which columns it has retyped. A definition that no longer serves may be why the table goes.
-			_, _ = r.source.RestoreTable(stored.Name, stored.Definition)
+			if old, err := r.source.RestoreTable(stored.Name, stored.Definition); err == nil && matches == nil {
+				r.inspection.earlier = append(r.inspection.earlier, old.Schema())
+			}
 		} else if err := r.restoreTable(stored); err != nil {
 			return err
 		}
@@ -195,7 +205,7 @@ func (r *run) commit(force bool) (err error) {
 		return err
 	}
 	if len(state) > 0 || r.changes > 0 || string(position) != r.saved && (force || time.Since(r.savedAt) > time.Minute) {
-		state[logKey], _ = json.Marshal(logState{stateVersion, position, r.names.Accepted(r.accepted)}) // it has been marshalled before
+		state[logKey], _ = json.Marshal(logState{stateVersion, position, r.names.Accepted(r.accepted), r.inspection.baseline}) // it has been marshalled before
 		if err := r.outlet.Commit(state); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -57,6 +58,10 @@ func (r *run) findTables(ctx context.Context, names []schema.Name, describe func
 	if err != nil {
 		return err
 	}
+	isDescribed := func(s engine.Skipped) bool {
+		return slices.ContainsFunc(names, func(name schema.Name) bool { return name.String() == s.Table })
+	}
+	r.skipped, r.unsynced = slices.DeleteFunc(r.skipped, isDescribed), slices.DeleteFunc(r.unsynced, isDescribed)
 	topics := map[string]schema.Name{}
 	for name := range r.tables {
 		topics[r.Outlets.Address(name)] = name
@@ -64,9 +69,13 @@ func (r *run) findTables(ctx context.Context, names []schema.Name, describe func
 	for _, f := range found {
 		described := f.Table.Schema()
 		name, topic := described.Name, r.Outlets.Address(described.Name)
-		if reason := r.lackOfKey(described); reason != "" {
+		if reason := cmp.Or(f.Unfit, r.lackOfKey(described)); reason != "" {
 			r.Log.Warn("skipping", "tables", name, "reason", reason)
-			r.skipped = append(r.skipped, engine.Skipped{Table: name.String(), Reason: reason})
+			skipped := engine.Skipped{Table: name.String(), Reason: reason}
+			r.skipped = append(r.skipped, skipped)
+			if f.Unfit != "" || r.Keyless != engine.SkipKeyless {
+				r.unsynced = append(r.unsynced, skipped)
+			}
 			continue
 		} else if other, taken := topics[topic]; taken {
 			return schema.Usagef("%s and %s would both be written to the topic %s; leave one out", other, name, topic)
@@ -85,7 +94,7 @@ func (r *run) findTables(ctx context.Context, names []schema.Name, describe func
 func (r *run) lackOfKey(described *schema.Table) string {
 	switch {
 	case len(described.Key) == 0:
-		return "it has neither a primary key nor a unique index to key its messages by"
+		return "it has neither a primary key nor a unique index to key its messages by; add one, or pass --keyless_tables skip"
 	case !described.HasPrimaryKey && r.Keyless != engine.SyncKeyless:
 		return "it has no primary key; --keyless_tables sync would go by its unique index"
 	}

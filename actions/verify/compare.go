@@ -53,6 +53,8 @@ type table struct {
 	// overflowed means that suspects had no room for all.
 	overflowed bool
 	mended     int64
+	// behind is set if the log has changes that the target lacks.
+	behind bool
 	// faults are in the metadata by which readers skip files.
 	faults []lakehouse.MetadataFault
 }
@@ -128,6 +130,7 @@ func (c *comparison) findSuspects(ctx context.Context) error {
 	}
 	defer book.close()
 	enterChanges := func(f *feed, changes logged) error {
+		f.table.behind = true
 		if f.table.needsCounter() {
 			return f.table.enterEarly(book, changes)
 		}
@@ -145,8 +148,8 @@ func (c *comparison) findSuspects(ctx context.Context) error {
 		for _, t := range tables {
 			t.auditManifests()
 		}
-		c.readLake(ctx, tables, (*table).auditPart, func(t *table, columns []arrow.Array) error {
-			t.update(func() { t.counts.Lake += int64(columns[0].Len()) })
+		c.readLake(ctx, tables, (*table).countPart, func(t *table, columns []arrow.Array) error {
+			t.update(func() { t.counts.OtherShards -= int64(columns[0].Len()) })
 			return book.add(lakeSide, t.entries(columns, func(int) uint32 { return 0 }))
 		})
 	})
@@ -243,19 +246,27 @@ func (c *comparison) readLake(ctx context.Context, tables []*table, read partRea
 	_ = readers.Wait() // each failure is its table's
 }
 
+// countPart is the partReader of the first reading. It takes each row for another shard's, until readLake has delivered it.
+func (t *table) countPart(ctx context.Context, part lakehouse.Part, visit func([]arrow.Array) error) error {
+	return t.auditPart(ctx, part, func(columns []arrow.Array) error {
+		t.update(func() {
+			t.counts.Lake += int64(columns[0].Len())
+			t.counts.OtherShards += int64(columns[0].Len())
+		})
+		return visit(columns)
+	})
+}
+
 func (t *table) withoutOthers(columns []arrow.Array) []arrow.Array {
 	if t.Others == nil {
 		return columns
 	}
+	others := make([]func(row int) bool, len(t.Others))
+	for i, marks := range t.Others {
+		others[i] = marks.Match(t.Layout, columns)
+	}
 	return batches.Select(columns, func(row int) bool {
-		return !slices.ContainsFunc(t.Others, func(marks map[string]string) bool {
-			for name, value := range marks {
-				if columns[t.Layout.Index(name)].ValueStr(row) != value {
-					return false
-				}
-			}
-			return true
-		})
+		return !slices.ContainsFunc(others, func(matches func(int) bool) bool { return matches(row) })
 	})
 }
 

@@ -71,6 +71,8 @@ type Counts struct {
 	// Kept and LeftOut are Extra and Missing in a target that is meant to differ so.
 	Kept    int64 `json:"kept"`
 	LeftOut int64 `json:"left_out"`
+	// OtherShards counts the lake's rows of shards that were dropped or are not selected. They are compared with nothing.
+	OtherShards int64 `json:"dropped_shard_rows"`
 }
 
 // Differing returns how many rows are wrong.
@@ -170,6 +172,7 @@ func pause(ctx context.Context) error { return cdc.Sleep(ctx, time.Second/2) }
 // conclude takes what a comparison found of a target, and reports whether another is called for.
 func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 	v := t.verification
+	t.fail(c.checkCatchesUp(ctx, t))
 	if t.judged && v.Outcome != Different {
 		if v.Counts, v.Differences, v.Outcome = t.counts, t.differences(), Equal; t.counts.Differing() > 0 {
 			v.Outcome = Different
@@ -200,7 +203,7 @@ func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 	case errors.Is(err, engine.ErrSkipped):
 		v.Outcome, v.Reason = Skipped, err.Error()
 		return false
-	case errors.Is(err, errBehind), errors.Is(err, engine.ErrNotSynced) && !v.waitingSince.IsZero():
+	case errors.Is(err, errBehind), errors.Is(err, cdc.ErrRetyped), errors.Is(err, engine.ErrNotSynced) && !v.waitingSince.IsZero():
 		if t.err = c.awaitLake(ctx, t, err); t.err == nil {
 			return true
 		}
@@ -215,6 +218,18 @@ func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 		v.Outcome = Unverified
 	}
 	return false
+}
+
+// checkCatchesUp fails for a target that would be equal only once it has caught up, and is paused.
+func (c *comparison) checkCatchesUp(ctx context.Context, t *table) error {
+	if t.err != nil || !t.behind || t.counts.Differing() > 0 || t.Foreign || t.Outcome == Different {
+		return nil
+	}
+	reason, err := c.survey.Pause(ctx, t.Target, t.Table)
+	if reason != "" {
+		return fmt.Errorf("it lacks some logged changes, and its sync has paused it: %s", reason)
+	}
+	return err
 }
 
 // awaitLake gives a running sync a moment. Without one, a repair catches up by itself.
@@ -242,5 +257,8 @@ func (c *comparison) awaitLake(ctx context.Context, t *table, cause error) error
 		return pause(ctx)
 	}
 	t.caughtUp = true
+	if errors.Is(err, engine.ErrShortfall) { // the next comparison shows whether this target is among them
+		return nil
+	}
 	return err
 }
