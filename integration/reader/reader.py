@@ -170,7 +170,8 @@ def read(request: Json) -> Json:
     table = load(request)
     if request["mode"] == "ids":
         row_filter = predicates.expression(request["predicate"], table.schema())
-        return ids(table.scan(row_filter=row_filter, selected_fields=("id",)).to_arrow())
+        filtered = table.scan(row_filter=row_filter, selected_fields=("id",))
+        return ids(filtered.to_arrow()) | {"files": [task.file.file_path for task in filtered.plan_files()]}
     if request["mode"] == "needed":
         return {"files": needed(table)}
     if request["mode"] == "manifests":

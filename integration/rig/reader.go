@@ -104,8 +104,8 @@ const (
 	Manifests    Mode = "manifests"  // nothing but, as Files, the current manifest list and its manifests
 	Surplus      Mode = "surplus"    // nothing but the Files in the data directory that no snapshot needs
 	Tables       Mode = "tables"     // nothing but, as Files, the names of the tables in a catalog's database
-	IDs          Mode = "ids"        // nothing but the Rows of the column id
-	DuckDBIDs    Mode = "duckdb-ids" // the same, as DuckDB reads them
+	IDs          Mode = "ids"        // nothing but the Rows of the column id, and the Files
+	DuckDBIDs    Mode = "duckdb-ids" // those Rows, as DuckDB reads them
 	DuckDB       Mode = "duckdb"     // nothing but the Columns, Rows and Count, as DuckDB reads them
 )
 
