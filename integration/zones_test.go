@@ -22,7 +22,7 @@ func TestMySQLServerWithSummerTime(t *testing.T) {
 		server := flavor.private(t, centralEurope)
 		t.Run("rebuilds", func(t *testing.T) { testRebuilds(t, newFixture(t, server)) })
 		t.Run("virtual columns", func(t *testing.T) { testVirtualColumns(t, newFixture(t, server)) })
-		t.Run("virtual columns of each type", func(t *testing.T) { testVirtualTypes(t, newFixture(t, server)) })
+		t.Run("virtual columns of each type", func(t *testing.T) { testVirtualTypes(newFixture(t, server)) })
 	})
 }
 
@@ -107,7 +107,7 @@ func testVirtualColumns(t *testing.T, f *fixture) {
 }
 
 // The server computes the log's values from literals, and has to arrive at what a SELECT gives.
-func testVirtualTypes(t *testing.T, f *fixture) {
+func testVirtualTypes(f *fixture) {
 	inputs := map[string][2]string{
 		"ts TIMESTAMP(3) NULL": {"'2025-07-01 22:30:00.125'", firstPass}, "zero TIMESTAMP NULL": {"0", "NULL"},
 		"n INT": {"-5", "1761438600"}, "big BIGINT UNSIGNED": {"18446744073709551615", "0"}, "real4 FLOAT": {"0.1", "NULL"},

@@ -38,7 +38,8 @@ func (t *table) newFormula(place int) (*formula, error) {
 		if term.Column < 0 {
 			continue
 		}
-		switch input := t.def.Columns[term.Column]; {
+		input := t.def.Columns[term.Column]
+		switch {
 		case input.Expression != "" && term.Column < place:
 			f.nested[i], err = t.newFormula(term.Column)
 		case input.Expression != "" || !values.CanSpell(input):
@@ -113,7 +114,8 @@ func (s *Source) evaluate(codec *values.Codec, spelled *values.Cells) (values.Ce
 	results := &answers{codec: codec, cells: map[string][]byte{}}
 	var expressions []string
 	for cell := range spelled.All() {
-		if _, seen := results.cells[string(cell)]; cell != nil && !seen {
+		_, seen := results.cells[string(cell)]
+		if cell != nil && !seen {
 			results.cells[string(cell)] = nil
 			expressions = append(expressions, string(cell))
 		}

@@ -48,7 +48,8 @@ func (t *Table) dependenciesOf(d *declaration, dialect Dialect) dependencies {
 		found.zone = found.zone || p.at(zoneFunctions...)
 		found.volatile = found.volatile || p.at(volatileWords...) || ahead.accept("unix_timestamp ( )")
 		found.settings = found.settings || p.at(unstableWords...) || p.token.kind == text && namedDate.MatchString(p.token.text)
-		if i := t.Index(p.token.text); i >= 0 && p.token.kind != text {
+		i := t.Index(p.token.text)
+		if i >= 0 && p.token.kind != text {
 			input := t.Columns[i]
 			found.zone = found.zone || input.Type == "timestamp" || input.Expression != ""
 			found.settings = found.settings || input.Unstable
@@ -132,8 +133,9 @@ func (t *Table) Terms(c Column) ([]Term, error) {
 		if l.rest != before {
 			sql.WriteByte(' ')
 		}
-		if place, isEpoch := t.acceptEpoch(&l); isEpoch {
-			terms = append(terms, Term{SQL: sql.String(), Column: place, AsEpoch: true})
+		timestamp, isEpoch := t.acceptEpoch(&l)
+		if isEpoch {
+			terms = append(terms, Term{SQL: sql.String(), Column: timestamp, AsEpoch: true})
 			sql.Reset()
 			continue
 		}

@@ -35,7 +35,8 @@ func (t *Table) keyColumns(parts []KeyPart, periods []period) (key []KeyPart) {
 
 // checkVersioning fails for a table whose history is kept by transaction.
 func (t *Table) checkVersioning() error {
-	if i := t.Index(t.RowEnd); t.RowEnd != "" && i >= 0 && t.Columns[i].Type != "timestamp" {
+	i := t.Index(t.RowEnd)
+	if t.RowEnd != "" && i >= 0 && t.Columns[i].Type != "timestamp" {
 		return errors.New("it is versioned by transaction id, so the server logs its changes as statements whatever binlog_format says; " +
 			"version it by TIMESTAMP(6) columns instead")
 	}
