@@ -134,7 +134,7 @@ func TestMySQLUpgradeInTheMiddleOfACopy(t *testing.T) {
 			require.Less(t, done, int64(rows), "the kill came during the copy")
 			f.sql("UPDATE t SET v = v + 1 WHERE id % 100 = 1")
 			copied := f.sync(append(flags, "--output", "json")...).summary().CopiedRows
-			assert.Equal(t, rows-done, copied)
+			assert.LessOrEqual(t, copied, rows-done) // less if the kill came between a commit and its announcement to readers
 			f.requireEqual("t")
 			f.requireVerified("t")
 		}
@@ -150,7 +150,7 @@ func TestMySQLUpgradeInTheMiddleOfACopy(t *testing.T) {
 func TestMySQLUpgradeUnderAQuery(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, mysql84.shared(t))
-	f.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (1, 0)")
+	f.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (1, 0)", "CREATE TABLE keyless (v INT)", "INSERT INTO keyless VALUES (1), (1)")
 	f.syncReleased()
 	scan := f.planScan("t")
 	f.updateOneByOne(110)
@@ -160,10 +160,10 @@ func TestMySQLUpgradeUnderAQuery(t *testing.T) {
 	require.NotEqual(t, scan.snapshot, f.read("t").Snapshots[0].ID)
 
 	f.updateOneByOne(1)
-	assert.Zero(t, f.upgrade())
+	assert.EqualValues(t, 2, f.upgrade(), "only the table that the release left out is copied")
 	require.NoError(t, scan.finish())
-	f.requireEqual("t")
-	f.requireVerified("t")
+	f.requireEqual("t", "keyless")
+	f.requireVerified("t", "keyless")
 
 	f.age(25*time.Hour, "t")
 	f.sync()
