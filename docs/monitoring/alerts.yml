@@ -49,6 +49,13 @@ groups:
         annotations:
           summary: "{{ $labels.database }}.{{ $labels.table }} is paused; lakesync status has the cause."
 
+      - alert: LakesyncTableNotSynced
+        expr: lakesync_unsynced_tables > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.sync_job }} cannot sync some of its tables; lakesync status has the cause."
+
       - record: lakesync:changes:increase1d
         expr: sum by (database, sync_job, table) (increase(lakesync_rows_total{job="lakesync", operation!="copy"}[1d]))
 

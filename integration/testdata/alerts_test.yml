@@ -90,6 +90,17 @@ tests:
           - exp_labels: {severity: warning, database: ods, table: a}
             exp_annotations: {summary: "ods.a is paused; lakesync status has the cause."}
 
+  - interval: 1m
+    input_series:
+      - {series: 'lakesync_unsynced_tables{sync_job="lacking"}', values: 2x30}
+      - {series: 'lakesync_unsynced_tables{sync_job="whole"}', values: 0x30}
+    alert_rule_test:
+      - alertname: LakesyncTableNotSynced
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, sync_job: lacking}
+            exp_annotations: {summary: "lacking cannot sync some of its tables; lakesync status has the cause."}
+
   - interval: 1h
     input_series:
       - {series: 'lakesync_rows_total{database="ods", table="dried", job="lakesync", sync_job="shop", operation="insert"}', values: 0+100x191 19100+10x30}
