@@ -12,6 +12,8 @@ type Inspector interface {
 	// Inspect looks at the server for what has changed without a trace in the log since an earlier
 	// inspection, whose Baseline it takes. With a nil baseline it suspects all that it cannot rule out.
 	Inspect(ctx context.Context, baseline json.RawMessage) (Inspection, error)
+	// Outdated returns an Unreadable event for each restored table whose stored definition lacks what it takes to follow it.
+	Outdated(ctx context.Context, restored []Table) ([]Event, error)
 }
 
 // Inspection is the outcome of one look at a server.

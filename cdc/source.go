@@ -119,7 +119,16 @@ type Found struct {
 	// WithoutCopy asks for the changes after Since alone.
 	WithoutCopy bool
 	// Unfit says why it cannot be synced, and what would help. Table may then have only its name.
-	Unfit string
+	// It is a schema.UsageError if the table has yet to be set up for change capture.
+	Unfit error
+}
+
+// NotSetUp returns the Unfit for a reason, which is empty if there is none.
+func NotSetUp(reason string) error {
+	if reason == "" {
+		return nil
+	}
+	return schema.Usagef("%s", reason)
 }
 
 // Table is one definition of a source table. It is immutable.

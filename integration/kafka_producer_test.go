@@ -56,9 +56,10 @@ func TestMySQLToKafkaAsDebeziumWould(t *testing.T) {
 	k := newTopics(t)
 	k.sql("CREATE TABLE t (id INT PRIMARY KEY, v DECIMAL(4,2), pin INT)", "INSERT INTO t VALUES (1, 1.5, 7)", "CREATE TABLE bag (v INT)", "CREATE TABLE other (id INT PRIMARY KEY)")
 	flags := append(kafkaConf("schemas.enable=false"), "--until", "caught_up", "--excluding_tables", "other", "--excluding_columns", `t\.pin`)
-	k.produce(append(flags, "--dry_run")...).exits(0).prints(k.db+".t  to "+k.name(k.db+".t"), "Skipped "+k.db+".bag")
+	k.produce(append(flags, "--dry_run")...).exits(1).prints(k.db+".t  to "+k.name(k.db+".t"), "Skipped "+k.db+".bag")
 	assert.NotContains(t, must(k.admin.ListTopics(t.Context())).Names(), k.name("lakesync-state"))
-	k.produce(flags...).exits(0).prints("copied 1 row")
+	k.produce(flags...).exits(1).prints("copied 1 row", "add one, or pass --keyless_tables skip")
+	flags = append(flags, "--keyless_tables", "skip")
 	k.sql("UPDATE t SET v = NULL", "UPDATE t SET id = 2", "DELETE FROM t", "BEGIN", "INSERT INTO t VALUES (3, 3, 3)", "ROLLBACK")
 	k.produce(flags...).exits(0).prints("copied 0 rows, sent 4 changes")
 	assert.Equal(t, []string{
@@ -163,4 +164,14 @@ func TestKafkaFencesAnEarlierProducer(t *testing.T) {
 	k.produce(append(flags, "--until", "caught_up")...).exits(0)
 	first.signal(syscall.SIGCONT).fails(5, "another run has taken over")
 	assert.Equal(t, []string{`{"id":0} r null {"id":0}`, `{"id":1} c null {"id":1}`}, k.story("t"))
+}
+
+func TestMySQLToKafkaSendsAgainWhatAFilterHides(t *testing.T) {
+	k := newTopics(t)
+	k.server = mysql84.private(t, "--binlog-ignore-db=other")
+	k.sql("CREATE DATABASE other", "CREATE DATABASE $DB", "CREATE TABLE $DB.t (id INT PRIMARY KEY)", "INSERT INTO $DB.t VALUES (1)")
+	k.relay()
+	k.sql("USE other", "TRUNCATE $DB.t", "INSERT INTO $DB.t VALUES (2)")
+	k.relay()
+	k.requireEqual("t")
 }

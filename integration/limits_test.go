@@ -18,9 +18,8 @@ func (f *fixture) withFileLimit(limit int, args []string) *process {
 }
 
 // succeedsAtOnce requires a run to end well, with no attempt that failed.
-func (p *process) succeedsAtOnce() *process {
+func (p *process) succeedsAtOnce() {
 	assert.NotRegexp(p.t, "starting again|level=ERROR|too many open files", p.exits(0).stderr.String())
-	return p
 }
 
 func TestMySQLFewOpenFiles(t *testing.T) {

@@ -67,6 +67,6 @@ func (f *fixture) released(args ...string) *process {
 }
 
 // syncReleased is sync by the released binary, with the fixture's flags.
-func (f *fixture) syncReleased() *process {
-	return f.released(f.args("mysql_sync_database", "--until", "caught_up")...).exits(0)
+func (f *fixture) syncReleased() {
+	f.released(f.args("mysql_sync_database", "--until", "caught_up")...).exits(0)
 }

@@ -152,3 +152,15 @@ func TestMariaDBVirtualColumnWithoutOneValue(t *testing.T) {
 	f.sync("--excluding_columns", `t\.age`)
 	f.requireCells("t", []string{"id", "born"}, "1|2001-02-03")
 }
+
+func TestMySQLUpgradeCopiesAVirtualColumnThatDependsOnTheZone(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, mysql84.private(t, centralEurope))
+	f.sql("CREATE TABLE t (id INT PRIMARY KEY, ts TIMESTAMP, day DATE AS (DATE(ts)) VIRTUAL)", "INSERT INTO t (id, ts) VALUES (1, '2025-07-01 22:30:00')",
+		"CREATE TABLE plain (id INT PRIMARY KEY, twice INT AS (2 * id) VIRTUAL)", "INSERT INTO plain (id) VALUES (1), (2)")
+	f.syncReleased()
+	require.NoError(t, sameRows([]string{"2025-07-01"}, must(f.cells("t", "day"))))
+	assert.EqualValues(t, 1, f.sync("--output", "json").summary().CopiedRows)
+	require.NoError(t, sameRows([]string{"2025-07-02"}, must(f.cells("t", "day"))))
+	assert.Zero(t, f.sync("--output", "json").summary().CopiedRows)
+}

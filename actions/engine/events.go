@@ -276,7 +276,7 @@ func (p *planner) lookAgain(ctx context.Context, s *server, e cdc.Event) error {
 		return p.takeOn(ctx, s, e.Table, found[0], true)
 	case s.stream != nil: // it is no longer selected
 		return nil
-	case found[0].Unfit != "":
+	case found[0].Unfit != nil:
 		return p.takeOn(ctx, s, e.Table, found[0], true)
 	}
 

@@ -41,11 +41,15 @@ type inspector struct {
 // look returns the findings since the baseline, and the baseline that is due once they are dealt with.
 func (i *inspector) look(ctx context.Context) (findings []finding, baseline json.RawMessage, err error) {
 	result, err := i.Inspect(ctx, i.Baseline)
-	for _, e := range result.Findings {
+	i.eachCommit = result.EachCommit
+	return findingsOf(result.Findings), result.Baseline, err
+}
+
+func findingsOf(events []cdc.Event) (findings []finding) {
+	for _, e := range events {
 		findings = append(findings, finding{e.Table, e.Cause})
 	}
-	i.eachCommit = result.EachCommit
-	return findings, result.Baseline, err
+	return findings
 }
 
 // inspect precedes the description of new tables, so that the next inspection covers all that follows it.
@@ -61,9 +65,20 @@ func (p *planner) inspect(ctx context.Context, s *server) ([]finding, error) {
 		}
 	}
 	findings, baseline, err := s.inspector.look(ctx)
+	if err != nil {
+		return nil, err
+	}
 	s.inspector.note(findings)
 	s.inspector.Baseline = baseline
-	return s.inspector.Pending, err
+
+	var restored []cdc.Table
+	for _, sh := range s.shards {
+		if !sh.Detached {
+			restored = append(restored, sh.table)
+		}
+	}
+	outdated, err := source.Outdated(ctx, restored)
+	return append(findingsOf(outdated), s.inspector.Pending...), err
 }
 
 // copySuspects has the tables of some findings copied again, unless this plan has just described them.

@@ -124,10 +124,12 @@ func (r *run) nothingToSync() error {
 		return r.pauses.causes[names[0]]
 	}
 	var reasons strings.Builder
+	var worst skip
 	for _, skipped := range r.skips.all() {
+		worst.failure = worst.failure || r.skips[skipped.Table].failure
 		fmt.Fprintf(&reasons, "\n  - %s: %s", skipped.Table, skipped.Reason)
 	}
-	return schema.Usagef("there is nothing to sync: every selected table is skipped%s", reasons.String())
+	return worst.stop("there is nothing to sync: every selected table is skipped%s", reasons.String())
 }
 
 func (p *planner) workOn(t *target) *reshaping {
@@ -244,7 +246,7 @@ func (p *planner) takeOn(ctx context.Context, s *server, name schema.Name, f cdc
 	if exists {
 		// A running job waits for the cause to pass: a key is often added by the next statement.
 		if why, skipped := p.skipOf(f, sh != nil); skipped && p.starting && p.Naming.Single != "" {
-			return schema.Usagef("cannot sync %s: %s", name, why.reason)
+			return why.stop("cannot sync %s: %s", name, why.reason)
 		} else if skipped {
 			p.skips[p.label(s, name)] = why
 			exists, absence = false, why.reason

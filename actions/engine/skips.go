@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -14,6 +16,16 @@ type skip struct {
 	target, reason string
 	// chosen means that an option asks for it, or that the table has no rows of its own. Any other skip is a Shortfall.
 	chosen bool
+	// failure means that the reason is no usage error.
+	failure bool
+}
+
+// stop returns the error with which a skip ends a job that has nothing else to sync.
+func (s skip) stop(format string, args ...any) error {
+	if s.failure {
+		return fmt.Errorf(format, args...)
+	}
+	return schema.Usagef(format, args...)
 }
 
 const notNewlyAdded = "it is new to the job, and scan.newly-added-table.enabled is false"
@@ -70,8 +82,9 @@ func (c *Config) skipOf(f cdc.Found, hasRows bool) (why skip, skipped bool) {
 	case len(table.Columns) > 0 && !table.HasPrimaryKey && c.Keyless != SyncKeyless && c.Streams == nil:
 		// The option is about tables that never had a key. One that has lost it leaves stale rows in the lake.
 		why.reason, why.chosen = "it has no primary key; add one, or pass --keyless_tables sync", !hasRows
-	case f.Unfit != "":
-		why.reason = f.Unfit
+	case f.Unfit != nil:
+		_, isUsage := errors.AsType[*schema.UsageError](f.Unfit)
+		why.reason, why.failure = f.Unfit.Error(), !isUsage
 	default:
 		return why, false
 	}

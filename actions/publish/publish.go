@@ -101,6 +101,9 @@ func DryRun(ctx context.Context, cfg Config) (Summary, error) {
 	if err == nil {
 		err = r.checkNames()
 	}
+	if err == nil {
+		err = engine.Notes{Unsynced: r.unsynced}.ShortfallError()
+	}
 	r.summarize()
 	return r.summary, err
 }

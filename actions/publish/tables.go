@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -69,11 +68,15 @@ func (r *run) findTables(ctx context.Context, names []schema.Name, describe func
 	for _, f := range found {
 		described := f.Table.Schema()
 		name, topic := described.Name, r.Outlets.Address(described.Name)
-		if reason := cmp.Or(f.Unfit, r.lackOfKey(described)); reason != "" {
+		reason := r.lackOfKey(described)
+		if f.Unfit != nil {
+			reason = f.Unfit.Error()
+		}
+		if reason != "" {
 			r.Log.Warn("skipping", "tables", name, "reason", reason)
 			skipped := engine.Skipped{Table: name.String(), Reason: reason}
 			r.skipped = append(r.skipped, skipped)
-			if f.Unfit != "" || r.Keyless != engine.SkipKeyless {
+			if f.Unfit != nil || r.Keyless != engine.SkipKeyless {
 				r.unsynced = append(r.unsynced, skipped)
 			}
 			continue

@@ -150,7 +150,7 @@ func (s *Source) Describe(ctx context.Context, names []schema.Name) (found []cdc
 		if err != nil {
 			return nil, err
 		}
-		found = append(found, cdc.Found{Table: t, Since: since, Unfit: unfit})
+		found = append(found, cdc.Found{Table: t, Since: since, Unfit: cdc.NotSetUp(unfit)})
 	}
 	return found, nil
 }

@@ -153,7 +153,7 @@ func (s *Source) Describe(ctx context.Context, names []schema.Name) ([]cdc.Found
 type unfit struct{ error }
 
 func (s *Source) foundUnfit(name schema.Name, cause error) cdc.Found {
-	return cdc.Found{Table: &table{source: s, schema: &schema.Table{Name: name}}, Since: position{}, Unfit: cause.Error()}
+	return cdc.Found{Table: &table{source: s, schema: &schema.Table{Name: name}}, Since: position{}, Unfit: cause}
 }
 
 func (s *Source) found(ctx context.Context, name schema.Name, def *ddl.Table, since position) (cdc.Found, error) {

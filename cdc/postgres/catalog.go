@@ -155,7 +155,7 @@ func (s *Source) Describe(ctx context.Context, names []schema.Name) (found []cdc
 		if err != nil {
 			return nil, err
 		}
-		found = append(found, cdc.Found{Table: t, Since: since, Unfit: s.unfit(name, def)})
+		found = append(found, cdc.Found{Table: t, Since: since, Unfit: cdc.NotSetUp(s.unfit(name, def))})
 	}
 	return found, nil
 }
