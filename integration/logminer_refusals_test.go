@@ -79,7 +79,7 @@ func TestLogMinerPreflight(t *testing.T) {
 		m.bounded(m.conf("password=wrong")...).fails(1, "refused the login")
 		m.bounded(m.conf("schema-name=shop")...).fails(2, "does not match SHOP")
 		m.bounded("--excluding_tables", strings.ToLower(m.db)+"orders|"+m.db+"L").fails(2, "does not match "+m.db+"ORDERS")
-		assert.Contains(t, m.sync().stderr.String(), "DOC is a XMLTYPE, which cannot be mined; leave it out with --excluding_columns")
+		m.bounded().fails(1, "DOC is a XMLTYPE, which cannot be mined; leave it out with --excluding_columns")
 		m.sync("--excluding_columns", ".*X.DOC")
 		m.sql("INSERT INTO @X (ID, DOC) VALUES (1, '<a/>')")
 		m.sync("--excluding_columns", ".*X.DOC")

@@ -183,8 +183,9 @@ func TestMySQLHugeTransaction(t *testing.T) {
 
 	lake := must(reader.Read(rig.Scan{Location: f.location("t"), Mode: rig.Checksum}))
 	assert.Equal(t, f.query("SELECT COUNT(*), SUM(CRC32(CONCAT_WS('|', id, v))) FROM $DB.t")[0], []string{fmt.Sprint(lake.Count), fmt.Sprint(lake.Checksum)})
-	for _, snapshot := range lake.Snapshots[1:] {
-		assert.GreaterOrEqual(t, must(strconv.Atoi(snapshot.Summary["total-records"])), digits*digits, "it was published whole")
+	for _, snapshot := range lake.Snapshots {
+		rows := must(strconv.Atoi(snapshot.Summary["total-records"]))
+		assert.True(t, rows == 0 || rows >= digits*digits, "a snapshot has %d rows, which is a part of the transaction", rows)
 	}
 }
 

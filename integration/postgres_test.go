@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -341,4 +342,22 @@ func TestPostgreSQLThatIsSetUpWrongly(t *testing.T) {
 	t.Cleanup(plain.server.Remove)
 	plain.value("ALTER ROLE " + plain.db + " NOREPLICATION; SELECT 1")
 	plain.bounded().fails(1, "wal_level = logical", "ALTER ROLE "+plain.db+" REPLICATION")
+}
+
+func TestPostgreSQLSlotIsNotHeldForATableThatWasNeverSynced(t *testing.T) {
+	t.Parallel()
+	onEachPostgreSQL(t, func(t *testing.T, p *postgres) {
+		p.sql("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE taken (id INT PRIMARY KEY)")
+		require.NoError(t, os.MkdirAll(p.location("taken"), 0o700))
+		require.NoError(t, os.WriteFile(p.location("taken")+"/theirs", nil, 0o600))
+		p.bounded().fails(1, "some tables are paused: taken")
+		p.sql("INSERT INTO t VALUES (1)")
+		written := p.value("SELECT pg_current_wal_lsn()")
+		p.sql("INSERT INTO t VALUES (2)")
+		run := p.start()
+		run.await(func() error {
+			return expect(p.slot("(confirmed_flush_lsn >= '"+written+"')::text") == "true", "the slot is still before %s", written)
+		})
+		run.stop()
+	})
 }

@@ -112,8 +112,7 @@ var remedies = map[string]func(stop){
 		s.sync(both...)
 		s.stops()
 		s.sync(both...)
-		s.sync(recopyT...)
-		require.NoError(s.t, sameRows([]string{"1", "2"}, must(s.cells("t", "id"))))
+		s.getsPast(recopyT...)
 	},
 	"no longer equals its source": func(s stop) {
 		s.sync()

@@ -199,7 +199,7 @@ func (b *Branch) Evolve(ctx context.Context, layout *schema.Layout) error {
 			f.span = spanOf(f.file, layout)
 		}
 	}
-	if !hasPromotion(old, layout) {
+	if !hasPromotion(old, layout) || b.table.lake.cfg.ReadOnly {
 		return nil
 	}
 	return b.reviseFiles(ctx)

@@ -39,12 +39,14 @@ func (s targetState) mainMarks(table *lakehouse.Table) []schema.Marks {
 	return marksOfShards(s.Shards, table.Main().Layout(), s.recipeOfMain())
 }
 
-func (t *target) mainMarks() []schema.Marks {
+func (t *target) mainMarks() []schema.Marks { return t.marksIn(t.table.Main().Layout(), t.mainRecipe) }
+
+func (t *target) marksIn(layout *schema.Layout, recipe map[string]string) []schema.Marks {
 	shards := make([]shardState, len(t.shards))
 	for i, sh := range t.shards {
 		shards[i] = shardState{Name: sh.name(), Label: sh.label}
 	}
-	return marksOfShards(shards, t.table.Main().Layout(), t.mainRecipe)
+	return marksOfShards(shards, layout, recipe)
 }
 
 // droppedShards counts the rows of each dropped shard of a merged target.
@@ -99,6 +101,7 @@ func ShardRemoval(table *lakehouse.Table, label string) (removal lakehouse.Shard
 	}
 	removal.Marks = state.mainMarks(table)[i]
 	state.Shards[i].Removed, state.Shards[i].RenamedTo = true, nil
+	state.Unaudited++ // which has the next sync mark the changelog
 	removal.State, err = json.Marshal(state)
 	return removal, err
 }
@@ -113,15 +116,15 @@ func (r *run) keptColumns(t *target) (names []string) {
 	return schema.Distinct(names)
 }
 
-// conversions says how to carry the main branch's rows of some shards into the staging branch's layout.
-func (r *run) conversions(t *target, carried func(*shard) bool) (conversions []lakehouse.Conversion, err error) {
-	from := t.table.Main().Layout()
-	for i, marks := range t.mainMarks() {
+// conversions says how to carry the rows of some shards to another layout, from one that was made under a recipe.
+func (r *run) conversions(t *target, from *schema.Layout, recipe map[string]string, to *schema.Layout, carried func(*shard) bool) ([]lakehouse.Conversion, error) {
+	var conversions []lakehouse.Conversion
+	for i, marks := range t.marksIn(from, recipe) {
 		sh := t.shards[i]
 		if marks == nil || !carried(sh) {
 			continue
 		}
-		projection, err := r.Shape.Project(sh.described(), t.table.Staging().Layout())
+		projection, err := r.Shape.Project(sh.described(), to)
 		if err != nil {
 			return nil, err
 		}

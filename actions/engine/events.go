@@ -60,9 +60,6 @@ func (r *run) applyEvents(ctx context.Context, s *server, batch *cdc.Batch) erro
 			return blame(target, err)
 		}
 	}
-	if err := p.checkRenamedExclusions(s); err != nil {
-		return err
-	}
 	if err := p.reshapeAll(ctx); err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func (r *run) keepLogs(ctx context.Context) error {
 	return nil
 }
 
-// releaseLogs gives up what precedes the recorded cut, and every paused table.
+// releaseLogs gives up what precedes the recorded cut, and every paused table that has a position.
 func (r *run) releaseLogs() (err error) {
 	for _, s := range r.servers {
 		if s.keeper == nil {
@@ -42,6 +42,9 @@ func (r *run) releaseLogs() (err error) {
 		}
 		before := s.at
 		for name := range r.pauses.causes {
+			if t := r.targets[name]; t != nil && t.unwritten && r.record.Tables[name].Table == "" {
+				continue // it will begin with a copy
+			}
 			var left cdc.Position
 			if stored := r.record.Tables[name].Positions[s.Address()]; stored == nil {
 				return nil

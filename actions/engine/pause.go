@@ -96,12 +96,12 @@ func (r *run) pause(err error) bool {
 	return true
 }
 
-// pausedAreDue reports whether to try the paused targets again. That sets the
+// pausedAreDue reports whether to try the paused targets, and the tables that cannot be synced, again. That sets the
 // log back to their positions and interrupts copies, so it is done ever more rarely.
 func (r *run) pausedAreDue() bool {
 	p := &r.pauses
 	switch {
-	case len(p.causes) == 0:
+	case len(p.causes) == 0 && len(r.skips.unsynced()) == 0:
 		return false
 	case p.retryAt.IsZero():
 		p.retryAt = time.Now().Add(r.idleInterval() << min(p.tries, 4))

@@ -166,10 +166,7 @@ func (p *planner) planServer(ctx context.Context, s *server, listing cdc.Listing
 	if err := p.findTables(ctx, s, listing.Selected); err != nil {
 		return err
 	}
-	if err := p.copySuspects(ctx, s, findings); err != nil {
-		return err
-	}
-	return p.checkRenamedExclusions(s)
+	return p.copySuspects(ctx, s, findings)
 }
 
 // describe has a source describe tables. It goes on without those whose targets are paused for an error in that.
@@ -252,8 +249,17 @@ func (p *planner) takeOn(ctx context.Context, s *server, name schema.Name, f cdc
 			exists, absence = false, why.reason
 		}
 	}
+	if exists && !p.recopies(name) && (!p.starting || len(p.record.Tables) > 0) {
+		if err := p.checkLookalike(f.Table.Schema(), sh); err != nil {
+			return err
+		}
+	}
 	switch {
 	case !exists && sh != nil:
+		// The source shows the present. The log may yet show where the table went.
+		if !sh.Detached && sh.renamedTo == nil && s.db != nil {
+			sh.renamedTo = &name
+		}
 		return p.detach(ctx, sh, absence)
 	case !exists:
 		return nil
@@ -262,9 +268,7 @@ func (p *planner) takeOn(ctx context.Context, s *server, name schema.Name, f cdc
 	}
 	sh.table, sh.position, sh.Detached, sh.Requested = f.Table, f.Since, false, p.recopies(name)
 	sh.leapt = p.starting || s.db != nil
-	if len(f.Table.Schema().Excluded) == 0 { // or checkRenamedExclusions has yet to look at the table that bore the name
-		sh.renamedTo = nil
-	}
+	sh.renamedTo = nil
 	work := p.workOn(sh.target)
 	work.recopy = append(work.recopy, sh)
 	return nil

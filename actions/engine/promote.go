@@ -10,11 +10,11 @@ import (
 // promote shows the staged rows, once every staged copy is complete.
 func (r *run) promote(ctx context.Context, t *target) error {
 	staged := t.staged()
-	if r.Lake.ReadOnly || t.table.Staging() == nil || slices.ContainsFunc(staged, func(sh *shard) bool { return sh.copy != nil || sh.isReplaying() }) {
+	if t.table.Staging() == nil || slices.ContainsFunc(staged, func(sh *shard) bool { return sh.copy != nil || sh.isReplaying() }) {
 		return nil
 	}
 	t.changed = true
-	if len(staged) == 0 {
+	if len(staged) == 0 || r.Lake.ReadOnly {
 		t.table.DropStaging()
 		t.replacing = false
 		return nil
@@ -30,18 +30,12 @@ func (r *run) promote(ctx context.Context, t *target) error {
 	return t.table.Promote(ctx, r.outlastsCopies(t) && t.table.Main().Layout().Mode != schema.Append)
 }
 
-// clearMain removes the rows that the staged ones replace, and converts those that outlast a new layout.
+// clearMain removes the rows that the staged ones replace, and gives a new layout those of the dropped shards.
 func (r *run) clearMain(ctx context.Context, t *target) error {
 	main, staging := t.table.Main(), t.table.Staging()
 	switch {
-	case t.replacing && r.carriesAllRows(t):
-		conversions, err := r.conversions(t, func(*shard) bool { return true })
-		if err != nil {
-			return err
-		}
-		return main.Convert(ctx, staging.Layout(), r.BufferBytes/2, conversions...)
 	case t.replacing:
-		conversions, err := r.conversions(t, func(sh *shard) bool { return sh.Detached && !sh.Staged })
+		conversions, err := r.conversions(t, main.Layout(), t.mainRecipe, staging.Layout(), func(sh *shard) bool { return sh.Detached && !sh.Staged })
 		if err != nil {
 			return err
 		}

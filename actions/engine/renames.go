@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"lakesync/cdc"
@@ -61,7 +60,7 @@ func (s *server) renamedShard(name schema.Name, events []cdc.Event) *shard {
 		return nil
 	}
 	for _, sh := range s.shards {
-		if sh.Detached && sh.renamedTo != nil && *sh.renamedTo == name && !sh.position.Covers(s.at) {
+		if sh.renamedTo != nil && *sh.renamedTo == name && !sh.position.Covers(s.at) {
 			return sh
 		}
 	}
@@ -89,13 +88,13 @@ func (p *planner) rename(ctx context.Context, sh *shard, rename cdc.Rename) (fol
 	}
 	isCopied := successor != nil && !successor.Detached
 	if isCopied && !p.keepsHistory(t) {
-		return false, p.removeShard(ctx, sh)
+		return false, p.removeShard(ctx, sh, successor)
 	}
 	label := p.newLabel(t, s, rename.To, sh)
 	if successor != nil {
 		label = successor.label
 		if !p.keepsHistory(t) {
-			if err := p.removeShard(ctx, successor); err != nil {
+			if err := p.removeShard(ctx, successor, sh); err != nil {
 				return false, err
 			}
 		}
@@ -104,7 +103,7 @@ func (p *planner) rename(ctx context.Context, sh *shard, rename cdc.Rename) (fol
 		return false, err
 	}
 	if isCopied {
-		p.forgetShard(sh)
+		p.forgetShard(sh, successor)
 		if t.table.Main().Layout().Mode != schema.Append { // the relabelled rows may have replaced newer ones
 			work.recopy = append(work.recopy, successor)
 		}
@@ -133,8 +132,8 @@ func (p *planner) relabel(ctx context.Context, sh *shard, name schema.Name, labe
 	return staging.Relabel(ctx, sh.stagedMarks(), staging.Layout().Labels(t.recipe, name, label), p.BufferBytes/2)
 }
 
-// removeShard takes a shard out of its target, with its rows.
-func (p *planner) removeShard(ctx context.Context, sh *shard) error {
+// removeShard takes a shard out of its target, with its rows, in favour of another of that table.
+func (p *planner) removeShard(ctx context.Context, sh, heir *shard) error {
 	t := sh.target
 	// Readers keep a main branch that is being replaced as it is.
 	if marks := t.mainMarks()[slices.Index(t.shards, sh)]; marks != nil && !t.replacing {
@@ -145,36 +144,16 @@ func (p *planner) removeShard(ctx context.Context, sh *shard) error {
 	if err := sh.removeStaged(ctx); err != nil {
 		return err
 	}
-	p.forgetShard(sh)
+	p.forgetShard(sh, heir)
 	return nil
 }
 
-func (p *planner) forgetShard(sh *shard) {
+// forgetShard gives the heir the earlier of their places, since rows without marks are the first shard's.
+func (p *planner) forgetShard(sh, heir *shard) {
 	p.endCopy(sh)
-	sh.target.forget(func(other *shard) bool { return other == sh })
-}
-
-// checkRenamedExclusions fails before a table is synced, under a new name, with columns that were excluded under its old one.
-func (p *planner) checkRenamedExclusions(s *server) error {
-	for _, old := range s.shards {
-		if old.renamedTo == nil || len(old.table.Schema().Excluded) == 0 {
-			continue
-		}
-		sh := s.shards[*old.renamedTo]
-		if sh == nil || sh.Detached {
-			continue
-		}
-		let := slices.DeleteFunc(slices.Clone(old.table.Schema().Excluded), func(column string) bool { return sh.table.Schema().Column(column) < 0 })
-		if len(let) == 0 || p.recopies(sh.name()) {
-			old.renamedTo, old.target.changed = nil, true
-			continue
-		}
-		err := fmt.Errorf("%s may have been renamed from %s, and --excluding_columns no longer matches its column %s; "+
-			"add the new name to that pattern, and run once with --recopy %s, which without it syncs the column",
-			sh.label, old.label, schema.Enumerate(let), ShellPattern(sh.target.name))
-		if err := p.excuse(sh.target.name, err); err != nil {
-			return err
-		}
+	shards := sh.target.shards
+	if i, j := slices.Index(shards, sh), slices.Index(shards, heir); i < j {
+		shards[i], shards[j] = heir, sh
 	}
-	return nil
+	sh.target.forget(func(other *shard) bool { return other == sh })
 }

@@ -66,14 +66,23 @@ func (r *run) reshape(ctx context.Context, t *target, change reshaping) error {
 		if err := r.convert(ctx, t, next, obstacle); err != nil {
 			return err
 		}
-	case obstacle != "" && r.keepsHistory(t) && !requested && !anew && !next.Holds(t.table.Main().Layout()):
+	case obstacle != "" && !anew && r.keepsRows(t, change) && next.Holds(current.Layout()):
+		if r.Lake.ReadOnly { // a dry run shows it as a new copy
+			return r.replace(ctx, t, change.origins)
+		}
+		if err := r.rewrite(ctx, t, next, obstacle); err != nil {
+			return err
+		}
+		// What a copy has noted of keys is by the old layout.
+		change.recopy = t.where(func(sh *shard) bool { return !sh.Detached && change.awaitsCopy(sh) })
+	case obstacle != "" && r.keepsHistory(t) && !requested && !anew:
 		return fmt.Errorf("%s keeps rows that the source has deleted or dropped, and would have to be written anew because %s; "+
 			"save what you need of it, then run once with --recopy %s", t.table, obstacle, ShellPattern(t.name))
 	case obstacle != "":
-		r.Log.Info("writing the table anew", "target", t.table, "cause", obstacle)
+		r.Log.Info("copying the table again", "target", t.table, "cause", obstacle)
 		fallthrough
 	case anew:
-		return r.replace(ctx, t, change)
+		return r.replace(ctx, t, change.origins)
 	}
 
 	if !reflect.DeepEqual(next, current.Layout()) {
@@ -182,27 +191,48 @@ func (r *run) evolve(ctx context.Context, t *target, next *schema.Layout, recopy
 	return recopy, nil
 }
 
-// replace begins a staging branch that will supersede the main one. The shards are copied into it,
-// and the rows that no copy can bring back are converted when it is promoted.
-func (r *run) replace(ctx context.Context, t *target, change reshaping) error {
+// keepsRows reports whether a target has rows that stay as they are, whatever else is copied again.
+func (r *run) keepsRows(t *target, change reshaping) bool {
+	return r.keepsHistory(t) || slices.ContainsFunc(t.shards, func(sh *shard) bool { return !change.awaitsCopy(sh) && !slices.Contains(change.added, sh) })
+}
+
+// rewrite converts a target's rows in the lake, to a layout that holds them all.
+func (r *run) rewrite(ctx context.Context, t *target, next *schema.Layout, obstacle string) error {
+	r.Log.Info("rewriting the table", "target", t.table, "cause", obstacle)
+	for _, b := range t.current() {
+		recipe := t.recipe
+		if b == t.table.Main() {
+			t.table.KeepHead()
+			t.unmerged = t.unmerged || next.HasSourceField() && !b.Layout().HasSourceField()
+			recipe = t.mainRecipe
+		}
+		conversions, err := r.conversions(t, b.Layout(), recipe, next, func(*shard) bool { return true })
+		if err != nil {
+			return err
+		}
+		if err := b.Convert(ctx, next, r.BufferBytes/2, conversions...); err != nil {
+			return err
+		}
+	}
+	t.changed = true
+	return nil
+}
+
+// replace copies all shards into a staging branch, which will supersede the main one. It gets the rows of dropped shards when it does.
+func (r *run) replace(ctx context.Context, t *target, origins map[string]string) error {
 	design, err := r.design(t)
 	if err != nil {
 		return err
 	}
-	evolution := r.evolution(t, change.origins)
-	if t.isRequested() {
+	evolution := r.evolution(t, origins)
+	if slices.ContainsFunc(t.shards, func(sh *shard) bool { return sh.Requested }) {
 		evolution.Additive, t.diverged = false, false
 	}
-	evolution.Exact = !evolution.Additive && !r.carriesAllRows(t)
+	evolution.Exact = !evolution.Additive
 	if t.replacing {
 		evolution.Origins = nil // they are relative to the staging branch
 	}
 	layout, _ := evolution.Evolve(t.table.Main().Layout(), design.Layout, t.table.LastFieldID())
-	next := reshaping{recopy: t.live()}
-	if r.carriesAllRows(t) && t.table.Staging() == nil { // the main branch has all that the log has brought
-		next.added = change.added
-		next.recopy = t.where(func(sh *shard) bool { return !sh.Detached && change.awaitsCopy(sh) })
-	}
 	for _, sh := range t.shards {
 		r.endCopy(sh)
 		sh.Staged = false
@@ -211,17 +241,7 @@ func (r *run) replace(ctx context.Context, t *target, change reshaping) error {
 	if err := t.table.Stage(layout); err != nil {
 		return err
 	}
-	return r.startCopies(ctx, t, next)
-}
-
-// isRequested reports whether --recopy has asked for the target's new copy.
-func (t *target) isRequested() bool {
-	return slices.ContainsFunc(t.shards, func(sh *shard) bool { return sh.Requested })
-}
-
-// carriesAllRows reports whether a target that is written anew keeps the rows that the source has deleted.
-func (r *run) carriesAllRows(t *target) bool {
-	return r.share == nil && r.keepsHistory(t) && !t.isRequested()
+	return r.startCopies(ctx, t, reshaping{recopy: t.live()})
 }
 
 // startCopies projects each shard onto its branch, and begins or resumes its copy.

@@ -39,7 +39,10 @@ func (p *planner) open(ctx context.Context, name string) (*target, error) {
 	}
 	t := &target{name: name, tally: p.progress.tallyOf(name), nulled: nulledValues{spool: p.spill.NewSpool()}}
 	p.targets[name] = t
-	if strings.HasPrefix(name, schema.ReservedPrefix) || p.pauses.has(name) {
+	if strings.HasPrefix(name, schema.ReservedPrefix) {
+		return t, nil
+	} else if p.pauses.has(name) {
+		p.glanceAtPaused(ctx, t)
 		return t, nil
 	}
 	var err error
@@ -47,11 +50,12 @@ func (p *planner) open(ctx context.Context, name string) (*target, error) {
 		t.table, err = p.lake.OpenTable(ctx, name)
 	}
 	if errors.Is(err, catalog.ErrNotIceberg) {
-		t.refusal = errors.Unwrap(err)
+		t.refusal, t.unwritten = errors.Unwrap(err), true
 		return t, nil
 	} else if err != nil {
 		return t, err
 	}
+	t.unwritten = Owner(t.table) != p.Job
 	if t.table.State() == nil {
 		recorded := p.record.Tables[name]
 		t.dropped = recorded.Table != "" && recorded.Outside != withoutSource
@@ -75,6 +79,25 @@ func (p *planner) open(ctx context.Context, name string) (*target, error) {
 		}
 	}
 	return t, p.restore(ctx, t, state)
+}
+
+// glanceAtPaused takes from a paused target what concerns the others. An error is for the attempt that includes it to report.
+func (p *planner) glanceAtPaused(ctx context.Context, t *target) {
+	if p.Streams != nil {
+		return
+	}
+	table, err := p.opened[t.name], error(nil)
+	if table == nil {
+		table, err = p.lake.OpenTable(ctx, t.name)
+	}
+	t.unwritten = errors.Is(err, catalog.ErrNotIceberg) || err == nil && Owner(table) != p.Job
+	var state targetState
+	if err != nil || json.Unmarshal(table.State(), &state) != nil || p.ExcludedColumns == nil {
+		return
+	}
+	for _, stored := range state.Shards {
+		_, _ = p.restoreShard(t, stored, state) // which notes its exclusions
+	}
 }
 
 // feeds reports whether this job would write the source table to the target.
@@ -103,7 +126,8 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 		if err != nil {
 			return err
 		} else if sh == nil {
-			continue // a contradiction, found below
+			t.unmerged = true // a contradiction, found below
+			continue
 		}
 		s := sh.server
 		if sh.Detached { // the record has moved on without it
@@ -161,6 +185,9 @@ func (p *planner) restoreShard(t *target, stored shardState, state targetState) 
 	}
 	var err error
 	sh.table, err = sh.server.RestoreTable(stored.Name, state.Definitions[stored.Definition])
+	if err == nil && len(sh.table.Schema().Excluded) > 0 {
+		p.storedWithExclusions = append(p.storedWithExclusions, sh.table.Schema())
+	}
 	return sh, err
 }
 

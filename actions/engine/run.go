@@ -26,7 +26,9 @@ type run struct {
 	selected []schema.Name
 	wanted   []string
 	skips    skips
-	journals map[string]*journal
+	// storedWithExclusions has the stored definitions that lack excluded columns, also those of paused targets.
+	storedWithExclusions []*schema.Table
+	journals             map[string]*journal
 	// listings has what each server had at the start. names is set once the options have been checked against that.
 	listings []cdc.Listing
 	names    *schema.NameCheck

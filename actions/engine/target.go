@@ -16,6 +16,8 @@ type target struct {
 	shards []*shard
 	// refusal says why the table is not ours to write, if it is not.
 	refusal error
+	// unwritten means that this job had stored nothing there when the attempt began.
+	unwritten bool
 	// dropped means that the job had the table, and someone has removed it.
 	dropped bool
 	// epoch is the job's, as of the table's last commit.
@@ -25,6 +27,9 @@ type target struct {
 	recipe     map[string]string
 	// mainRecipe is that of the main branch, which keeps it while it is being replaced.
 	mainRecipe map[string]string
+	// unmerged has it give up _source if it is left with one shard. Either its other shards were on a server that
+	// the job no longer names, or it has only just got a second, which may turn out to be the first under a new name.
+	unmerged bool
 	// lacking is as in targetState.
 	lacking []string
 	// replacing means that the staging branch is to replace all of the main
@@ -58,7 +63,7 @@ type shard struct {
 	table  cdc.Table
 	// formerServer is the address of a dropped shard's server, if the job no longer names that. server is then any other.
 	formerServer string
-	// renamedTo is the name that its table has taken outside the target, from which it may come back.
+	// renamedTo is the last name that the log has shown for a detached shard's table, which may come back under another.
 	renamedTo *schema.Name
 	arrival   arrival
 	// position is how far the target has the shard's changes, as of the last
@@ -97,9 +102,16 @@ type shardFlags struct {
 func (sh *shard) name() schema.Name { return sh.table.Schema().Name }
 
 func (sh *shard) described() schema.Shard {
-	main := sh.target.table.Main()
-	merged := main != nil && main.Layout().HasSourceField()
-	return schema.Shard{Table: sh.table.Schema(), Label: sh.label, Target: sh.target.name, Merged: merged, Dropped: sh.Detached}
+	return schema.Shard{Table: sh.table.Schema(), Label: sh.label, Target: sh.target.name, Merged: sh.target.isMerged(), Dropped: sh.Detached}
+}
+
+// isMerged reports whether the target keeps _source, however few shards it is left with.
+func (t *target) isMerged() bool {
+	main := t.table.Main()
+	if main == nil || !main.Layout().HasSourceField() || t.unmerged {
+		return false
+	}
+	return !t.replacing || t.table.Staging().Layout().HasSourceField()
 }
 
 func (sh *shard) branch() *lakehouse.Branch {

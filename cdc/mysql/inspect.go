@@ -28,8 +28,8 @@ var _ cdc.Inspector = (*Source)(nil)
 
 // baseline is the server as an inspection saw it.
 type baseline struct {
-	// Replicated is replicaState.applied, on a server that does not log it.
-	Replicated string `json:"replicated,omitempty"`
+	// Replicated is replicaState.applied. It is nil on a server that logs what it applies.
+	Replicated *string `json:"replicated,omitempty"`
 	// Catalog is set under a filter.
 	Catalog *catalogState `json:"catalog,omitempty"`
 }
@@ -63,7 +63,7 @@ func (s *Source) Inspect(ctx context.Context, stored json.RawMessage) (cdc.Inspe
 	var now baseline
 	inspection := cdc.Inspection{EachCommit: s.filtered}
 	var err error
-	if now.Replicated, inspection.Findings, err = s.inspectReplica(ctx, before, stored != nil); err != nil {
+	if now.Replicated, inspection.Findings, err = s.inspectReplica(ctx, before.Replicated); err != nil {
 		return inspection, fmt.Errorf("inspect %s: %w", s.cfg.Address, err)
 	}
 	// A filter that a restart has removed may have hidden something before that.
@@ -77,34 +77,35 @@ func (s *Source) Inspect(ctx context.Context, stored json.RawMessage) (cdc.Inspe
 			now.Catalog = catalog
 		}
 	}
-	if s.filtered || s.mariaDB && !s.logsReplicaUpdates() {
+	if now != (baseline{}) {
 		inspection.Baseline, err = json.Marshal(now)
 	}
 	return inspection, err
 }
 
-func (s *Source) inspectReplica(ctx context.Context, before baseline, known bool) (replicated string, findings []cdc.Event, err error) {
-	if s.logsReplicaUpdates() && (!known || before.Catalog != nil && before.Replicated == "") {
-		return "", nil, nil
+func (s *Source) inspectReplica(ctx context.Context, before *string) (replicated *string, findings []cdc.Event, err error) {
+	if s.logsReplicaUpdates() && before == nil {
+		return nil, nil, nil
 	}
 	state, err := s.readReplication(ctx)
 	if err != nil {
-		return "", nil, err
+		return nil, nil, err
 	}
 	if !s.logsReplicaUpdates() {
-		replicated = state.applied
+		replicated = &state.applied
 		if state.active {
 			problem, fix := s.replicaProblem()
-			return "", nil, errors.New(problem + "; " + fix)
+			return nil, nil, errors.New(problem + "; " + fix)
 		}
 	}
-	if !known || state.applied == before.Replicated {
+	// A server that has since become a replica may have been one before it was told to log.
+	if before == nil || state.applied == *before && !state.active {
 		return replicated, nil, nil
 	}
 	listing, err := s.Tables(ctx)
 	for _, name := range listing.Selected {
 		findings = append(findings, cdc.Event{Kind: cdc.Unreadable, Table: name,
-			Cause: "the server has applied changes as a replica without logging them; keep " + s.replicaUpdatesVariable() + " ON"})
+			Cause: "the server may have applied changes as a replica without logging them; keep " + s.replicaUpdatesVariable() + " ON"})
 	}
 	return replicated, findings, err
 }

@@ -24,7 +24,7 @@ func (t *table) chooseOrder() (order, error) {
 	if len(t.def.Key) == 0 {
 		return nil, nil
 	}
-	if i := t.def.Index(cmp.Or(chosen[name.String()], chosen[name.Table], chosen[""])); i >= 0 {
+	if i := t.def.Index(cmp.Or(chosen[name.String()], chosen[name.Table], chosen[""])); i >= 0 && !t.isAmbiguous(t.def.Columns[i]) {
 		column := t.def.Columns[i]
 		if !column.NotNull || !t.ordered(column) {
 			return nil, schema.Usagef("cannot split %s on %s: chunk.key-column must be NOT NULL, and a number, text or time", name, column.Name)
@@ -48,10 +48,12 @@ func (t *table) chooseOrder() (order, error) {
 
 func (t *table) ordered(c ddl.Column) bool {
 	family := values.FamilyOf(c)
-	if t.hasFormulas() && (family == values.Timestamp || c.Expression != "") {
-		return false // the table is read in the server's zone, where such a bound may be ambiguous
-	}
-	return family != 0 && family != values.JSON && family != values.Geometry && family != values.Vector
+	return family != 0 && family != values.JSON && family != values.Geometry && family != values.Vector && !t.isAmbiguous(c)
+}
+
+// isAmbiguous reports whether a bound on a column could mean two values, because the table is read in the server's zone.
+func (t *table) isAmbiguous(c ddl.Column) bool {
+	return t.hasFormulas() && (values.FamilyOf(c) == values.Timestamp || c.Expression != "")
 }
 
 // Order implements cdc.Copyable.

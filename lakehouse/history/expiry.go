@@ -50,7 +50,7 @@ func RetentionOf(properties iceberg.Properties, since time.Time) Retention {
 		Max:   properties.GetInt(MaxSnapshotsKey, Unlimited),
 		Since: since, ByCreation: !since.IsZero(),
 		Listed: Unlimited,
-		Limit:  properties.GetInt(LimitKey, 50),
+		Limit:  max(properties.GetInt(LimitKey, 50), 1),
 	}
 	if r.ByCreation {
 		return r

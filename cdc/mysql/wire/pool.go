@@ -86,10 +86,10 @@ func (p *Pool) lend(ctx context.Context, kind loan, use func(*Conn) error) error
 }
 
 func (p *Pool) borrow(ctx context.Context, kind loan) (*Conn, error) {
-	began := time.Now()
+	began, hasDialled := time.Now(), false
 	for {
 		p.mu.Lock()
-		conn := p.take(kind)
+		conn := p.take(kind, hasDialled)
 		lent, refusal, returned := p.lent, p.refusal, p.returned
 		mayDial := p.mayDial(kind)
 		p.mu.Unlock()
@@ -106,6 +106,7 @@ func (p *Pool) borrow(ctx context.Context, kind loan) (*Conn, error) {
 			if err != nil {
 				return nil, err
 			}
+			hasDialled = true
 			continue
 		case kind == longLoan && lent[longLoan] > 0:
 			began = time.Now() // it has a turn coming, however late
@@ -130,13 +131,14 @@ func (p *Pool) mayDial(kind loan) bool {
 }
 
 // take returns an idle connection, if the borrower may have one. It needs mu.
-func (p *Pool) take(kind loan) *Conn {
+// A borrower dials for a spare only once, since the other connection may go stale during each slow dial.
+func (p *Pool) take(kind loan, hasDialled bool) *Conn {
 	p.dropStale()
 	if len(p.idle) == 0 {
 		return nil
 	}
 	isLast := len(p.idle)+p.lent[shortLoan] == 1
-	if kind == longLoan && isLast && (p.lent[longLoan] > 0 || p.mayDial(kind)) {
+	if kind == longLoan && isLast && (p.lent[longLoan] > 0 || p.mayDial(kind) && !hasDialled) {
 		return nil
 	}
 	conn := p.idle[len(p.idle)-1].Conn
