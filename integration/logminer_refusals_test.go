@@ -98,7 +98,7 @@ func TestLogMinerPreflight(t *testing.T) {
 		m.sql("CREATE TABLE @BARE (ID NUMBER(9), PRIMARY KEY (ID))")
 		m.create(strings.Repeat("N", 30), "ID NUMBER(9), PRIMARY KEY (ID)")
 		m.sql("UPDATE NLS_DATABASE_PARAMETERS SET VALUE = 'ZHS16GBK'")
-		log := m.sync().stderr.String()
+		log := m.bounded().exits(1).stderr.String()
 		for _, want := range []string{"ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS", "is longer than 30", "its text is not AL32UTF8"} {
 			assert.Contains(t, log, want)
 		}

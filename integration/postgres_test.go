@@ -133,7 +133,7 @@ func TestPostgreSQLPublishesNoTableThatItWouldBreak(t *testing.T) {
 		p.sql("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE bare (id int); CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE); CREATE TABLE heir () INHERITS (t)",
 			"CREATE TABLE mute (id int PRIMARY KEY); ALTER TABLE mute REPLICA IDENTITY NOTHING; CREATE UNLOGGED TABLE brief (id int PRIMARY KEY)",
 			"CREATE TABLE indexed (id int NOT NULL UNIQUE); ALTER TABLE indexed REPLICA IDENTITY USING INDEX indexed_id_key")
-		p.sync("--dry_run")
+		p.bounded("--dry_run").fails(1, "some tables are not synced: public.brief, public.mute")
 		assert.Equal(t, "0", p.value("SELECT count(*) FROM (SELECT FROM pg_publication UNION ALL SELECT FROM pg_replication_slots WHERE database = current_database()) made"))
 		run := p.start("--keyless_tables", "sync", "--mode", "combined")
 		run.awaitLog("publishing it would make its updates fail")
@@ -352,9 +352,10 @@ func TestPostgreSQLSlotIsNotHeldForATableThatWasNeverSynced(t *testing.T) {
 		require.NoError(t, os.WriteFile(p.location("taken")+"/theirs", nil, 0o600))
 		p.bounded().fails(1, "some tables are paused: taken")
 		p.sql("INSERT INTO t VALUES (1)")
-		written := p.value("SELECT pg_current_wal_lsn()")
+		written := p.value("SELECT pg_current_wal_insert_lsn()")
 		p.sql("INSERT INTO t VALUES (2)")
 		run := p.start()
+		run.awaitLog("msg=syncing")
 		run.await(func() error {
 			return expect(p.slot("(confirmed_flush_lsn >= '"+written+"')::text") == "true", "the slot is still before %s", written)
 		})

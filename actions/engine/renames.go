@@ -111,7 +111,10 @@ func (p *planner) rename(ctx context.Context, sh *shard, rename cdc.Rename) (fol
 	}
 	t.forget(func(other *shard) bool { return other == successor })
 	delete(s.shards, sh.name())
-	sh.table, sh.label, sh.renamedTo, s.shards[rename.To] = table, label, nil, sh
+	sh.table, sh.label, s.shards[rename.To] = table, label, sh
+	if !sh.Detached {
+		sh.renamedTo = nil
+	}
 	return rename.Intact && !sh.Detached && sh.copy == nil && !sh.Staged, nil
 }
 

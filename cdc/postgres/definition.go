@@ -121,7 +121,7 @@ func (d *definition) hasIdentity(version int) bool {
 func (s *Source) unfit(name schema.Name, d *definition) string {
 	switch {
 	case !d.everyPart(func(p part) bool { return !p.Unlogged }):
-		return "it is unlogged, or has a partition that is unlogged or foreign"
+		return "it is unlogged, or has a partition that is unlogged or foreign; make it logged, or leave it out with --excluding_tables"
 	case len(d.logged()) == 0:
 		return "it has no column"
 	case !d.hasIdentity(s.version):
