@@ -92,9 +92,12 @@ func TestInteropJavaRESTLogins(t *testing.T) {
 	t.Run("SigV4", func(t *testing.T) {
 		t.Parallel()
 		f := newRemoteFixture(t, signedREST(t))
-		f.sql("CREATE TABLE `é b?` (id INT PRIMARY KEY)", "INSERT INTO `é b?` VALUES (1)", "CREATE TABLE `50%` LIKE `é b?`")
-		assert.Contains(t, f.refusal(1), `cannot hold the name "50%"; choose another with --table_mapping`)
-		assert.EqualValues(t, 1, f.sync("--table_mapping", "50%=half", "--output", "json").summary().CopiedRows)
+		f.sql("CREATE TABLE `é b?` (id INT PRIMARY KEY)", "INSERT INTO `é b?` VALUES (1)", "CREATE TABLE `50%` LIKE `é b?`",
+			"INSERT INTO `50%` VALUES (1), (2)")
+		first := f.startBounded().exits(1)
+		assert.Contains(t, first.stdout.String(), "copied 1 row,")
+		assert.Contains(t, first.stderr.String(), `cannot hold the name "50%"; choose another with --table_mapping`)
+		assert.EqualValues(t, 2, f.sync("--table_mapping", "50%=half", "--output", "json").summary().CopiedRows)
 		assert.Contains(t, f.act("compact_database", "--including_databases", f.db).exits(0).stdout.String(), f.db+".é b?")
 	})
 	for _, inConfig := range []bool{false, true} {
