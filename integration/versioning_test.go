@@ -44,7 +44,7 @@ func TestMariaDBSystemVersionedTablesSyncTheirCurrentRows(t *testing.T) {
 
 	f.sql("SET system_versioning_alter_history = KEEP", "ALTER TABLE later DROP SYSTEM VERSIONING", "UPDATE later SET v = 0",
 		"ALTER TABLE bag DROP SYSTEM VERSIONING", "ALTER TABLE bag ADD since TIMESTAMP(6) AS ROW START, ADD till TIMESTAMP(6) AS ROW END, ADD PERIOD FOR SYSTEM_TIME (since, till), ADD SYSTEM VERSIONING")
-	f.sync()
+	f.sync("--recopy", "bag") // to confirm that its new column till is wanted, although trimmed excludes one
 	each("DELETE FROM %s WHERE id = 1", "UPDATE %s SET v = 7")
 	assert.Zero(t, f.sync("--output", "json").summary().CopiedRows)
 	f.requireEqual(tables...)
