@@ -101,7 +101,8 @@ func (s *Source) Tables(ctx context.Context) (cdc.Listing, error) {
 			case engine == engineMyISAM:
 				s.myISAM.Store(name, nil)
 			case engine == engineMemory:
-				if err := s.openMemoryTable(ctx, name); err != nil {
+				// After a restart, the server logs the loss of its rows only once the table is opened.
+				if err := s.openTable(ctx, name); err != nil {
 					return listing, fmt.Errorf("open %s: %w", name, err)
 				}
 			}

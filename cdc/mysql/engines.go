@@ -39,8 +39,8 @@ func (s *Source) otherEngines(ctx context.Context, databases []string) (map[sche
 	return engines, err
 }
 
-// openMemoryTable has the server log the loss of the table's rows, if it has restarted and nobody has used the table since.
-func (s *Source) openMemoryTable(ctx context.Context, name schema.Name) error {
+// openTable has the server open a table, and reads no row.
+func (s *Source) openTable(ctx context.Context, name schema.Name) error {
 	_, err := s.pool.Query(ctx, "SELECT 1 FROM "+quoteName(name)+" LIMIT 0")
 	if missing(err) || denied(err) { // describing the table tells of that
 		return nil

@@ -183,8 +183,7 @@ func (s *Source) readCounters(ctx context.Context) (counters, error) {
 // A read queues behind them.
 func (s *Source) awaitExclusiveLocks(ctx context.Context, tables []signature) error {
 	for _, table := range tables {
-		_, err := s.pool.Query(ctx, "SELECT 1 FROM "+quoteName(table.Name)+" LIMIT 0")
-		if err != nil && !missing(err) && !denied(err) {
+		if err := s.openTable(ctx, table.Name); err != nil {
 			return err
 		}
 	}

@@ -48,7 +48,7 @@ func withSideEffects(statements []statement) (all []statement) {
 	for _, s := range statements {
 		all = append(all, s)
 		if s.MayWriteOthers && s.Kind != ddl.Write {
-			all = append(all, statement{Statement: ddl.Statement{Kind: ddl.Write, MayWriteOthers: true}, cause: loggedAsStatement})
+			all = append(all, lostChanges(loggedAsStatement))
 		}
 	}
 	return all

@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"sync"
 	"time"
 
@@ -167,9 +166,4 @@ func (s *Source) commitsPass(ctx context.Context, p position) (bool, error) {
 		}
 	}
 	return false, nil
-}
-
-func (s *Source) positionAt(file, offset string) (position, error) {
-	number, err := strconv.ParseUint(offset, 10, 64)
-	return position{place: place{Server: s.identity(), File: file, Offset: number}}, err
 }

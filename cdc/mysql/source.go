@@ -172,9 +172,14 @@ func (s *Source) now(ctx context.Context) (position, error) {
 	case len(status) == 0 || id[0][0] != s.variables["server_id"]:
 		return position{}, fmt.Errorf("%w: %s is no longer the server that it was", cdc.ErrUnavailable, s.cfg.Address)
 	}
-	now := position{place: place{Server: s.identity(), File: status[0][statusFile]}}
-	if now.Offset, err = strconv.ParseUint(status[0][statusOffset], 10, 64); err == nil && s.on("gtid_mode") {
+	now, err := s.positionAt(status[0][statusFile], status[0][statusOffset])
+	if err == nil && s.on("gtid_mode") {
 		now.gtids, err = ParseGTIDs(status[0][statusGTIDs])
 	}
 	return now, err
+}
+
+func (s *Source) positionAt(file, offset string) (position, error) {
+	number, err := strconv.ParseUint(offset, 10, 64)
+	return position{place: place{Server: s.identity(), File: file, Offset: number}}, err
 }

@@ -43,8 +43,7 @@ func (s *Source) committedPlaceReaches(ctx context.Context, want place) (bool, e
 	if err != nil || len(rows) != 2 {
 		return false, err
 	}
-	offset, err := strconv.ParseUint(rows[1][1], 10, 64)
-	committed := place{Server: s.identity(), File: rows[0][1], Offset: offset}
+	committed, err := s.positionAt(rows[0][1], rows[1][1])
 	return committed.reaches(want), err
 }
 
