@@ -9,8 +9,8 @@ import (
 	"lakesync/actions/verify"
 )
 
-// Patrol has a running job verify its own targets, one at a time.
-type Patrol struct {
+// BackgroundVerifier has a running job verify its own targets, one at a time.
+type BackgroundVerifier struct {
 	// Interval is how old a target's verdict may grow. Zero is for no patrol.
 	Interval      time.Duration
 	RowsPerSecond int
@@ -19,9 +19,9 @@ type Patrol struct {
 }
 
 // run returns when ctx ends. The verdicts are in the job's record, so a restart carries on the round.
-func (p Patrol) run(ctx context.Context, job engine.Config, progress *engine.Progress) {
+func (p BackgroundVerifier) run(ctx context.Context, job engine.Config, progress *engine.Progress) {
 	job.Parallelism, job.RowsPerSecond, job.BufferBytes = 1, p.RowsPerSecond, job.BufferBytes/4
-	job.Lake.Cores, job.Lake.Errands, job.Lake.IndexMemory, job.Lake.RowGroupBytes = 1, 0, job.Lake.IndexMemory/4, job.Lake.RowGroupBytes/4
+	job.Lake.Cores, job.Lake.IOConcurrency, job.Lake.IndexMemory, job.Lake.RowGroupBytes = 1, 0, job.Lake.IndexMemory/4, job.Lake.RowGroupBytes/4
 	ticker := time.NewTicker(min(p.Interval, time.Second))
 	defer ticker.Stop()
 	for ctx.Err() == nil {
@@ -37,7 +37,7 @@ func (p Patrol) run(ctx context.Context, job engine.Config, progress *engine.Pro
 }
 
 // next returns the target whose turn came first. One that differed, or could not be verified, comes round sooner.
-func (p Patrol) next(progress *engine.Progress) (target string, due bool) {
+func (p BackgroundVerifier) next(progress *engine.Progress) (target string, due bool) {
 	targets, verdicts := progress.Verifiable(), progress.Notes().Verdicts
 	if phase := progress.Status().Phase; len(targets) == 0 || phase != engine.Following && phase != engine.Copying {
 		return "", false
@@ -52,7 +52,7 @@ func (p Patrol) next(progress *engine.Progress) (target string, due bool) {
 	return target, time.Now().After(turn(target))
 }
 
-func (Patrol) visit(ctx context.Context, cfg verify.Config, progress *engine.Progress) {
+func (BackgroundVerifier) visit(ctx context.Context, cfg verify.Config, progress *engine.Progress) {
 	reports, err := verify.Run(ctx, cfg)
 	if ctx.Err() != nil {
 		return

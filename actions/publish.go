@@ -68,7 +68,7 @@ func (p *Publish) publish(ctx context.Context) (summary publish.Summary, err err
 // PublishStatus is Status for the job of a Publish.
 type PublishStatus struct {
 	Job     string
-	Outlets cdc.Outlets
+	Outlets cdc.Topics
 	MaxLag  time.Duration
 	Output  Output
 }

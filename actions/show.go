@@ -29,7 +29,7 @@ type Show struct {
 type showResult struct {
 	Table string `json:"table"`
 	engine.LayoutPlan
-	Snapshots []lakehouse.Facts `json:"snapshots"`
+	Snapshots []lakehouse.SnapshotInfo `json:"snapshots"`
 	Rows      []schema.Object   `json:"rows"`
 }
 

@@ -40,7 +40,7 @@ func (s *Status) Run(ctx context.Context) error {
 		return err
 	}
 	defer lake.Close()
-	jobs, err := engine.Reports(ctx, lake, max(s.Lake.Cores, s.Lake.Errands))
+	jobs, err := engine.Reports(ctx, lake, max(s.Lake.Cores, s.Lake.IOConcurrency))
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ type Sync struct {
 	Job         engine.Config
 	MemoryLimit int64
 	DryRun      bool
-	Patrol      Patrol
+	BackgroundVerifier      BackgroundVerifier
 	Monitoring
 	Output Output
 }
@@ -52,8 +52,8 @@ func (s *Sync) sync(ctx context.Context, progress *engine.Progress) error {
 	defer patrol.Wait()
 	running, end := context.WithCancel(ctx)
 	defer end()
-	if s.Job.Patrolled = s.Patrol.Interval > 0 && !s.Job.Bounded; s.Job.Patrolled {
-		patrol.Go(func() { s.Patrol.run(running, s.Job, progress) })
+	if s.Job.Patrolled = s.BackgroundVerifier.Interval > 0 && !s.Job.Bounded; s.Job.Patrolled {
+		patrol.Go(func() { s.BackgroundVerifier.run(running, s.Job, progress) })
 	}
 	return engine.Sync(ctx, s.Job, progress)
 }

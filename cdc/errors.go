@@ -42,18 +42,18 @@ func ExplainLogin(address string, err error, wasRefused bool) error {
 	return fmt.Errorf("connect to %s: %w", address, err)
 }
 
-// Unprepared reports all that is wrong with a server's settings, if anything is.
-func Unprepared(address string, problems []string) error {
+// SettingsError reports all that is wrong with a server's settings, if anything is.
+func SettingsError(address string, problems []string) error {
 	if len(problems) == 0 {
 		return nil
 	}
 	return fmt.Errorf("cannot sync from %s:\n  - %s", address, strings.Join(problems, "\n  - "))
 }
 
-// CheckSetbacks fails once Unreadable events have set one copy back so often that their cause counts as lasting.
-func CheckSetbacks(table string, setbacks int, e Event) error {
+// CheckCopyRestarts fails once Unreadable events have set one copy back so often that their cause counts as lasting.
+func CheckCopyRestarts(table string, restarts int, e Event) error {
 	const most = 3
-	if setbacks > most {
+	if restarts > most {
 		return fmt.Errorf("cannot follow %s, and its copy has had to start over %d times: %s", table, most, e.Cause)
 	}
 	return nil

@@ -100,7 +100,7 @@ type Changes struct {
 }
 
 // Omission is the values that a message leaves out of a new row. They are NULL in Changes.Rows, and stand
-// for the values that the row had before, under the key of the Moved row if one precedes it.
+// for the values that the row had before, under the key of the KeyChangeBefore row if one precedes it.
 type Omission struct {
 	Row int
 	// Columns has the places of the values, in order. Omissions may share the slice.
@@ -119,14 +119,14 @@ const (
 	Update
 	// Delete is a row as it was before it was deleted.
 	Delete
-	// Moved is the old row of the Update that follows, which has another identity.
-	Moved
-	// Former is that of an Update which keeps its identity. It comes only with Interest.OldRows.
-	Former
+	// KeyChangeBefore is the old row of the Update that follows, which has another identity.
+	KeyChangeBefore
+	// UpdateBefore is that of an Update which keeps its identity. It comes only with Interest.OldRows.
+	UpdateBefore
 )
 
 // IsOld reports whether the row is no more.
-func (op Op) IsOld() bool { return op == Delete || op == Moved || op == Former }
+func (op Op) IsOld() bool { return op == Delete || op == KeyChangeBefore || op == UpdateBefore }
 
 // Old marks the rows that are no more.
 func (c Changes) Old() []bool {
@@ -171,13 +171,13 @@ type Event struct {
 type Effect struct {
 	// Origins maps each renamed column to its old name, each new one to "".
 	Origins map[string]string
-	// Filled holds the new columns that are not NULL in them, each with its
+	// NewColumnDefaults holds the new columns that are not NULL in them, each with its
 	// value as SQL spells it, or with nil if only the server knows.
-	Filled map[string]*string
-	// Converted is set when their values may have changed.
-	Converted bool
-	// Thinned is set when some of them were removed.
-	Thinned bool
+	NewColumnDefaults map[string]*string
+	// ValuesRewritten is set when their values may have changed.
+	ValuesRewritten bool
+	// RowsRemoved is set when some of them were removed.
+	RowsRemoved bool
 	// CascadesMissed is set when the log cannot tell of all cascades that have reached them, or will
 	// up to the source's present position. The rows then have to be compared with the source's.
 	CascadesMissed bool

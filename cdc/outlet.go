@@ -10,37 +10,37 @@ import (
 	"lakesync/schema"
 )
 
-// ErrFenced means that another run has opened the same Outlet.
+// ErrFenced means that another run has opened the same Producer.
 var ErrFenced = errors.New("another run has taken over")
 
-// ErrCannotReplay means that a Channel's messages, as far as they can be read, do not tell all that it has sent.
+// ErrCannotReplay means that a TopicWriter's messages, as far as they can be read, do not tell all that it has sent.
 var ErrCannotReplay = errors.New("the messages cannot be read back")
 
-// Outlets is where a job writes changes as messages.
-type Outlets interface {
+// Topics is where a job writes changes as messages.
+type Topics interface {
 	// Address names the stream of a table.
 	Address(table schema.Name) string
 	// Open shuts out any earlier run, and undoes what that has not committed. It serves for as long as ctx lasts.
-	Open(ctx context.Context) (Outlet, error)
+	Open(ctx context.Context) (Producer, error)
 	// WriteNote replaces one of the job's notes for people. It is no part of a transaction, and shuts out no run.
 	WriteNote(ctx context.Context, name string, note json.RawMessage) error
 	// ReadNotes returns them by name.
 	ReadNotes(ctx context.Context) (map[string]json.RawMessage, error)
 }
 
-// Outlet takes messages and the job's state in transactions. One goroutine uses it.
-type Outlet interface {
+// Producer takes messages and the job's state in transactions. One goroutine uses it.
+type Producer interface {
 	// State returns all that was committed before it was opened.
 	State() map[string]json.RawMessage
-	// Channels returns one for each table, and creates the streams that are missing.
-	Channels(tables []schema.Name) ([]Channel, error)
+	// Writers returns one for each table, and creates the streams that are missing.
+	Writers(tables []schema.Name) ([]TopicWriter, error)
 	// Commit shows all that was sent, together with changes to the state, in which nil removes a key.
 	Commit(state map[string]json.RawMessage) error
 	Close()
 }
 
-// Channel is the stream of one table.
-type Channel interface {
+// TopicWriter is the stream of one table.
+type TopicWriter interface {
 	// Form tells all that decides where and how a row's messages go, apart from the layout.
 	Form() string
 	// IsEmpty reports whether the stream has never had a message.

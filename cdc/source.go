@@ -48,8 +48,8 @@ type Source interface {
 	// each of them, and also with ErrUnavailable if it may yet get there.
 	CheckPositions(ctx context.Context, saved []Position) error
 	// OpenLog reads the log after from. A batch ends at each multiple of
-	// cutEvery transactions that changed followed tables, unless that is zero.
-	OpenLog(ctx context.Context, from Position, cutEvery int64) (Log, error)
+	// boundaryEvery transactions that changed followed tables, unless that is zero.
+	OpenLog(ctx context.Context, from Position, boundaryEvery int64) (Log, error)
 	// OpenSideLog is OpenLog for a short look that leaves a running job's log undisturbed.
 	OpenSideLog(ctx context.Context, from Position) (Log, error)
 
@@ -74,17 +74,17 @@ type Database interface {
 	// AwaitVisible returns once reads see every transaction up to position. A
 	// transaction reaches the log, and us, before it is visible.
 	AwaitVisible(ctx context.Context, position Position) error
-	// AwaitCalm returns once the server can take more reads.
-	AwaitCalm(ctx context.Context) error
+	// AwaitCapacity returns once the server can take more reads.
+	AwaitCapacity(ctx context.Context) error
 }
 
-// Keeper is a Database that logs tables only on request, and keeps its log until the job has it.
-type Keeper interface {
+// ReplicationSlot is a Database that logs tables only on request, and keeps its log until the job has it.
+type ReplicationSlot interface {
 	Database
-	// Keep has it log those of the tables that it can. If that changes anything, no earlier position leads to all their changes.
-	Keep(ctx context.Context, names []schema.Name) (changed bool, err error)
-	// Release lets go of the log before a position, through the log that is open.
-	Release(before Position) error
+	// EnsurePublished has it log those of the tables that it can. If that changes anything, no earlier position leads to all their changes.
+	EnsurePublished(ctx context.Context, names []schema.Name) (changed bool, err error)
+	// ConfirmFlush lets go of the log before a position, through the log that is open.
+	ConfirmFlush(before Position) error
 	// Pin keeps the log for side logs until the source is closed, whatever the job releases meanwhile.
 	Pin(ctx context.Context) error
 }
@@ -93,7 +93,7 @@ type Keeper interface {
 type Health struct {
 	// Retention is how long the server keeps its log; zero if for ever, or unknown.
 	Retention time.Duration
-	// KeptBytes is the log that a Keeper holds for the job.
+	// KeptBytes is the log that a ReplicationSlot holds for the job.
 	KeptBytes int64
 	// SpillBytes is what unfinished transactions take on disk.
 	SpillBytes int64

@@ -5,7 +5,7 @@ import (
 	"errors"
 )
 
-// ErrReassigned means that a Share no longer holds, and a new one has to be taken.
+// ErrReassigned means that a Assignment no longer holds, and a new one has to be taken.
 var ErrReassigned = errors.New("the topics have been dealt anew")
 
 // Stream is a log with no tables behind it to copy, such as a Kafka topic. A table
@@ -17,15 +17,15 @@ type Stream interface {
 	Source
 	// Earliest returns the position before all that the stream still has, and whether that is all it ever had.
 	Earliest() (position Position, whole bool)
-	// Salvage returns a position as it is, unless it is lost. It then returns the nearest from which the stream leads on.
+	// NearestAvailable returns a position as it is, unless it is lost. It then returns the nearest from which the stream leads on.
 	// CheckPositions passes a lost position if the user allows that.
-	Salvage(ctx context.Context, saved Position) (position Position, lost bool, err error)
+	NearestAvailable(ctx context.Context, saved Position) (position Position, lost bool, err error)
 	// Earlier returns the latest position that both cover, and Later the earliest that
 	// covers both. Both return a if b is from another stream of the same name.
 	Earlier(a, b Position) Position
 	Later(a, b Position) Position
-	// Afresh returns the table with a definition that its next change will replace.
-	Afresh(table Table) Table
+	// ResetDefinition returns the table with a definition that its next change will replace.
+	ResetDefinition(table Table) Table
 }
 
 // Streams are all that a job reads. Processes of one group divide them.
@@ -33,14 +33,14 @@ type Streams interface {
 	// Group is empty for a process that reads them all.
 	Group() string
 	// Join returns this process's share, for as long as ctx lasts. It stays in the group until Leave.
-	Join(ctx context.Context) (Share, error)
+	Join(ctx context.Context) (Assignment, error)
 	Leave()
-	// Look returns them all, and leaves the group alone.
-	Look(ctx context.Context) (Share, error)
+	// Peek returns them all, and leaves the group alone.
+	Peek(ctx context.Context) (Assignment, error)
 }
 
-// Share is the streams that a process reads, until the group or the set of streams changes.
-type Share interface {
+// Assignment is the streams that a process reads, until the group or the set of streams changes.
+type Assignment interface {
 	Streams() []Stream
 	// Has reports whether a stream is among the job's, whoever reads it, as of the last Relist or discovery.
 	Has(address string) bool

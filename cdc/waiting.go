@@ -27,8 +27,8 @@ func NewThrottle(rowsPerSecond int) Throttle {
 	return Throttle{rate.NewLimiter(rate.Limit(rowsPerSecond), max(rowsPerSecond/10, 1))}
 }
 
-// Pay waits for as long as some rows were to take.
-func (t Throttle) Pay(ctx context.Context, rows int64) (err error) {
+// Wait waits for as long as some rows were to take.
+func (t Throttle) Wait(ctx context.Context, rows int64) (err error) {
 	for owed := int(rows); t.limiter != nil && owed > 0 && err == nil; owed -= t.limiter.Burst() {
 		err = t.limiter.WaitN(ctx, min(owed, t.limiter.Burst()))
 	}

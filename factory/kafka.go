@@ -164,7 +164,7 @@ func (k *kafkaLayer) finish() error {
 	source.Job = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", k.lake.Database, job.Job, job.SelectionID, k.subscription())))
 	source.Selection, source.ExcludeColumns, source.MetadataPrefix = job.Selection, job.ExcludedColumns, k.shape.MetadataPrefix
 	source.Shape, source.Naming, source.IgnoreCase = k.shape, job.Naming, k.shape.LowerCase
-	source.PassMalformed, source.KeepsTruncated = k.shape.RejectMisfits, k.lake.IgnoreDeletes || job.SchemaChange == engine.Lenient
+	source.PassMalformed, source.KeepsTruncated = k.shape.RejectUnconvertible, k.lake.IgnoreDeletes || job.SchemaChange == engine.Lenient
 	source.BufferBytes = k.memoryLimit / 16
 	job.Streams = kafka.New(*source)
 	return nil

@@ -94,7 +94,7 @@ func (l *lakeLayer) shareMemory(workers int) int64 {
 	shares := actions.ShareMemory(l.memoryLimit, workers)
 	l.lake.IndexMemory, l.lake.RowGroupBytes, l.lake.SortBytes = shares.Indexes, shares.RowGroup, shares.Sort
 	if !l.lake.Catalog.IsLocal() {
-		l.lake.Errands = min(actions.Errands(l.memoryLimit), errandsWithinFileLimit())
+		l.lake.IOConcurrency = min(actions.Errands(l.memoryLimit), errandsWithinFileLimit())
 	}
 	return shares.Changes
 }

@@ -39,7 +39,7 @@ type publishFactory struct {
 // producerConf is the kafka_conf of a job that writes topics.
 type producerConf struct {
 	client   kafkaClient
-	producer kafka.Producer
+	producer kafka.ProducerConfig
 }
 
 func (p *publishFactory) options() []option {

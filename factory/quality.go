@@ -11,7 +11,7 @@ func (s *syncLayer) qualityOptions() []option {
 		{name: "quality_rule", value: "TABLES=EXPRESSION", repeats: true, set: appending(&s.shape.Rules, schema.ParseRule),
 			usage: "Send the rows of the matching tables that fail this expression to `lakesync_dead_letters`."},
 		{name: "on_bad_row", value: "stop|dead_letter", fallback: "stop",
-			set:   into(&s.shape.RejectMisfits, oneOf(map[string]bool{"stop": false, "dead_letter": true, "dead-letter": true})),
+			set:   into(&s.shape.RejectUnconvertible, oneOf(map[string]bool{"stop": false, "dead_letter": true, "dead-letter": true})),
 			usage: "What to do with a row that has a value which cannot be converted, and with a message that cannot be read."},
 		{name: "max_rejected_share", value: "SHARE", set: into(&s.job.RejectedShare, given(share)),
 			usage: "Stop before a commit that rejects more of a table's new rows, such as `5%` or `0.05`."},

@@ -27,7 +27,7 @@ type syncLayer struct {
 
 	mostWorkers int
 	dryRun      bool
-	patrol      actions.Patrol
+	patrol      actions.BackgroundVerifier
 	monitoring  actions.Monitoring
 }
 
@@ -68,7 +68,7 @@ func (f syncFactory) build(out *actions.Output, console *actions.Console) (actio
 		return nil, err
 	}
 	f.monitoring.Console = console
-	return &actions.Sync{Job: f.job, MemoryLimit: f.memoryLimit, DryRun: f.dryRun, Patrol: f.patrol, Monitoring: f.monitoring, Output: *out}, nil
+	return &actions.Sync{Job: f.job, MemoryLimit: f.memoryLimit, DryRun: f.dryRun, BackgroundVerifier: f.patrol, Monitoring: f.monitoring, Output: *out}, nil
 }
 
 func (f syncFactory) finishJob(out *actions.Output, console *actions.Console) error {

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"lakesync/integration/rig"
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/pages"
 )
 
@@ -33,7 +33,7 @@ func TestPyArrowReadsALastPageOfAnySize(t *testing.T) {
 		return array.NewRecordBatch(shape, []arrow.Array{column.NewArray()}, 1), int64(crc32.ChecksumIEEE(text))
 	}
 	var file bytes.Buffer
-	w := must(pages.NewWriter(&file, shape, pages.Compression{Codec: compress.Codecs.Zstd, Level: pages.FastestZstd}, crew.Crew{}))
+	w := must(pages.NewWriter(&file, shape, pages.Compression{Codec: compress.Codecs.Zstd, Level: pages.FastestZstd}, pool.Pool{}))
 	// A full page without repeats has its chunk take the frames that we make ourselves.
 	full, ofFull := batchOf(256<<10, 64)
 	var checksum int64

@@ -85,7 +85,7 @@ func (j *AntiJoin) start(ctx context.Context, by []schema.FieldID) (err error) {
 		return err
 	}
 	j.files = make([]*joinedFile, len(b.files))
-	err = b.table.lake.errands.Each(len(b.files), func(i int) (err error) {
+	err = b.table.lake.ioWorkers.Each(len(b.files), func(i int) (err error) {
 		j.files[i], err = j.open(ctx, b.files[i])
 		return err
 	})
@@ -124,7 +124,7 @@ func (j *AntiJoin) Match(ctx context.Context, columns []arrow.Array) (matched []
 		return nil, j.wrap(err)
 	}
 	matched = make([]bool, len(entries))
-	open := openKeys{victims: victimsOf(entries, true)}
+	open := openKeys{deleteKeys: deleteKeysOf(entries, true)}
 	first := 0
 	for _, count := range open.counts {
 		open.firsts = append(open.firsts, first)
@@ -171,7 +171,7 @@ func (j *AntiJoin) sortedKeys(columns []arrow.Array) ([]keyindex.Entry, error) {
 
 // openKeys are the keys of which some given rows have no match yet. Those rows are counts entries from firsts on.
 type openKeys struct {
-	victims
+	deleteKeys
 	firsts []int
 }
 

@@ -81,7 +81,7 @@ func (b *Branch) readManifests() error {
 		return err
 	}
 	manifests := make([]*manifest, len(listed))
-	err = b.table.lake.errands.Each(len(listed), func(i int) error {
+	err = b.table.lake.ioWorkers.Each(len(listed), func(i int) error {
 		m := &manifest{file: listed[i]}
 		for committed, err := range m.file.Entries(files, true) {
 			if err != nil {
@@ -179,7 +179,7 @@ func (b *Branch) removeMatching(ctx context.Context, f *dataFile, values map[str
 				matches = matches && column.ValueStr(i) == values[fields[j].Name]
 			}
 			if matches {
-				f.kill(row)
+				f.markDeleted(row)
 			}
 			row++
 		}

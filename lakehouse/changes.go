@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"lakesync/lakehouse/batches"
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
 )
@@ -93,8 +93,8 @@ func (b *Branch) supersede(ctx context.Context) error {
 	}
 	v := collapse(b.pending, b.superseding, b.format.layout.Mode)
 	b.superseding = len(b.pending)
-	v.keys = b.found.kill(v.keys)
-	return b.kill(ctx, b.files, v)
+	v.keys = b.found.markDeleted(v.keys)
+	return b.markDeleted(ctx, b.files, v)
 }
 
 // writeInserts sorts by the key, so that a look-up or a merge reads the files in order, and only in part.
@@ -108,7 +108,7 @@ func writeInserts(w *rowWriter, pending []changes) error {
 	if w.format.layout.Mode == schema.Upsert {
 		picks = w.format.keyOrder().Sort(rows, picks)
 	}
-	for batch := range batches.Arrange(rows, picks, w.rowGroupBytes/4, w.crew) {
+	for batch := range batches.Arrange(rows, picks, w.rowGroupBytes/4, w.workers) {
 		if err := w.write(batch); err != nil {
 			return err
 		}
@@ -116,15 +116,15 @@ func writeInserts(w *rowWriter, pending []changes) error {
 	return w.finish()
 }
 
-// victims are rows to delete: sorted, distinct keys, and how many rows of each.
-type victims struct {
+// deleteKeys are rows to delete: sorted, distinct keys, and how many rows of each.
+type deleteKeys struct {
 	keys   []keyindex.Key
 	counts []int // nil for all
 }
 
-// victimsOf returns the keys of sorted entries, counted or not.
-func victimsOf(entries []keyindex.Entry, counted bool) victims {
-	v := victims{keys: make([]keyindex.Key, 0, len(entries))}
+// deleteKeysOf returns the keys of sorted entries, counted or not.
+func deleteKeysOf(entries []keyindex.Entry, counted bool) deleteKeys {
+	v := deleteKeys{keys: make([]keyindex.Key, 0, len(entries))}
 	for i, e := range entries {
 		if i == 0 || e.Key != entries[i-1].Key {
 			if v.keys = append(v.keys, e.Key); counted {
@@ -140,9 +140,9 @@ func victimsOf(entries []keyindex.Entry, counted bool) victims {
 
 // collapse leaves only the inserts that last, and returns which rows in files go.
 // The first batches, so many, have been collapsed before, and their victims are not returned again.
-func collapse(pending []changes, collapsed int, mode schema.Mode) (v victims) {
+func collapse(pending []changes, collapsed int, mode schema.Mode) (v deleteKeys) {
 	if mode == schema.Append {
-		return victims{}
+		return deleteKeys{}
 	}
 	old := slices.DeleteFunc(slices.Clone(pending[:collapsed]), func(c changes) bool { return !c.hasInserts() })
 	pending = append(old, pending[collapsed:]...)
@@ -180,7 +180,7 @@ func countChanges(pending []changes) (count int) {
 }
 
 // keepLastChanges voids all but the last change to each key. The victims are the keys first changed from firstNew on.
-func keepLastChanges(sorted []keyindex.Entry, ops []op, firstNew uint32) victims {
+func keepLastChanges(sorted []keyindex.Entry, ops []op, firstNew uint32) deleteKeys {
 	keys := make([]keyindex.Key, 0, len(sorted))
 	for i, e := range sorted {
 		if i > 0 && e.Key == sorted[i-1].Key {
@@ -189,11 +189,11 @@ func keepLastChanges(sorted []keyindex.Entry, ops []op, firstNew uint32) victims
 			keys = append(keys, e.Key)
 		}
 	}
-	return victims{keys: keys}
+	return deleteKeys{keys: keys}
 }
 
 // cancelInserts has each delete of a multiset cancel an insert of an equal row, or else fall on an older row.
-func cancelInserts(entries []keyindex.Entry, ops []op) victims {
+func cancelInserts(entries []keyindex.Entry, ops []op) deleteKeys {
 	var unmatched []keyindex.Entry
 	var inserts []uint32
 	for i, e := range entries {
@@ -209,14 +209,14 @@ func cancelInserts(entries []keyindex.Entry, ops []op) victims {
 			unmatched = append(unmatched, e)
 		}
 	}
-	return victimsOf(unmatched, true)
+	return deleteKeysOf(unmatched, true)
 }
 
-// kill marks the victims that are live in the files as dead.
-func (b *Branch) kill(ctx context.Context, files []*dataFile, v victims) error {
-	helpers := b.table.lake.errands
+// markDeleted marks the victims that are live in the files as dead.
+func (b *Branch) markDeleted(ctx context.Context, files []*dataFile, v deleteKeys) error {
+	helpers := b.table.lake.ioWorkers
 	if v.counts != nil {
-		helpers = crew.Crew{} // the files share the counts
+		helpers = pool.Pool{} // the files share the counts
 	}
 	return helpers.Each(len(files), func(place int) error {
 		f := files[place]
@@ -230,18 +230,18 @@ func (b *Branch) kill(ctx context.Context, files []*dataFile, v victims) error {
 		}
 		return index.Find(keys, func(i int, row uint32) {
 			if v.counts == nil {
-				f.kill(row)
+				f.markDeleted(row)
 			} else if v.counts[start+i] > 0 && !f.dead.Contains(row) {
 				v.counts[start+i]--
-				f.kill(row)
+				f.markDeleted(row)
 			}
 		})
 	})
 }
 
-// killRowsOf deletes from files the rows that share a key with the live rows of
+// deleteRowsOf deletes from files the rows that share a key with the live rows of
 // winner, which belongs to the branch from.
-func (b *Branch) killRowsOf(ctx context.Context, from *Branch, winner *dataFile, span keyindex.Span, files []*dataFile) error {
+func (b *Branch) deleteRowsOf(ctx context.Context, from *Branch, winner *dataFile, span keyindex.Span, files []*dataFile) error {
 	index, err := from.indexOf(ctx, winner)
 	if err != nil {
 		return err
@@ -253,6 +253,6 @@ func (b *Branch) killRowsOf(ctx context.Context, from *Branch, winner *dataFile,
 				live = append(live, e)
 			}
 		}
-		return b.kill(ctx, files, victimsOf(live, b.format.layout.Mode == schema.Multiset))
+		return b.markDeleted(ctx, files, deleteKeysOf(live, b.format.layout.Mode == schema.Multiset))
 	})
 }

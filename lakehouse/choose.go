@@ -94,7 +94,7 @@ func (t *Table) statFiles(files []*dataFile) ([]store.Entry, error) {
 		entries = append(append(entries, f.entry), f.deletes...)
 	}
 	in, found := t.files(), make([]store.Entry, len(entries))
-	err := t.lake.errands.Each(len(entries), func(i int) (err error) {
+	err := t.lake.ioWorkers.Each(len(entries), func(i int) (err error) {
 		found[i], err = in.Stat(entries[i].file.FilePath())
 		return err
 	})

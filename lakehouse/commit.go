@@ -139,7 +139,7 @@ func (c *commit) update(updates ...table.Update) { c.Updates = append(c.Updates,
 
 func (c *commit) publish(ctx context.Context) error {
 	t := c.table
-	next, err := t.scribe.commit(ctx, t.metadata, c.Updates)
+	next, err := t.tracker.commit(ctx, t.metadata, c.Updates)
 	if !errors.Is(err, catalog.ErrConflict) {
 		c.keepFiles()
 	}
@@ -153,15 +153,15 @@ func (c *commit) published(next table.Metadata) {
 	t := c.table
 	t.metadata = next
 	if !t.lake.limits.OwnsFiles {
-		_ = t.lake.remove(t.scribe.homeOf(next), c.unused) // what is left over, a sweep finds
+		_ = t.lake.remove(t.tracker.locationOf(next), c.unused) // what is left over, a sweep finds
 	}
 }
 
 // keepFiles is for a commit that may have happened.
 func (c *commit) keepFiles() {
-	c.table.scribe.takeFresh()
+	c.table.tracker.takeUncommitted()
 	for _, r := range c.landed {
-		r.storage.scribe.takeFresh()
+		r.storage.tracker.takeUncommitted()
 	}
 }
 
@@ -326,7 +326,7 @@ func (c *commit) writeSnapshot(b *Branch, schemaID int, summary iceberg.Properti
 	if !b.outdated {
 		snapshot.Summary.Properties[revisedKey] = "true"
 	}
-	if manifests, err = c.table.scribe.writeList(c.table.metadata, version, snapshot, manifests); err != nil {
+	if manifests, err = c.table.tracker.writeList(c.table.metadata, version, snapshot, manifests); err != nil {
 		return err
 	}
 	for i, listed := range manifests {

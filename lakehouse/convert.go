@@ -90,7 +90,7 @@ func (b *Branch) adopt(ctx context.Context, from *Branch, supersede bool) error 
 			return err
 		}
 		if supersede {
-			if err := b.killRowsOf(ctx, from, f, keyindex.Everything, older); err != nil {
+			if err := b.deleteRowsOf(ctx, from, f, keyindex.Everything, older); err != nil {
 				return err
 			}
 		}

@@ -92,7 +92,7 @@ func (c *Copy) Add(ctx context.Context, chunk *Chunk) error {
 	}
 	for _, file := range chunk.writer.done {
 		if f := b.addFile(file); !c.isMultiset() {
-			if err := c.yield(ctx, f); err != nil {
+			if err := c.dropSupersededRows(ctx, f); err != nil {
 				return err
 			}
 		}
@@ -103,17 +103,17 @@ func (c *Copy) Add(ctx context.Context, chunk *Chunk) error {
 	return c.applyDeletes(ctx, chunk.Surplus)
 }
 
-// yield drops the rows of a new file that the log has overtaken.
-func (c *Copy) yield(ctx context.Context, f *dataFile) error {
+// dropSupersededRows drops the rows of a new file that the log has overtaken.
+func (c *Copy) dropSupersededRows(ctx context.Context, f *dataFile) error {
 	b, loser := c.branch, []*dataFile{f}
 	for _, other := range b.files {
 		if other != f && other.span.Overlaps(f.span) && (c.keysRepeat || !other.isFromCopy()) {
-			if err := b.killRowsOf(ctx, b, other, f.span, loser); err != nil {
+			if err := b.deleteRowsOf(ctx, b, other, f.span, loser); err != nil {
 				return err
 			}
 		}
 	}
-	err := c.deleted.Scan(f.span, func(entries []keyindex.Entry) error { return b.kill(ctx, loser, victimsOf(entries, false)) })
+	err := c.deleted.Scan(f.span, func(entries []keyindex.Entry) error { return b.markDeleted(ctx, loser, deleteKeysOf(entries, false)) })
 	if err != nil || !c.keysRepeat {
 		return err
 	}
@@ -126,11 +126,11 @@ func (b *Branch) keepLastOfEachKey(ctx context.Context, f *dataFile) error {
 		return err
 	}
 	return index.Scan(keyindex.Everything, func(entries []keyindex.Entry) error {
-		keys := victimsOf(entries, false).keys
+		keys := deleteKeysOf(entries, false).keys
 		latest := slices.Repeat([]int64{-1}, len(keys))
 		return index.Find(keys, func(i int, row uint32) { // the rows of one key come in ascending order
 			if latest[i] >= 0 {
-				f.kill(uint32(latest[i]))
+				f.markDeleted(uint32(latest[i]))
 			}
 			latest[i] = int64(row)
 		})
@@ -143,7 +143,7 @@ func (c *Copy) applyDeletes(ctx context.Context, surplus map[keyindex.Key]int64)
 	defer c.deleted.Clear()
 	b := c.branch
 	err := c.deleted.Scan(keyindex.Everything, func(entries []keyindex.Entry) error {
-		v := victimsOf(entries, true)
+		v := deleteKeysOf(entries, true)
 		for i, key := range v.keys {
 			if surplus[key] < 0 {
 				seen := min(int64(v.counts[i]), -surplus[key])
@@ -151,18 +151,18 @@ func (c *Copy) applyDeletes(ctx context.Context, surplus map[keyindex.Key]int64)
 				surplus[key] += seen
 			}
 		}
-		return b.kill(ctx, b.files, v)
+		return b.markDeleted(ctx, b.files, v)
 	})
 	if err != nil {
 		return err
 	}
-	var v victims
+	var v deleteKeys
 	for _, key := range slices.SortedFunc(maps.Keys(surplus), keyindex.Compare) {
 		if surplus[key] > 0 {
 			v.keys, v.counts = append(v.keys, key), append(v.counts, int(surplus[key]))
 		}
 	}
-	return b.kill(ctx, b.files, v)
+	return b.markDeleted(ctx, b.files, v)
 }
 
 // Restart forgets a multiset's rows, which are those with the given marks, and the deletes so far.

@@ -48,11 +48,11 @@ func TestCopyOnWriteLeavesNoDeleteFiles(t *testing.T) {
 					err = m.target.Flush(t.Context())
 				case n < 88:
 					m.commit()
-				case n < 95 && len(m.chores) > 0:
-					if err = m.chores[0].Run(t.Context()); MayPass(err) { // its input was replaced, and has expired
+				case n < 95 && len(m.tasks) > 0:
+					if err = m.tasks[0].Run(t.Context()); IsRetryable(err) { // its input was replaced, and has expired
 						err = nil
 					}
-					m.chores = m.chores[1:]
+					m.tasks = m.tasks[1:]
 				case n < 95:
 				case n < 97:
 					m.restart()
@@ -86,7 +86,7 @@ func TestCopyOnWriteTurnedOnLater(t *testing.T) {
 		require.True(t, hasDeleteManifest(t, m.latest().CurrentSnapshot()))
 
 		// Another engine sets the property, and the table gets no more rows.
-		_, err := m.target.scribe.commit(t.Context(), m.latest(), []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{key: "COPY-ON-WRITE"})})
+		_, err := m.target.tracker.commit(t.Context(), m.latest(), []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{key: "COPY-ON-WRITE"})})
 		require.NoError(t, err)
 		m.restart()
 		require.True(t, m.target.Changed())

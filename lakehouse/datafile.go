@@ -61,7 +61,7 @@ func (f *dataFile) liveBytes() int64 {
 	return int64(float64(f.file.FileSizeBytes()) * (1 - float64(f.deadRows())/float64(max(f.file.Count(), 1))))
 }
 
-func (f *dataFile) kill(row uint32) {
+func (f *dataFile) markDeleted(row uint32) {
 	f.deadChanged = f.dead.CheckedAdd(row) || f.deadChanged
 }
 

@@ -98,7 +98,7 @@ func (b *Branch) writeDeletes(ctx context.Context) (err error) {
 	} else {
 		// Most of a small file's time goes into waiting for its sync, or for a server.
 		var writers errgroup.Group
-		writers.SetLimit(max(4, b.table.lake.cfg.Errands))
+		writers.SetLimit(max(4, b.table.lake.cfg.IOConcurrency))
 		for i, f := range changed {
 			rows, keepsFirst := f.unsettled()
 			if keepsFirst {

@@ -20,7 +20,7 @@ func (t *Table) Retention(since time.Time) history.Retention {
 
 // EmptySnapshot writes a snapshot without rows or a parent, for an edit to add.
 func (t *Table) EmptySnapshot() (*table.Snapshot, error) {
-	return t.scribe.emptySnapshot(t.metadata, nil)
+	return t.tracker.emptySnapshot(t.metadata, nil)
 }
 
 // IsReserved reports whether a reference is one that only a sync may move.
@@ -51,7 +51,7 @@ func (l *Lake) Edit(ctx context.Context, name string, edit func(*Table, *history
 		h, garbage := c.History, c.Garbage()
 		for try := 1; ; try++ {
 			o.RemovedFiles, err = h.Freed(ctx, t.files(), garbage)
-			if !MayPass(err) || try == 10 || l.cfg.ReadOnly {
+			if !IsRetryable(err) || try == 10 || l.cfg.ReadOnly {
 				break
 			}
 			if latest, err := l.catalog.Load(ctx, name); err == nil {
@@ -61,14 +61,14 @@ func (l *Lake) Edit(ctx context.Context, name string, edit func(*Table, *history
 		if err != nil || l.cfg.ReadOnly {
 			return err
 		}
-		return l.remove(t.scribe.homeOf(t.metadata), o.RemovedFiles)
+		return l.remove(t.tracker.locationOf(t.metadata), o.RemovedFiles)
 	})
 	return o, err
 }
 
 func (c *commit) publishEdit(ctx context.Context) error {
 	if t := c.table; t.removesFiles() {
-		if err := t.scribe.archive(t.metadata, c.History); err != nil {
+		if err := t.tracker.archive(t.metadata, c.History); err != nil {
 			return err
 		}
 	}

@@ -25,7 +25,7 @@ func (t *Table) Fork() (*Branch, error) {
 	}
 	lake := *t.lake
 	lake.cfg.ReadOnly = true
-	view := &Table{lake: &lake, name: t.name, scribe: lake.newScribe(t.name), metadata: t.metadata}
+	view := &Table{lake: &lake, name: t.name, tracker: lake.newFileTracker(t.name), metadata: t.metadata}
 	b, err := view.newBranch(table.MainBranch, t.stored.Layout)
 	if err != nil {
 		return nil, err
@@ -109,8 +109,8 @@ func (d *forkDirectory) remove() {
 	_ = d.lock.Close()
 }
 
-// home has new files go to the directory, and the table's be read where they are.
-func (d *forkDirectory) home(of home) home {
+// tableLocation has new files go to the directory, and the table's be read where they are.
+func (d *forkDirectory) home(of tableLocation) tableLocation {
 	of.files, of.location = forkStore{Store: d.files, directory: d.path + "/", warehouse: of.files}, d.path
 	return of
 }

@@ -22,8 +22,8 @@ const mostFoundRows = 1 << 18
 
 func (r foundRows) size() int64 { return int64(cap(r)) * int64(unsafe.Sizeof(foundRow{})) }
 
-// kill marks the found rows that have one of the sorted, distinct keys as dead, and returns the other keys.
-func (r *foundRows) kill(keys []keyindex.Key) []keyindex.Key {
+// markDeleted marks the found rows that have one of the sorted, distinct keys as dead, and returns the other keys.
+func (r *foundRows) markDeleted(keys []keyindex.Key) []keyindex.Key {
 	if len(*r) == 0 {
 		return keys
 	}
@@ -42,7 +42,7 @@ func (r *foundRows) kill(keys []keyindex.Key) []keyindex.Key {
 				continue
 			}
 			if !f.file.dead.Contains(f.row) {
-				f.file.kill(f.row)
+				f.file.markDeleted(f.row)
 				killed = true
 			}
 			f.file = nil

@@ -69,7 +69,7 @@ func (c *collector) isDue() bool {
 }
 
 // collect removes the files. What it fails to remove, a later sweep finds.
-func (c *collector) collect(ctx context.Context, s *scribe) error {
+func (c *collector) collect(ctx context.Context, s *fileTracker) error {
 	c.removing.Lock()
 	defer c.removing.Unlock()
 	if err := context.Cause(ctx); err != nil {
@@ -79,32 +79,32 @@ func (c *collector) collect(ctx context.Context, s *scribe) error {
 	if garbage.IsEmpty() && len(suspects) == 0 {
 		return nil
 	}
-	h, at := history.Of(metadata), s.homeOf(metadata)
+	h, at := history.Of(metadata), s.locationOf(metadata)
 	freed, err := h.Freed(context.WithoutCancel(ctx), at.files, garbage)
 	orphans, failure := h.Unreachable(ctx, at.files, suspects)
 	return errors.Join(err, failure, s.lake.remove(at, slices.Concat(freed, orphans)))
 }
 
 // CleanUp removes the files of expired snapshots, and orphans. It may be called in any goroutine.
-func (t *Table) CleanUp(ctx context.Context) error { return t.garbage.collect(ctx, t.scribe) }
+func (t *Table) CleanUp(ctx context.Context) error { return t.garbage.collect(ctx, t.tracker) }
 
 // CleanUps returns the removals of files that have become due.
-func (t *Table) CleanUps() []Chore {
+func (t *Table) CleanUps() []MaintenanceTask {
 	if !t.garbage.isDue() {
 		return nil
 	}
-	return []Chore{{CleanUps, t.CleanUp}}
+	return []MaintenanceTask{{CleanUps, t.CleanUp}}
 }
 
 // remove is for files that a table no longer needs. The commit that freed them may be
 // of a writer that was killed before it had synced, and a power cut must not take it back.
-func (l *Lake) remove(h home, paths []string) error {
+func (l *Lake) remove(h tableLocation, paths []string) error {
 	if len(paths) == 0 {
 		return nil
 	} else if err := store.Settle(h.files, h.location+"/"+metadataDirectory); err != nil {
 		return err
 	}
-	return l.errands.Each(len(paths), func(i int) error {
+	return l.ioWorkers.Each(len(paths), func(i int) error {
 		if err := h.files.Remove(paths[i]); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -15,13 +15,13 @@ import (
 // A commit of rows also expires snapshots. A table that gets no rows has its snapshots expired by
 // a commit that makes none, or the rows that were deleted last would stay on the disk for ever.
 
-// restsPerRetention is how often in a retention time an idle table expires. Its snapshots fall due one by one, and each expiry is a commit.
-const restsPerRetention = 6
+// expiriesPerRetention is how often in a retention time an idle table expires. Its snapshots fall due one by one, and each expiry is a commit.
+const expiriesPerRetention = 6
 
 // expirer paces the expiry of an idle table.
 type expirer struct {
-	// restUntil is zero if the last expiry, if any, may have left some snapshots that are due.
-	restUntil time.Time
+	// notBefore is zero if the last expiry, if any, may have left some snapshots that are due.
+	notBefore time.Time
 	// stale is the sync's last snapshot once its time is up, and only the job's cut keeps it.
 	// A commit of the sync lets the cut move on. reported is the last for which one was asked.
 	stale, reported int64
@@ -29,14 +29,14 @@ type expirer struct {
 
 // expired takes note of an expiry.
 func (e *expirer) expired(h *history.History, r history.Retention) {
-	e.restUntil = time.Now().Add(min(time.Since(r.Since)/restsPerRetention, time.Hour))
+	e.notBefore = time.Now().Add(min(time.Since(r.Since)/expiriesPerRetention, time.Hour))
 	if len(h.Garbage().Snapshots) >= r.Limit {
-		e.restUntil = time.Time{}
+		e.notBefore = time.Time{}
 	}
 }
 
-// IsRested reports whether it is time to call Expire.
-func (t *Table) IsRested() bool { return time.Now().After(t.expirer.restUntil) }
+// IsExpiryDue reports whether it is time to call Expire.
+func (t *Table) IsExpiryDue() bool { return time.Now().After(t.expirer.notBefore) }
 
 // Expire removes the snapshots and references whose time is up, from a table that has no changes to commit, and reports
 // whether it has left some. While nothing is due it makes no request. pinned is as in Stamp. A failure harms nothing.
@@ -47,13 +47,13 @@ func (t *Table) Expire(ctx context.Context, pinned int64) (more bool, err error)
 		h, err = t.commitExpiry(ctx, r, pinned)
 	}
 	if err != nil {
-		t.expirer.restUntil = time.Now().Add(restAfterFailure)
+		t.expirer.notBefore = time.Now().Add(delayAfterFailure)
 		return false, fmt.Errorf("expire the snapshots of %s: %w", t, err)
 	}
 	t.expirer.expired(h, r)
 	t.garbage.hurry()
 	t.noteStale(r, pinned)
-	return t.expirer.restUntil.IsZero(), nil
+	return t.expirer.notBefore.IsZero(), nil
 }
 
 func (t *Table) planExpiry(r history.Retention, pinned int64) *history.History {
@@ -88,7 +88,7 @@ func (t *Table) commitExpiry(ctx context.Context, r history.Retention, pinned in
 		return h, nil
 	}
 	// The table's own scribe may have files for the next commit of rows.
-	writer := t.scribe.apart()
+	writer := t.tracker.separate()
 	defer writer.discard()
 	if err := writer.archive(t.metadata, h); err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ import (
 type Job struct {
 	lake   *Lake
 	name   string
-	scribe *scribe
+	tracker *fileTracker
 	// Annotator, if set, renews the notes at each write of the record.
 	Annotator func(stored json.RawMessage) json.RawMessage
 	// Group, if set, lets all runs that name it hold the job together.
@@ -56,7 +56,7 @@ type storedJob struct {
 
 // Job returns a job whose record is yet to be read.
 func (l *Lake) Job(name string) *Job {
-	return &Job{lake: l, name: name, scribe: l.newScribe(jobPrefix + name)}
+	return &Job{lake: l, name: name, tracker: l.newFileTracker(jobPrefix + name)}
 }
 
 const jobPrefix = schema.ReservedPrefix + "job_"
@@ -90,7 +90,7 @@ func (j *Job) read(ctx context.Context) error {
 
 // unusable adds the remedy to the first failure that a bad warehouse causes.
 func (l *Lake) unusable(err error) error {
-	if _, isFileError := errors.AsType[*fs.PathError](err); isFileError && l.cfg.Catalog.IsLocal() && !MayPass(err) {
+	if _, isFileError := errors.AsType[*fs.PathError](err); isFileError && l.cfg.Catalog.IsLocal() && !IsRetryable(err) {
 		return fmt.Errorf("cannot use the warehouse %s; it must be a directory that this user can write to: %w", l.cfg.Catalog.Warehouse, err)
 	}
 	return err
@@ -168,7 +168,7 @@ func (j *Job) rewrite(ctx context.Context, write func() error) error {
 
 // write replaces the record that was last read.
 func (j *Job) write(ctx context.Context, next storedJob) error {
-	defer j.scribe.discard()
+	defer j.tracker.discard()
 	if next.Version = stateVersion; j.Annotator != nil {
 		next.Notes = j.Annotator(next.Notes)
 	}
@@ -196,7 +196,7 @@ func (j *Job) create(ctx context.Context, properties iceberg.Properties) (table.
 func (j *Job) replace(ctx context.Context, properties iceberg.Properties) (table.Metadata, error) {
 	h := history.Of(j.metadata)
 	parent := h.Head(table.MainBranch)
-	snapshot, err := j.scribe.emptySnapshot(j.metadata, parent)
+	snapshot, err := j.tracker.emptySnapshot(j.metadata, parent)
 	if err != nil {
 		return nil, err
 	}
@@ -204,9 +204,9 @@ func (j *Job) replace(ctx context.Context, properties iceberg.Properties) (table
 	if !j.lake.limits.OwnsSnapshots {
 		h.Remove(h.Snapshots()) // only the newest record is of use
 	}
-	metadata, err := j.scribe.commit(ctx, j.metadata, append(h.Updates, table.NewSetPropertiesUpdate(properties)))
+	metadata, err := j.tracker.commit(ctx, j.metadata, append(h.Updates, table.NewSetPropertiesUpdate(properties)))
 	if err == nil && parent != nil && !j.lake.limits.OwnsFiles {
-		_ = j.scribe.files(metadata).Remove(parent.ManifestList) // left over, it only takes up room
+		_ = j.tracker.files(metadata).Remove(parent.ManifestList) // left over, it only takes up room
 	}
 	return metadata, err
 }

@@ -18,10 +18,10 @@ import (
 	"lakesync/schema"
 )
 
-// Journal is a table of a fixed layout, to which several jobs may add rows, and
+// SideTable is a table of a fixed layout, to which several jobs may add rows, and
 // which users may trim. Each commit goes onto whatever the table then is. One
 // goroutine uses it at a time.
-type Journal struct {
+type SideTable struct {
 	lake   *Lake
 	name   string
 	layout *schema.Layout
@@ -29,21 +29,21 @@ type Journal struct {
 	writer *rowWriter
 
 	compacting atomic.Bool
-	// garbage and restUntil stand in for the table's own, which is read anew for each commit.
+	// garbage and notBefore stand in for the table's own, which is read anew for each commit.
 	garbage   collector
-	restUntil time.Time
-	// scribe tells the chores where the files are.
-	scribe *scribe
+	notBefore time.Time
+	// tracker tells the chores where the files are.
+	tracker *fileTracker
 }
 
-// OpenJournal opens one, whether it exists yet or not.
-func (l *Lake) OpenJournal(ctx context.Context, name string, layout *schema.Layout) (*Journal, error) {
-	j := &Journal{lake: l.asAction(), name: name, layout: layout}
-	j.scribe = j.lake.newScribe(name)
+// OpenSideTable opens one, whether it exists yet or not.
+func (l *Lake) OpenSideTable(ctx context.Context, name string, layout *schema.Layout) (*SideTable, error) {
+	j := &SideTable{lake: l.asAction(), name: name, layout: layout}
+	j.tracker = j.lake.newFileTracker(name)
 	return j, j.reopen(ctx)
 }
 
-func (j *Journal) reopen(ctx context.Context) error {
+func (j *SideTable) reopen(ctx context.Context) error {
 	t, err := j.lake.OpenTable(ctx, j.name)
 	if err != nil {
 		return err
@@ -55,19 +55,19 @@ func (j *Journal) reopen(ctx context.Context) error {
 	return nil
 }
 
-func (j *Journal) String() string { return j.table.String() }
+func (j *SideTable) String() string { return j.table.String() }
 
 // Exists reports whether the catalog has a table of its name.
-func (j *Journal) Exists() bool { return j.table.Exists() }
+func (j *SideTable) Exists() bool { return j.table.Exists() }
 
 // State returns what the last commit stored, or nil if lakesync never wrote here.
-func (j *Journal) State() json.RawMessage { return j.table.State() }
+func (j *SideTable) State() json.RawMessage { return j.table.State() }
 
 // Parts is Table.Parts, of the journal as last read.
-func (j *Journal) Parts() ([]Part, error) { return j.table.Parts() }
+func (j *SideTable) Parts() ([]Part, error) { return j.table.Parts() }
 
 // Create adds the table to the catalog, unless it is there. It precedes all rows.
-func (j *Journal) Create(ctx context.Context, state json.RawMessage) error {
+func (j *SideTable) Create(ctx context.Context, state json.RawMessage) error {
 	if j.Exists() {
 		return nil
 	}
@@ -78,17 +78,17 @@ func (j *Journal) Create(ctx context.Context, state json.RawMessage) error {
 }
 
 // Append adds rows, given as one array per field of the layout.
-func (j *Journal) Append(columns []arrow.Array) error {
+func (j *SideTable) Append(columns []arrow.Array) error {
 	if j.writer == nil {
 		storage := j.table.storage()
-		storage.scribe = storage.scribe.apart()
+		storage.tracker = storage.tracker.separate()
 		j.writer = storage.newRowWriter(j.table.main.format, changeFile)
 	}
 	return j.writer.write(j.writer.format.batch(columns))
 }
 
 // Buffered returns the memory that rows take until the next Flush.
-func (j *Journal) Buffered() int64 {
+func (j *SideTable) Buffered() int64 {
 	if j.writer == nil {
 		return 0
 	}
@@ -96,7 +96,7 @@ func (j *Journal) Buffered() int64 {
 }
 
 // Flush moves the buffered rows into files.
-func (j *Journal) Flush() error {
+func (j *SideTable) Flush() error {
 	if j.writer == nil {
 		return nil
 	}
@@ -104,7 +104,7 @@ func (j *Journal) Flush() error {
 }
 
 // addFiles gives the table as last read the rows since the last commit.
-func (j *Journal) addFiles(ctx context.Context) error {
+func (j *SideTable) addFiles(ctx context.Context) error {
 	if err := errors.Join(j.Flush(), j.reopen(ctx)); err != nil {
 		return err
 	}
@@ -117,9 +117,9 @@ func (j *Journal) addFiles(ctx context.Context) error {
 	return err
 }
 
-// Sieve returns a filter of rows to append. Each row that the journal has by now
+// Deduplicator returns a filter of rows to append. Each row that the journal has by now
 // takes out one that has its key. It returns nil if none is left.
-func (j *Journal) Sieve(ctx context.Context) (func([]arrow.Array) ([]arrow.Array, error), error) {
+func (j *SideTable) Deduplicator(ctx context.Context) (func([]arrow.Array) ([]arrow.Array, error), error) {
 	if err := j.addFiles(ctx); err != nil {
 		return nil, err
 	}
@@ -133,8 +133,8 @@ func (j *Journal) Sieve(ctx context.Context) (func([]arrow.Array) ([]arrow.Array
 		for i, key := range keys {
 			entries[i].Key = key
 		}
-		left := victimsOf(keyindex.Sorted(entries), true)
-		if err := b.kill(ctx, b.files, left); err != nil {
+		left := deleteKeysOf(keyindex.Sorted(entries), true)
+		if err := b.markDeleted(ctx, b.files, left); err != nil {
 			return nil, err
 		}
 		return batches.Select(columns, func(row int) bool {
@@ -146,7 +146,7 @@ func (j *Journal) Sieve(ctx context.Context) (func([]arrow.Array) ([]arrow.Array
 }
 
 // Commit stores the rows, with what update makes of the latest state. It returns the upkeep that is then due.
-func (j *Journal) Commit(ctx context.Context, position string, update func(json.RawMessage) (json.RawMessage, error)) ([]Chore, error) {
+func (j *SideTable) Commit(ctx context.Context, position string, update func(json.RawMessage) (json.RawMessage, error)) ([]MaintenanceTask, error) {
 	err := retryOnConflict(ctx, func() (err error) {
 		if err := j.addFiles(ctx); err != nil {
 			return err
@@ -176,56 +176,56 @@ func (j *Journal) Commit(ctx context.Context, position string, update func(json.
 	if err != nil {
 		return nil, err
 	}
-	return j.chores(), nil
+	return j.tasks(), nil
 }
 
-func (j *Journal) chores() []Chore {
-	t, chores := j.table, j.cleanUps()
+func (j *SideTable) tasks() []MaintenanceTask {
+	t, tasks := j.table, j.cleanUps()
 	if !t.writeOnly() && slices.ContainsFunc(t.main.partitions(func(*dataFile) bool { return true }), func(files []*dataFile) bool {
 		return t.storage().dueForMerging(files, false) != nil
 	}) && j.compacting.CompareAndSwap(false, true) {
-		chores = append(chores, Chore{SmallRewrites, func(ctx context.Context) error {
+		tasks = append(tasks, MaintenanceTask{SmallRewrites, func(ctx context.Context) error {
 			defer j.compacting.Store(false)
 			_, err := j.lake.Compact(ctx, j.name, Compaction{Minor: true})
 			return err
 		}})
 	}
-	return chores
+	return tasks
 }
 
 // cleanUps takes over what the table as last read has left to be done, and returns what is due of it.
-func (j *Journal) cleanUps() []Chore {
-	j.restUntil = j.table.expirer.restUntil
+func (j *SideTable) cleanUps() []MaintenanceTask {
+	j.notBefore = j.table.expirer.notBefore
 	if metadata, garbage, suspects := j.table.garbage.take(); metadata != nil {
 		j.garbage.add(metadata, garbage, suspects)
 	}
 	if !j.garbage.isDue() {
 		return nil
 	}
-	return []Chore{{CleanUps, j.CleanUp}}
+	return []MaintenanceTask{{CleanUps, j.CleanUp}}
 }
 
 // CleanUp is Table.CleanUp.
-func (j *Journal) CleanUp(ctx context.Context) error { return j.garbage.collect(ctx, j.scribe) }
+func (j *SideTable) CleanUp(ctx context.Context) error { return j.garbage.collect(ctx, j.tracker) }
 
-// IsRested is Table.IsRested.
-func (j *Journal) IsRested() bool { return time.Now().After(j.restUntil) }
+// IsExpiryDue is Table.IsExpiryDue.
+func (j *SideTable) IsExpiryDue() bool { return time.Now().After(j.notBefore) }
 
 // Expire is Table.Expire, and returns the upkeep that is then due. It reads the journal again, since others change it too.
-func (j *Journal) Expire(ctx context.Context) (chores []Chore, more bool, err error) {
-	j.restUntil = time.Now().Add(restAfterFailure)
+func (j *SideTable) Expire(ctx context.Context) (tasks []MaintenanceTask, more bool, err error) {
+	j.notBefore = time.Now().Add(delayAfterFailure)
 	if err := j.reopen(ctx); err != nil || !j.Exists() {
 		return nil, false, err
 	}
 	more, err = j.table.Expire(ctx, 0)
-	chores = j.table.Searches()
+	tasks = j.table.Searches()
 	j.garbage.hurry()
-	chores = append(chores, j.cleanUps()...)
-	return chores, more, err
+	tasks = append(tasks, j.cleanUps()...)
+	return tasks, more, err
 }
 
 // Close removes the files that were not committed.
-func (j *Journal) Close() {
+func (j *SideTable) Close() {
 	if j.writer != nil {
 		j.writer.abort()
 	}

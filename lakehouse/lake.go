@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"lakesync/lakehouse/catalog"
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/lakehouse/store"
 )
@@ -45,8 +45,8 @@ type Config struct {
 	SortBytes int64
 	// Cores is how many the work on one table may take.
 	Cores int
-	// Errands is how many tables, or files, are worked on at once where each mostly waits for a server.
-	Errands int
+	// IOConcurrency is how many tables, or files, are worked on at once where each mostly waits for a server.
+	IOConcurrency int
 }
 
 // Lake is the target database. It is safe for concurrent use; its tables are not.
@@ -55,8 +55,8 @@ type Lake struct {
 	catalog catalog.Catalog
 	limits  catalog.Limits
 	indexes *keyindex.Budget
-	crew    crew.Crew
-	errands crew.Crew
+	workers    pool.Pool
+	ioWorkers pool.Pool
 	// commitRewrites bounds the memory of the rewrites that commits wait for, however many tables commit at once.
 	commitRewrites *semaphore.Weighted
 }
@@ -68,10 +68,10 @@ func Open(ctx context.Context, cfg Config) (*Lake, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Lake{cfg: cfg, catalog: opened, limits: cfg.Catalog.Limits(), indexes: keyindex.NewBudget(cfg.IndexMemory), crew: crew.New(cfg.Cores)}
+	l := &Lake{cfg: cfg, catalog: opened, limits: cfg.Catalog.Limits(), indexes: keyindex.NewBudget(cfg.IndexMemory), workers: pool.New(cfg.Cores)}
 	l.commitRewrites = semaphore.NewWeighted(maxCommitRewrites)
-	if l.errands = l.crew; cfg.Errands > cfg.Cores {
-		l.errands = crew.New(cfg.Errands)
+	if l.ioWorkers = l.workers; cfg.IOConcurrency > cfg.Cores {
+		l.ioWorkers = pool.New(cfg.IOConcurrency)
 	}
 	return l, nil
 }
@@ -115,9 +115,9 @@ var lastingErrors = []syscall.Errno{
 	syscall.EACCES, syscall.EPERM, syscall.EROFS, syscall.ENOTDIR, syscall.EISDIR, syscall.ENAMETOOLONG, syscall.ELOOP, syscall.ENOTSUP,
 }
 
-// MayPass reports whether opening the lake again may get past an error. That
+// IsRetryable reports whether opening the lake again may get past an error. That
 // includes a missing file, which another engine may have compacted and expired.
-func MayPass(err error) bool {
+func IsRetryable(err error) bool {
 	if cause, ok := errors.AsType[*fs.PathError](err); ok && cause.Op == "mkdir" && errors.Is(err, fs.ErrNotExist) {
 		return false // its parent is there, so the file system takes no directories
 	}

@@ -37,14 +37,14 @@ func hostname() string {
 	return name
 }
 
-func (j *Job) isOurs(h holder) bool { return h.Run == j.scribe.id }
+func (j *Job) isOurs(h holder) bool { return h.Run == j.tracker.id }
 
-func (j *Job) isFellow(h holder) bool { return j.isOurs(h) || j.Group != "" && h.Group == j.Group }
+func (j *Job) isInGroup(h holder) bool { return j.isOurs(h) || j.Group != "" && h.Group == j.Group }
 
 // checkKept fails if this run has lost the job. One of a group may come back, unless an outsider has it.
 func (j *Job) checkKept(holders []holder) error {
 	for _, h := range holders {
-		if !j.isFellow(h) {
+		if !j.isInGroup(h) {
 			return fmt.Errorf("%w %s: %s took over after this run's lease had lapsed", ErrJobHeld, j.name, h)
 		}
 	}
@@ -57,7 +57,7 @@ func (j *Job) checkKept(holders []holder) error {
 // renewed returns the record with another lease for this run, and without the runs that are gone.
 func (j *Job) renewed() storedJob {
 	now, next := time.Now().UTC(), j.stored
-	own := holder{Run: j.scribe.id, Host: hostname(), PID: os.Getpid(), Group: j.Group, Since: now, Until: now.Add(j.lease)}
+	own := holder{Run: j.tracker.id, Host: hostname(), PID: os.Getpid(), Group: j.Group, Since: now, Until: now.Add(j.lease)}
 	next.Holders = nil
 	for _, h := range j.stored.Holders {
 		if j.isOurs(h) {
@@ -122,7 +122,7 @@ func (j *Job) Holders() (names string, alive bool) {
 
 func (j *Job) checkFree() error {
 	for _, h := range j.stored.Holders {
-		if !j.isFellow(h) && time.Now().Before(h.Until) && !j.isDead(h) {
+		if !j.isInGroup(h) && time.Now().Before(h.Until) && !j.isDead(h) {
 			return fmt.Errorf("%w %s: %s, with a lease until %s", ErrJobHeld, j.name, h, h.Until.Local().Format(time.DateTime))
 		}
 	}
@@ -138,7 +138,7 @@ func (j *Job) Claim(ctx context.Context, lease time.Duration) error {
 		return err
 	}
 	if j.lease = lease; j.lock == nil {
-		path, shared, err := j.lockPath(j.scribe.id, true)
+		path, shared, err := j.lockPath(j.tracker.id, true)
 		lock := flock.New(path, flock.SetPermissions(0o644))
 		if err == nil {
 			err = lock.Lock()
@@ -240,7 +240,7 @@ func (j *Job) withdraw(ctx context.Context) error {
 		if errors.Is(err, ErrJobHeld) {
 			return nil
 		}
-		if !MayPass(err) || try == tries || time.Since(began) > patience {
+		if !IsRetryable(err) || try == tries || time.Since(began) > patience {
 			return err
 		}
 		time.Sleep(pause)

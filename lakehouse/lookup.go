@@ -111,7 +111,7 @@ func (l *lookup) run(ctx context.Context, visit func([]arrow.Array) error) error
 	const groupsAtOnce = 32
 	for some := range slices.Chunk(groups, groupsAtOnce) {
 		results := make([]groupResult, len(some))
-		err = l.branch.table.lake.errands.Each(len(some), func(i int) (err error) {
+		err = l.branch.table.lake.ioWorkers.Each(len(some), func(i int) (err error) {
 			results[i], err = l.search(ctx, some[i])
 			return err
 		})
@@ -154,7 +154,7 @@ func (l *lookup) groups(ctx context.Context) (groups []*indexedGroup, err error)
 		return nil, nil
 	}
 	l.storage = b.table.storage()
-	err = b.table.lake.errands.Each(len(parts), func(i int) error { return l.open(ctx, parts[i].file) })
+	err = b.table.lake.ioWorkers.Each(len(parts), func(i int) error { return l.open(ctx, parts[i].file) })
 	if err != nil {
 		return nil, err
 	}

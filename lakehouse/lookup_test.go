@@ -268,10 +268,10 @@ func (m *rowModel) evolve() {
 func (m *rowModel) commit() {
 	commitNow(m.T, m.target)
 	m.committed = slices.Clone(m.rows)
-	chores, err := m.target.Rewrites(m.Context(), false)
+	tasks, err := m.target.Rewrites(m.Context(), false)
 	require.NoError(m, err)
-	for _, chore := range chores {
-		require.NoError(m, chore.Run(m.Context()))
+	for _, task := range tasks {
+		require.NoError(m, task.Run(m.Context()))
 	}
 }
 

@@ -135,7 +135,7 @@ func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*m
 	if err != nil {
 		return nil, err
 	}
-	path, err := b.table.scribe.writeMetadata(b.table.metadata, "manifest", content)
+	path, err := b.table.tracker.writeMetadata(b.table.metadata, "manifest", content)
 	if err != nil {
 		return nil, err
 	}

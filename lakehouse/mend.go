@@ -14,9 +14,9 @@ import (
 	"lakesync/lakehouse/keyindex"
 )
 
-// Mend is rows that are to take the place of a target's rows with their keys.
+// Repair is rows that are to take the place of a target's rows with their keys.
 // They are written first, so that committing them beside a sync is quick.
-type Mend struct {
+type Repair struct {
 	lake   *Lake
 	name   string
 	writer *rowWriter
@@ -25,29 +25,29 @@ type Mend struct {
 	offered []iceberg.DataFile
 }
 
-// NewMend begins one under the table's present layout. The lake has to be an Action's.
-func (t *Table) NewMend() *Mend {
+// NewRepair begins one under the table's present layout. The lake has to be an Action's.
+func (t *Table) NewRepair() *Repair {
 	storage := t.storage()
-	storage.scribe = storage.scribe.apart()
-	return &Mend{lake: t.lake, name: t.name, writer: storage.newRowWriter(t.main.format, changeFile), began: time.Now()}
+	storage.tracker = storage.tracker.separate()
+	return &Repair{lake: t.lake, name: t.name, writer: storage.newRowWriter(t.main.format, changeFile), began: time.Now()}
 }
 
 // Write adds rows, given as one array per field of the layout.
-func (m *Mend) Write(columns []arrow.Array) error {
+func (m *Repair) Write(columns []arrow.Array) error {
 	return m.writer.write(m.writer.format.batch(columns))
 }
 
 // Flush frees the memory that the rows take.
-func (m *Mend) Flush() error { return m.writer.finish() }
+func (m *Repair) Flush() error { return m.writer.finish() }
 
 // Close removes the files, unless they may have been committed.
-func (m *Mend) Close() {
+func (m *Repair) Close() {
 	m.writer.abort()
-	m.writer.scribe.discard()
+	m.writer.tracker.discard()
 }
 
-// Choice is the part of a Mend that still holds at the table's latest commit.
-type Choice struct {
+// RepairChoice is the part of a Repair that still holds at the table's latest commit.
+type RepairChoice struct {
 	// Remove has the keys whose rows go.
 	Remove []keyindex.Key
 	// Void has those whose new rows are left out.
@@ -58,14 +58,14 @@ type Choice struct {
 
 const receiptProperty = "lakesync.repair-receipt"
 
-// Receipt returns the last one that a Mend has stored, or "".
+// Receipt returns the last one that a Repair has stored, or "".
 func (t *Table) Receipt() string { return t.metadata.Properties()[receiptProperty] }
 
 // Commit makes one snapshot. choose is asked again whenever a sync comes between,
 // and has to see that the layout is the same. The caller vouches for all other
 // rows, so that what other engines have written no longer stops the sync.
 // It may be called again after an error of choose.
-func (m *Mend) Commit(ctx context.Context, choose func(*Table) (Choice, error)) error {
+func (m *Repair) Commit(ctx context.Context, choose func(*Table) (RepairChoice, error)) error {
 	if err := m.Flush(); err != nil {
 		return err
 	} else if time.Since(m.began) > actionTime/2 {
@@ -87,7 +87,7 @@ func (m *Mend) Commit(ctx context.Context, choose func(*Table) (Choice, error)) 
 		older := len(main.files) - len(files)
 		slices.SortFunc(choice.Remove, keyindex.Compare)
 		slices.SortFunc(choice.Void, keyindex.Compare)
-		if err := errors.Join(main.kill(ctx, main.files[:older], victims{keys: choice.Remove}), main.kill(ctx, main.files[older:], victims{keys: choice.Void})); err != nil {
+		if err := errors.Join(main.markDeleted(ctx, main.files[:older], deleteKeys{keys: choice.Remove}), main.markDeleted(ctx, main.files[older:], deleteKeys{keys: choice.Void})); err != nil {
 			return err
 		}
 		c := t.newCommit()
@@ -96,7 +96,7 @@ func (m *Mend) Commit(ctx context.Context, choose func(*Table) (Choice, error)) 
 		}
 		if err = c.addSnapshot(ctx, main, t.metadata.CurrentSchema().ID, t.actionSummary()); err == nil {
 			m.offered, m.writer.done = files, nil // a commit that fails may still have happened
-			m.writer.scribe.takeFresh()
+			m.writer.tracker.takeUncommitted()
 			err = c.publish(ctx)
 		}
 		if err != nil {

@@ -18,23 +18,23 @@ func TestMendKeepsItsRowsForAnotherCommit(t *testing.T) {
 		commitNow(t, target)
 	}
 	put(1, 1)
-	mend := target.NewMend()
+	mend := target.NewRepair()
 	defer mend.Close()
 	require.NoError(t, mend.Write(longs([]int64{1}, []int64{9})))
-	choice := Choice{Remove: keyindex.Append(nil, longs([]int64{1}))}
+	choice := RepairChoice{Remove: keyindex.Append(nil, longs([]int64{1}))}
 
 	// A sync overtakes the first try, and the caller declines the second.
 	errNotYet, tries := errors.New("not yet"), 0
-	err := mend.Commit(t.Context(), func(*Table) (Choice, error) {
+	err := mend.Commit(t.Context(), func(*Table) (RepairChoice, error) {
 		tries++
 		if tries > 1 {
-			return Choice{}, errNotYet
+			return RepairChoice{}, errNotYet
 		}
 		put(2, 2)
 		return choice, nil
 	})
 	require.ErrorIs(t, err, errNotYet)
 
-	require.NoError(t, mend.Commit(t.Context(), func(*Table) (Choice, error) { return choice, nil }))
+	require.NoError(t, mend.Commit(t.Context(), func(*Table) (RepairChoice, error) { return choice, nil }))
 	assert.Equal(t, map[int64]int64{1: 9, 2: 2}, scan(t, open(t, lake, nil).metadata))
 }

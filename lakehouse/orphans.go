@@ -37,7 +37,7 @@ func (l *Lake) RemoveOrphans(ctx context.Context, name string, before time.Time)
 	if err != nil || l.cfg.ReadOnly {
 		return o, err
 	}
-	return o, l.remove(t.scribe.homeOf(t.metadata), o.RemovedFiles)
+	return o, l.remove(t.tracker.locationOf(t.metadata), o.RemovedFiles)
 }
 
 // findOrphans goes in this order: a file that it lists is from a run that it

@@ -10,7 +10,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/pages"
 	"lakesync/lakehouse/stats"
 	"lakesync/lakehouse/store"
@@ -27,11 +27,11 @@ const defaultFileBytes = 128 << 20
 
 // storage is where and how a table's files are written. It is immutable.
 type storage struct {
-	home
-	scribe        *scribe
+	tableLocation
+	tracker        *fileTracker
 	properties    iceberg.Properties
 	rowGroupBytes int64
-	crew          crew.Crew
+	workers          pool.Pool
 }
 
 func (s storage) fileBytes() int64 {
@@ -55,7 +55,7 @@ type parquetFile struct {
 }
 
 func (s storage) createParquet(kind string, args table.DataFileArgs, columns *arrow.Schema) (*parquetFile, error) {
-	args.FilePath, args.Format = s.scribe.newPath(s.home, dataDirectory, kind, "parquet"), iceberg.ParquetFile
+	args.FilePath, args.Format = s.tracker.newPath(s.tableLocation, dataDirectory, kind, "parquet"), iceberg.ParquetFile
 	codec, known := Codecs[strings.ToLower(s.properties.Get(table.ParquetCompressionKey, "zstd"))]
 	if !known {
 		return nil, fmt.Errorf("%s is %s, which lakesync cannot write; set it with --table_conf", table.ParquetCompressionKey, s.properties[table.ParquetCompressionKey])
@@ -66,7 +66,7 @@ func (s storage) createParquet(kind string, args table.DataFileArgs, columns *ar
 	}
 	f := &parquetFile{storage: s, args: args, out: out}
 	compression := pages.Compression{Codec: codec, Level: s.properties.GetInt(table.ParquetCompressionLevelKey, pages.FastestZstd)}
-	f.writer, err = pages.NewWriter(out, withoutDots(columns), compression, s.crew)
+	f.writer, err = pages.NewWriter(out, withoutDots(columns), compression, s.workers)
 	if err != nil {
 		f.abort()
 		return nil, err

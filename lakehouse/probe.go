@@ -139,7 +139,7 @@ func distinctWithoutNulls(keys []keyindex.Key, columns []arrow.Array) []keyindex
 			entries = append(entries, keyindex.Entry{Key: key})
 		}
 	}
-	return victimsOf(keyindex.Sorted(entries), false).keys
+	return deleteKeysOf(keyindex.Sorted(entries), false).keys
 }
 
 // collate takes one array per field, and returns arrays in which only identical values match.

@@ -32,7 +32,7 @@ func (t *Table) Prepare(ctx context.Context, stamp Stamp) (*Prepared, error) {
 		err = p.commit.prepare(ctx, next, stamp)
 	}
 	if err == nil {
-		err = t.scribe.archive(t.metadata, p.commit.History)
+		err = t.tracker.archive(t.metadata, p.commit.History)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("commit %s: %w", t, err)
@@ -84,7 +84,7 @@ func (l *Lake) PublishAll(ctx context.Context, all []*Prepared) error {
 	changes := make([]catalog.Change, len(all))
 	for i, p := range all {
 		c := p.commit
-		change, err := c.table.scribe.change(c.table.metadata, c.Updates)
+		change, err := c.table.tracker.change(c.table.metadata, c.Updates)
 		if err != nil {
 			return fmt.Errorf("commit %s: %w", c.table, err)
 		}
@@ -99,7 +99,7 @@ func (l *Lake) PublishAll(ctx context.Context, all []*Prepared) error {
 		p.commit.published(next[i])
 		p.commit.table.committed(p.commit, p.suspects)
 	}
-	return l.errands.Each(len(all), func(i int) error { return all[i].commitUpkeep(ctx) })
+	return l.ioWorkers.Each(len(all), func(i int) error { return all[i].commitUpkeep(ctx) })
 }
 
 // retryOnConflict repeats a commit for as long as it conflicts.

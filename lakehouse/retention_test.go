@@ -28,7 +28,7 @@ func (m *model) outlive() {
 		more, err = m.target.Expire(m.Context(), 0)
 		require.NoError(m, err)
 	}
-	m.chores = append(m.target.CleanUps(), m.target.Searches()...)
+	m.tasks = append(m.target.CleanUps(), m.target.Searches()...)
 	m.runChores()
 }
 
@@ -131,12 +131,12 @@ func TestAnIdleTableExpiresAndCostsNothingUntilThen(t *testing.T) {
 	m.commit()
 	m.delete(1)
 	m.commit()
-	assert.False(t, m.target.IsRested())
+	assert.False(t, m.target.IsExpiryDue())
 	m.lake, m.target = lake, open(t, lake, nil)
 	head := m.target.Version()
 
 	calls.Store(0)
-	require.True(t, m.target.IsRested())
+	require.True(t, m.target.IsExpiryDue())
 	_, err = m.target.Expire(t.Context(), 0)
 	require.NoError(t, err)
 	assert.Empty(t, append(m.target.CleanUps(), m.target.Searches()...))
@@ -173,7 +173,7 @@ func TestASweepWaitsForSnapshotsThatLeftTheListUnrecorded(t *testing.T) {
 	m := newModel(t, 2, pairs(), nil)
 	began := m.latest().CurrentSnapshot()
 	m.commit()
-	_, err := m.target.scribe.commit(t.Context(), m.latest(), []table.Update{table.NewRemoveSnapshotsUpdate([]int64{began.SnapshotID}, false)})
+	_, err := m.target.tracker.commit(t.Context(), m.latest(), []table.Update{table.NewRemoveSnapshotsUpdate([]int64{began.SnapshotID}, false)})
 	require.NoError(t, err)
 	sweep := func() error {
 		m.restart()

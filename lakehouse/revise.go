@@ -27,7 +27,7 @@ type revision struct {
 func (b *Branch) reviseFiles(ctx context.Context) error {
 	storage := b.table.storage()
 	revisions := make([]revision, len(b.files))
-	err := b.table.lake.errands.Each(len(b.files), func(i int) (err error) {
+	err := b.table.lake.ioWorkers.Each(len(b.files), func(i int) (err error) {
 		revisions[i], err = storage.planRevision(ctx, b.files[i], b.format.schema)
 		return err
 	})
@@ -161,10 +161,10 @@ func (b *Branch) rewriteNow(ctx context.Context, files []*dataFile) error {
 	}
 	defer r.close()
 	r.trustOrder()
-	own := r.storage.scribe
-	r.storage.scribe = b.table.scribe // the new files share the fate of the table's next commit
+	own := r.storage.tracker
+	r.storage.tracker = b.table.tracker // the new files share the fate of the table's next commit
 	err = r.run(ctx)
-	r.storage.scribe = own
+	r.storage.tracker = own
 	if err != nil {
 		return err
 	}

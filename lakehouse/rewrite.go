@@ -65,7 +65,7 @@ var lineageFields = []schema.Field{
 // planRewrite takes files of one partition. With no columns to order by, it sorts by the key.
 func (b *Branch) planRewrite(ctx context.Context, files []*dataFile, order sorter.Order) (r *Rewrite, err error) {
 	r = &Rewrite{storage: b.table.storage(), cfg: &b.table.lake.cfg, layout: b.Layout(), order: order}
-	if r.storage.scribe = r.storage.scribe.apart(); len(order.Columns) == 0 {
+	if r.storage.tracker = r.storage.tracker.separate(); len(order.Columns) == 0 {
 		r.order = b.format.keyOrder()
 	}
 	written := &schema.Layout{Fields: r.layout.Fields}
@@ -122,7 +122,7 @@ func (r *Rewrite) merge(ctx context.Context, w *rowWriter) (err error) {
 	defer spill.Close()
 
 	traced := arrow.NewSchema(append(r.format.arrow.Fields(), arrow.Field{Type: arrow.PrimitiveTypes.Uint64}), nil)
-	rows := sorter.New(traced, r.order, r.cfg.SortBytes, spill, r.storage.crew)
+	rows := sorter.New(traced, r.order, r.cfg.SortBytes, spill, r.storage.workers)
 	runOf := func(places []int) sorter.Run {
 		return func(out sorter.Sink) error {
 			for _, place := range places {
@@ -202,7 +202,7 @@ func (r *Rewrite) read(ctx context.Context, place int, traced *arrow.Schema, out
 			lineage[1] = inherit(lineage[1], func(int) int64 { return in.sequence })
 		}
 		batch := array.NewRecordBatch(traced, append(columns, origins.NewArray()), int64(next-first))
-		live := batches.Filter(batch, func(row int) bool { return !in.dead.Contains(first + uint32(row)) }, r.storage.crew)
+		live := batches.Filter(batch, func(row int) bool { return !in.dead.Contains(first + uint32(row)) }, r.storage.workers)
 		if err := context.Cause(ctx); err != nil || live == nil {
 			return err
 		}
@@ -224,7 +224,7 @@ func inherit(stored arrow.Array, inherited func(row int) int64) arrow.Array {
 
 // close removes the new files, unless a commit may have them.
 func (r *Rewrite) close() {
-	if r.storage.scribe.discard(); r.origins != nil {
+	if r.storage.tracker.discard(); r.origins != nil {
 		r.origins.Close()
 	}
 }
@@ -284,7 +284,7 @@ func carryOver(f *dataFile, origins *bufio.Reader, died []*roaring.Bitmap) error
 			return err
 		}
 		if origin := binary.NativeEndian.Uint64(word[:]); died[origin>>32].Contains(uint32(origin)) {
-			f.kill(row)
+			f.markDeleted(row)
 		}
 	}
 	return nil

@@ -19,30 +19,30 @@ import (
 	"lakesync/lakehouse/store"
 )
 
-// scribe names the files of one open table, and knows which of them no commit
+// fileTracker names the files of one open table, and knows which of them no commit
 // can refer to yet. It is safe for concurrent use.
-type scribe struct {
+type fileTracker struct {
 	lake  *Lake
 	table string
 	// id is in the name of each file, and tells it from those of other writers.
 	id string
 
 	mu    sync.Mutex
-	fresh []string
+	uncommitted []string
 	in    store.Store // which has the fresh files
 }
 
-func (l *Lake) newScribe(table string) *scribe {
-	return &scribe{lake: l, table: table, id: fmt.Sprintf("%s%08x", cmp.Or(l.cfg.Writer, Sync), rand.Uint32())}
+func (l *Lake) newFileTracker(table string) *fileTracker {
+	return &fileTracker{lake: l, table: table, id: fmt.Sprintf("%s%08x", cmp.Or(l.cfg.Writer, Sync), rand.Uint32())}
 }
 
-// apart returns a scribe of the same writer, for files that have a fate of their own.
-func (s *scribe) apart() *scribe { return &scribe{lake: s.lake, table: s.table, id: s.id} }
+// separate returns a scribe of the same writer, for files that have a fate of their own.
+func (s *fileTracker) separate() *fileTracker { return &fileTracker{lake: s.lake, table: s.table, id: s.id} }
 
-func (s *scribe) files(of table.Metadata) store.Store { return s.lake.catalog.Files(s.table, of) }
+func (s *fileTracker) files(of table.Metadata) store.Store { return s.lake.catalog.Files(s.table, of) }
 
-// home is where a table's files go.
-type home struct {
+// tableLocation is where a table's files go.
+type tableLocation struct {
 	files    store.Store
 	location string
 	remote   bool
@@ -50,16 +50,16 @@ type home struct {
 	mark string
 }
 
-func (s *scribe) homeOf(of table.Metadata) home {
+func (s *fileTracker) locationOf(of table.Metadata) tableLocation {
 	location := strings.TrimSuffix(of.Location(), "/")
-	return home{files: s.files(of), location: location, remote: store.KindOf(location) != store.Local, mark: of.TableUUID().String()[unmarked:]}
+	return tableLocation{files: s.files(of), location: location, remote: store.KindOf(location) != store.Local, mark: of.TableUUID().String()[unmarked:]}
 }
 
 // unmarked is how much of the UUID in a file's name is its own.
 const unmarked = 28
 
-// isStranger reports whether lakesync wrote a file for another table.
-func (h home) isStranger(file string) bool {
+// isOfOtherTable reports whether lakesync wrote a file for another table.
+func (h tableLocation) isOfOtherTable(file string) bool {
 	_, id := writerOf(file)
 	return id != "" && !strings.HasSuffix(strings.TrimSuffix(file, path.Ext(file)), h.mark)
 }
@@ -75,12 +75,12 @@ const (
 	Action Writer = "action"
 )
 
-var scribedName = regexp.MustCompile(`^[a-z]+-((sync|action)[0-9a-f]{8})-[0-9a-f-]{36}\.[a-z]+$`)
+var trackedName = regexp.MustCompile(`^[a-z]+-((sync|action)[0-9a-f]{8})-[0-9a-f-]{36}\.[a-z]+$`)
 
 // writerOf tells who wrote a file, if lakesync did.
 func writerOf(file string) (kind Writer, id string) {
 	name := path.Base(file)
-	if match := scribedName.FindStringSubmatch(name); match != nil {
+	if match := trackedName.FindStringSubmatch(name); match != nil {
 		return Writer(match[2]), match[1]
 	} else if store.IsTemporary(name) {
 		return Action, ""
@@ -89,11 +89,11 @@ func writerOf(file string) (kind Writer, id string) {
 }
 
 // newPath returns the path for a file that is about to be written.
-func (s *scribe) newPath(h home, directory, kind, extension string) string {
+func (s *fileTracker) newPath(h tableLocation, directory, kind, extension string) string {
 	file := fmt.Sprintf("%s/%s/%s-%s-%s%s.%s", h.location, directory, kind, s.id, uuid.NewString()[:unmarked], h.mark, extension)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.fresh, s.in = append(s.fresh, file), h.files
+	s.uncommitted, s.in = append(s.uncommitted, file), h.files
 	return file
 }
 
@@ -101,30 +101,30 @@ func (s *scribe) newPath(h home, directory, kind, extension string) string {
 const dataDirectory, metadataDirectory = "data", "metadata"
 
 // writeMetadata writes a manifest or a manifest list.
-func (s *scribe) writeMetadata(of table.Metadata, kind string, content []byte) (file string, err error) {
-	h := s.homeOf(of)
+func (s *fileTracker) writeMetadata(of table.Metadata, kind string, content []byte) (file string, err error) {
+	h := s.locationOf(of)
 	file = s.newPath(h, metadataDirectory, kind, "avro")
 	return file, h.files.WriteFile(file, content)
 }
 
 // archive writes the list of the snapshots that a commit retires, if any.
-func (s *scribe) archive(of table.Metadata, h *history.History) error {
+func (s *fileTracker) archive(of table.Metadata, h *history.History) error {
 	return h.Archive(func(content []byte) (string, error) {
-		at := s.homeOf(of)
+		at := s.locationOf(of)
 		file := s.newPath(at, metadataDirectory, "retired", "snapshots")
 		return file, at.files.WriteFile(file, content)
 	})
 }
 
-func (s *scribe) takeFresh() (fresh []string) {
+func (s *fileTracker) takeUncommitted() (uncommitted []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	fresh, s.fresh = s.fresh, nil
-	return fresh
+	uncommitted, s.uncommitted = s.uncommitted, nil
+	return uncommitted
 }
 
 // change refuses a second snapshot under every catalog, so that no path comes to need what some catalogs lack.
-func (s *scribe) change(base table.Metadata, updates []table.Update) (catalog.Change, error) {
+func (s *fileTracker) change(base table.Metadata, updates []table.Update) (catalog.Change, error) {
 	var snapshots int
 	for _, update := range updates {
 		if update.Action() == table.UpdateAddSnapshot {
@@ -139,28 +139,28 @@ func (s *scribe) change(base table.Metadata, updates []table.Update) (catalog.Ch
 
 // commit is the catalog's. A commit that fails may still have happened, so
 // only after a conflict are its files known to be of no use.
-func (s *scribe) commit(ctx context.Context, base table.Metadata, updates []table.Update) (table.Metadata, error) {
+func (s *fileTracker) commit(ctx context.Context, base table.Metadata, updates []table.Update) (table.Metadata, error) {
 	change, err := s.change(base, updates)
 	if err != nil {
 		return nil, err
 	}
-	named := s.takeFresh()
+	named := s.takeUncommitted()
 	next, err := s.lake.catalog.Commit(ctx, change)
 	if errors.Is(err, catalog.ErrConflict) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.fresh = append(s.fresh, named...)
+		s.uncommitted = append(s.uncommitted, named...)
 	}
 	return next, err
 }
 
 // discard removes the files that were never committed, so that retries do not
 // fill a disk that is nearly full.
-func (s *scribe) discard() {
-	fresh := s.takeFresh()
-	_ = s.lake.errands.Each(len(fresh), func(i int) error {
+func (s *fileTracker) discard() {
+	uncommitted := s.takeUncommitted()
+	_ = s.lake.ioWorkers.Each(len(uncommitted), func(i int) error {
 		// Left over, a file only takes up room, so there is no waiting for a server that is away.
-		if err := s.in.Remove(fresh[i]); errors.Is(err, store.ErrUnavailable) {
+		if err := s.in.Remove(uncommitted[i]); errors.Is(err, store.ErrUnavailable) {
 			return err
 		}
 		return nil

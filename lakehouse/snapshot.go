@@ -29,7 +29,7 @@ func newSnapshot(parent *table.Snapshot, sequence int64, schemaID int) *table.Sn
 
 // writeList writes a snapshot's manifest list, and returns the manifests as a
 // reader finds them there: with sequence numbers and, in version 3, row ids.
-func (s *scribe) writeList(of table.Metadata, version int, snapshot *table.Snapshot, manifests []iceberg.ManifestFile) ([]iceberg.ManifestFile, error) {
+func (s *fileTracker) writeList(of table.Metadata, version int, snapshot *table.Snapshot, manifests []iceberg.ManifestFile) ([]iceberg.ManifestFile, error) {
 	var firstRow int64
 	if snapshot.FirstRowID != nil {
 		firstRow = *snapshot.FirstRowID
@@ -50,7 +50,7 @@ func (s *scribe) writeList(of table.Metadata, version int, snapshot *table.Snaps
 }
 
 // emptySnapshot writes a snapshot without files.
-func (s *scribe) emptySnapshot(of table.Metadata, parent *table.Snapshot) (*table.Snapshot, error) {
+func (s *fileTracker) emptySnapshot(of table.Metadata, parent *table.Snapshot) (*table.Snapshot, error) {
 	snapshot := newSnapshot(parent, of.LastSequenceNumber()+1, of.CurrentSchema().ID)
 	if snapshot.Summary = summarize(nil, nil, nil, iceberg.Properties{}); of.Version() >= 3 {
 		snapshot.FirstRowID, snapshot.AddedRows = new(of.NextRowID()), new(int64(0))
@@ -106,8 +106,8 @@ func summarize(addedEntries, removedEntries, liveEntries []*entry, properties ic
 	return &table.Summary{Operation: operation, Properties: properties}
 }
 
-// Facts is what a snapshot's summary tells. Its JSON names are promised to scripts.
-type Facts struct {
+// SnapshotInfo is what a snapshot's summary tells. Its JSON names are promised to scripts.
+type SnapshotInfo struct {
 	ID        int64     `json:"id"`
 	Time      time.Time `json:"time"`
 	Operation string    `json:"operation"`
@@ -120,10 +120,10 @@ type Facts struct {
 }
 
 // Ancestry returns the snapshot that readers see, and then its ancestors.
-func (t *Table) Ancestry() []Facts {
-	lineage := []Facts{}
+func (t *Table) Ancestry() []SnapshotInfo {
+	lineage := []SnapshotInfo{}
 	for s := range t.History().Ancestry(table.MainBranch) {
-		facts := Facts{ID: s.SnapshotID, Time: time.UnixMilli(s.TimestampMs).UTC()}
+		facts := SnapshotInfo{ID: s.SnapshotID, Time: time.UnixMilli(s.TimestampMs).UTC()}
 		if s.Summary != nil {
 			p := s.Summary.Properties
 			facts.Operation, facts.Consistent, facts.Position = string(s.Summary.Operation), p.GetBool(consistentKey, false), p[positionKey]

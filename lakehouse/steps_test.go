@@ -121,7 +121,7 @@ func TestAnUnlistedCopyThatLostAFileIsGivenUp(t *testing.T) {
 	require.NotNil(t, open(t, lake, nil).Staging())
 
 	require.NoError(t, os.Remove(target.staging.files[0].file.FilePath()))
-	assert.True(t, MayPass(target.Promote(t.Context(), false)))
+	assert.True(t, IsRetryable(target.Promote(t.Context(), false)))
 	assert.Nil(t, open(t, lake, nil).Staging())
 }
 
@@ -141,7 +141,7 @@ func TestASnapshotIsKeptWithoutATag(t *testing.T) {
 	assert.Equal(t, map[int64]int64{1: 1}, scan(t, m.latest(), table.WithSnapshotID(kept)))
 
 	property := fmt.Sprint("lakesync.kept.", kept)
-	_, err := m.target.scribe.commit(t.Context(), m.latest(), []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{property: "1"})})
+	_, err := m.target.tracker.commit(t.Context(), m.latest(), []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{property: "1"})})
 	require.NoError(t, err)
 	m.commit()
 	assert.Nil(t, m.latest().SnapshotByID(kept))

@@ -48,7 +48,7 @@ func (t *Table) listSuspects() []string {
 		return nil
 	}
 	files, _, err := t.listFiles()
-	if MayPass(err) {
+	if IsRetryable(err) {
 		return nil // the next commit tries again
 	}
 	// A store that allows no listing is not asked again before the next sweep is due.
@@ -60,7 +60,7 @@ func (t *Table) listSuspects() []string {
 // busyWriter returns the id in the names of this table's files if some are being written for a later commit, and else "".
 func (t *Table) busyWriter() string {
 	if len(t.rewrites) > 0 || slices.ContainsFunc(t.branches(), func(b *Branch) bool { return len(b.copies) > 0 }) {
-		return t.scribe.id
+		return t.tracker.id
 	}
 	return ""
 }
@@ -77,31 +77,31 @@ func suspectsAmong(files []store.Entry, busyWriter string) (suspects []string) {
 
 // listFiles leaves out those that lakesync wrote for another table, and tells whether there are any.
 func (t *Table) listFiles() (files []store.Entry, shared bool, err error) {
-	return t.scribe.homeOf(t.metadata).list()
+	return t.tracker.locationOf(t.metadata).list()
 }
 
-func (h home) list() (files []store.Entry, shared bool, err error) {
+func (h tableLocation) list() (files []store.Entry, shared bool, err error) {
 	data, err := h.files.Walk(h.location + "/" + dataDirectory)
 	if err != nil {
 		return nil, false, err
 	}
 	metadata, err := h.files.Walk(h.location + "/" + metadataDirectory)
-	files = slices.DeleteFunc(slices.Concat(data, metadata), func(file store.Entry) bool { return h.isStranger(file.Path) })
+	files = slices.DeleteFunc(slices.Concat(data, metadata), func(file store.Entry) bool { return h.isOfOtherTable(file.Path) })
 	return files, len(files) < len(data)+len(metadata), err
 }
 
 // Searches returns the chore that searches an idle table, if that is due. Those of different tables may run at once.
-func (t *Table) Searches() []Chore {
+func (t *Table) Searches() []MaintenanceTask {
 	if !t.sweeper.searchSoon || !t.sweeps() {
 		return nil
 	}
 	t.sweeper.searchSoon = false
-	at, busyWriter := t.scribe.homeOf(t.metadata), t.busyWriter()
-	return []Chore{{CleanUps, func(ctx context.Context) error { return t.search(ctx, at, busyWriter) }}}
+	at, busyWriter := t.tracker.locationOf(t.metadata), t.busyWriter()
+	return []MaintenanceTask{{CleanUps, func(ctx context.Context) error { return t.search(ctx, at, busyWriter) }}}
 }
 
 // search runs beside the table's commits. It removes the orphans of actions, whose age proves them to be such.
-func (t *Table) search(ctx context.Context, at home, busyWriter string) error {
+func (t *Table) search(ctx context.Context, at tableLocation, busyWriter string) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (t *Table) search(ctx context.Context, at home, busyWriter string) error {
 	t.garbage.removing.Lock()
 	defer t.garbage.removing.Unlock()
 	files, _, err := at.list()
-	if MayPass(err) {
+	if IsRetryable(err) {
 		return err
 	}
 	// Read after the listing, the table has each listed file that has been committed.

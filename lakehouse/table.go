@@ -30,7 +30,7 @@ const stagingRef = history.StagingRef
 type Table struct {
 	lake     *Lake
 	name     string
-	scribe   *scribe
+	tracker   *fileTracker
 	metadata table.Metadata // nil until the table is created
 	stored   storedTable
 
@@ -62,7 +62,7 @@ type storedTable struct {
 
 // OpenTable opens a target, whether it exists yet or not.
 func (l *Lake) OpenTable(ctx context.Context, name string) (*Table, error) {
-	t := &Table{lake: l, name: name, scribe: l.newScribe(name)}
+	t := &Table{lake: l, name: name, tracker: l.newFileTracker(name)}
 	var err error
 	switch t.metadata, err = l.catalog.Load(ctx, name); {
 	case errors.Is(err, catalog.ErrNoTable):
@@ -80,7 +80,7 @@ func (t *Table) String() string { return t.lake.cfg.Database + "." + t.name }
 
 // Close removes the files that were not committed. Nothing may be writing any.
 func (t *Table) Close() {
-	t.scribe.discard()
+	t.tracker.discard()
 	t.retire(slices.Clone(t.rewrites))
 }
 
@@ -228,17 +228,17 @@ func (t *Table) properties() iceberg.Properties {
 	return properties
 }
 
-func (t *Table) files() store.Store { return t.scribe.files(t.metadata) }
+func (t *Table) files() store.Store { return t.tracker.files(t.metadata) }
 
 func (t *Table) storage() storage {
 	properties := t.properties()
 	delete(properties, stateProperty)
-	at := t.scribe.homeOf(t.metadata)
+	at := t.tracker.locationOf(t.metadata)
 	if t.fork != nil {
 		at = t.fork.home(at)
 	}
 	return storage{
-		home: at, scribe: t.scribe, properties: properties, crew: t.lake.crew,
+		tableLocation: at, tracker: t.tracker, properties: properties, workers: t.lake.workers,
 		rowGroupBytes: min(t.lake.cfg.RowGroupBytes, properties.GetInt64(table.ParquetRowGroupSizeBytesKey, t.lake.cfg.RowGroupBytes)),
 	}
 }

@@ -182,7 +182,7 @@ func TestOpenMendsTheHintAndRefusesWhatItCannotWrite(t *testing.T) {
 	assert.ErrorContains(t, err, "was moved or copied")
 
 	newer := iceberg.Properties{stateProperty: fmt.Sprintf(`{"version": %d}`, stateVersion+1)}
-	_, err = target.scribe.commit(t.Context(), target.metadata, []table.Update{table.NewSetPropertiesUpdate(newer)})
+	_, err = target.tracker.commit(t.Context(), target.metadata, []table.Update{table.NewSetPropertiesUpdate(newer)})
 	require.NoError(t, err)
 	_, err = lake.OpenTable(t.Context(), "t")
 	assert.ErrorContains(t, err, "a newer lakesync wrote it")
@@ -195,7 +195,7 @@ func TestRollbackIsNoticed(t *testing.T) {
 	earlier := target.stored.Head
 	commitNow(t, target)
 	require.NoError(t, open(t, lake, nil).CheckUntouched())
-	_, err := target.scribe.commit(t.Context(), target.metadata, []table.Update{table.NewSetSnapshotRefUpdate(table.MainBranch, earlier, table.BranchRef, 0, 0, 0)})
+	_, err := target.tracker.commit(t.Context(), target.metadata, []table.Update{table.NewSetSnapshotRefUpdate(table.MainBranch, earlier, table.BranchRef, 0, 0, 0)})
 	require.NoError(t, err)
 	assert.ErrorContains(t, open(t, lake, nil).CheckUntouched(), "rolled back")
 }

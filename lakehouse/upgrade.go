@@ -49,7 +49,7 @@ func (t *Table) OfFirstRelease() bool {
 }
 
 // Outdated reports whether the journal needs a commit, with rows or without, to revise its metadata.
-func (j *Journal) Outdated() bool { return j.table.main != nil && j.table.main.outdated }
+func (j *SideTable) Outdated() bool { return j.table.main != nil && j.table.main.outdated }
 
 // addRevision makes a snapshot that has the rows of the branch's head, and says the same about them.
 func (c *commit) addRevision(ctx context.Context, b *Branch, schemaID int, summary iceberg.Properties) error {

@@ -17,7 +17,7 @@ const WriteOnlyProperty = "lakesync.write-only"
 const (
 	maxRewrites      = 64
 	largeBytes       = 8 << 20
-	restAfterFailure = time.Minute
+	delayAfterFailure = time.Minute
 )
 
 // Lane is a queue of chores, of which one runs at a time. Were there only one,
@@ -32,9 +32,9 @@ const (
 	Lanes
 )
 
-// Chore is upkeep that runs beside its table's commits, in another goroutine.
+// MaintenanceTask is upkeep that runs beside its table's commits, in another goroutine.
 // A rewrite's files go into the first commit after it. A chore that fails harms nothing.
-type Chore struct {
+type MaintenanceTask struct {
 	Lane Lane
 	Run  func(context.Context) error
 }
@@ -43,7 +43,7 @@ type Chore struct {
 type upkeep struct {
 	// rewrites have been handed out, and are not yet committed.
 	rewrites  []*Rewrite
-	restUntil time.Time
+	notBefore time.Time
 
 	garbage collector
 	sweeper sweeper
@@ -107,14 +107,14 @@ func (t *Table) retire(rewrites []*Rewrite) {
 // Rewrites returns the compaction that has become due. Each chore has to be run, if only
 // with a context that has ended. It is called when all changes are committed,
 // and told whether many more are waiting.
-func (t *Table) Rewrites(ctx context.Context, backlog bool) (chores []Chore, err error) {
+func (t *Table) Rewrites(ctx context.Context, backlog bool) (tasks []MaintenanceTask, err error) {
 	if failed := slices.DeleteFunc(slices.Clone(t.rewrites), func(r *Rewrite) bool { return !r.ended.Load() || !r.failed }); len(failed) > 0 {
 		t.retire(failed)
-		t.restUntil = time.Now().Add(restAfterFailure)
+		t.notBefore = time.Now().Add(delayAfterFailure)
 	}
 	main := t.main
-	if t.writeOnly() || main.changed() || time.Now().Before(t.restUntil) {
-		return chores, nil
+	if t.writeOnly() || main.changed() || time.Now().Before(t.notBefore) {
+		return tasks, nil
 	}
 
 	// A copy's own files are left until it is complete: they need no index while they are apart.
@@ -126,14 +126,14 @@ func (t *Table) Rewrites(ctx context.Context, backlog bool) (chores []Chore, err
 		}
 		r, err := main.planRewrite(ctx, due, sorter.Order{})
 		if err != nil {
-			return chores, fmt.Errorf("plan the compaction of %s: %w", t, err)
+			return tasks, fmt.Errorf("plan the compaction of %s: %w", t, err)
 		}
-		chore := Chore{SmallRewrites, r.run}
+		task := MaintenanceTask{SmallRewrites, r.run}
 		if r.inputBytes() >= largeBytes {
 			r.trustOrder()
-			chore.Lane = LargeRewrites
+			task.Lane = LargeRewrites
 		}
-		t.rewrites, chores = append(t.rewrites, r), append(chores, chore)
+		t.rewrites, tasks = append(t.rewrites, r), append(tasks, task)
 	}
-	return chores, nil
+	return tasks, nil
 }

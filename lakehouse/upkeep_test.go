@@ -29,7 +29,7 @@ type model struct {
 	lake      *Lake
 	target    *Table
 	rows      map[int64]int64
-	chores    []Chore
+	tasks    []MaintenanceTask
 	committed []map[int64]int64 // by the number that is each snapshot's position
 }
 
@@ -64,28 +64,28 @@ func (m *model) commit() {
 	stamp := Stamp{State: json.RawMessage("{}"), Position: strconv.Itoa(len(m.committed))}
 	m.committed = append(m.committed, maps.Clone(m.rows))
 	err := m.target.Commit(m.Context(), stamp)
-	if MayPass(err) {
+	if IsRetryable(err) {
 		m.restart()
 		return
 	}
 	require.NoError(m, err)
-	chores, err := m.target.Rewrites(m.Context(), false)
+	tasks, err := m.target.Rewrites(m.Context(), false)
 	require.NoError(m, err)
-	m.chores = slices.Concat(m.chores, m.target.CleanUps(), chores)
+	m.tasks = slices.Concat(m.tasks, m.target.CleanUps(), tasks)
 }
 
 // restart leaves behind what a killed run would.
 func (m *model) restart() {
-	m.target, m.chores = open(m.T, m.lake, nil), nil
+	m.target, m.tasks = open(m.T, m.lake, nil), nil
 	m.target.SweepSoon()
 	m.rows = maps.Clone(m.rowsOf(m.target.main.head))
 }
 
 func (m *model) runChores() {
-	for _, chore := range m.chores {
-		require.NoError(m, chore.Run(m.Context()))
+	for _, task := range m.tasks {
+		require.NoError(m, task.Run(m.Context()))
 	}
-	m.chores = nil
+	m.tasks = nil
 }
 
 func (m *model) latest() table.Metadata {
@@ -127,12 +127,12 @@ func TestUpkeepChangesNoSnapshot(t *testing.T) {
 						rewrites++
 					}
 					m.commit()
-				case n < 88 && len(m.chores) > 0:
-					i := random.IntN(len(m.chores))
-					if err = m.chores[i].Run(t.Context()); MayPass(err) { // an action has compacted and expired its input
+				case n < 88 && len(m.tasks) > 0:
+					i := random.IntN(len(m.tasks))
+					if err = m.tasks[i].Run(t.Context()); IsRetryable(err) { // an action has compacted and expired its input
 						err = nil
 					}
-					m.chores = slices.Delete(m.chores, i, i+1)
+					m.tasks = slices.Delete(m.tasks, i, i+1)
 				case n < 90:
 					m.checkEverySnapshot()
 				case n < 92:

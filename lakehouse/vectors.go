@@ -59,5 +59,5 @@ func (b *Branch) writeVectors(ctx context.Context, files []*dataFile) ([]iceberg
 		specs[f.file.SpecID()], _ = b.specOf(f.file)
 		writer.Load(f.file.FilePath(), rows, f.file.SpecID(), f.file.Partition())
 	}
-	return writer.Flush(ctx, storage.scribe.newPath(storage.home, dataDirectory, deleteFile, "puffin"))
+	return writer.Flush(ctx, storage.tracker.newPath(storage.tableLocation, dataDirectory, deleteFile, "puffin"))
 }

@@ -70,7 +70,7 @@ func (w *rowWriter) writeWaiting() error {
 		return w.writeRowGroup("", nil, waiting...)
 	}
 	for id, p := range w.partitions {
-		if err := w.writeRowGroup(id, p.values, batches.Gather(waiting, p.rows, w.crew)); err != nil {
+		if err := w.writeRowGroup(id, p.values, batches.Gather(waiting, p.rows, w.workers)); err != nil {
 			return err
 		}
 	}

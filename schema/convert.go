@@ -11,14 +11,14 @@ import (
 )
 
 // Widen gives values a type that Widest has found for theirs. The flaws are in no column yet.
-func Widen(values arrow.Array, from, to Type) (widened arrow.Array, flaws []Flaw) {
+func Widen(values arrow.Array, from, to Type) (widened arrow.Array, flaws []ConversionError) {
 	if from != to && values.NullN() == values.Len() {
 		return array.MakeArrayOfNull(memory.DefaultAllocator, to.Arrow(), values.Len()), nil
 	}
 	widened, err := cast(values, Column{Type: from}, to, time.UTC)
 	failed, _ := errors.AsType[misfits](err) // no widening fails as a whole
 	for _, m := range failed {
-		flaws = append(flaws, Flaw{Row: m.row, Value: values.ValueStr(m.row), Err: m.err})
+		flaws = append(flaws, ConversionError{Row: m.row, Value: values.ValueStr(m.row), Err: m.err})
 	}
 	return widened, flaws
 }
@@ -27,7 +27,7 @@ func Widen(values arrow.Array, from, to Type) (widened arrow.Array, flaws []Flaw
 func Convert(columns []arrow.Array, from, to *Layout, label string) ([]arrow.Array, error) {
 	n, converted := columns[0].Len(), make([]arrow.Array, len(to.Fields))
 	for i, field := range to.Fields {
-		var flaws []Flaw
+		var flaws []ConversionError
 		switch j := from.Index(field.Name); {
 		case j >= 0:
 			converted[i], flaws = Widen(columns[j], from.Fields[j].Type, field.Type)

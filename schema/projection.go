@@ -23,7 +23,7 @@ type Projection struct {
 	// inKey tells for each output whether the target's key depends on it.
 	inKey         []bool
 	checks        []*check
-	rejectMisfits bool
+	rejectUnconvertible bool
 }
 
 // Project returns the projection of a shard onto a layout that Design made for it.
@@ -37,7 +37,7 @@ func (s *Shape) Project(shard Shard, layout *Layout) (*Projection, error) {
 			name: sourceColumn, column: Column{Type: String.Type()}, origin: fromLabel, input: -1, constant: shard.Label,
 		})
 	}
-	p := &Projection{shard: shard, layout: layout, outputs: outs, zone: s.Zone, inKey: make([]bool, len(outs)), rejectMisfits: s.RejectMisfits}
+	p := &Projection{shard: shard, layout: layout, outputs: outs, zone: s.Zone, inKey: make([]bool, len(outs)), rejectUnconvertible: s.RejectUnconvertible}
 	for _, field := range layout.Fields {
 		p.sources = append(p.sources, find(outs, field.Name))
 	}
@@ -68,7 +68,7 @@ func (p *Projection) Marks() Marks { return marks(p.layout.Key, p.outputs) }
 func (p *Projection) Identity() []bool { return p.inKey[:len(p.shard.Columns)] }
 
 // MayReject reports whether Apply can return rejects.
-func (p *Projection) MayReject() bool { return p.rejectMisfits || len(p.checks) > 0 }
+func (p *Projection) MayReject() bool { return p.rejectUnconvertible || len(p.checks) > 0 }
 
 // Repeatable reports whether the shard gives a field a value that each reading of a row would give it.
 func (p *Projection) Repeatable(field int) bool {
@@ -98,7 +98,7 @@ type Reject struct {
 func (p *Projection) Apply(rows Rows, times []int64, old []bool) (Projected, error) {
 	n := int(rows.NumRows())
 	s := screening{Projection: p, rows: rows, old: old}
-	for _, flaw := range rows.Flaws {
+	for _, flaw := range rows.ConversionErrors {
 		s.note(p.outputs[flaw.Column], p.inKey[flaw.Column], misfits{{flaw.Row, flaw.Err}})
 	}
 	for _, flaw := range rows.Nulled {
@@ -178,7 +178,7 @@ func (s *screening) note(out output, inKey bool, err error) {
 		switch {
 		case s.err != nil, s.isOld(m.row) && !inKey:
 		// A row whose key cannot be converted never entered the target, so its end changes nothing.
-		case s.rejectMisfits, s.isOld(m.row):
+		case s.rejectUnconvertible, s.isOld(m.row):
 			s.reject(m.row, fmt.Sprintf("column %s: %v", column, m.err), inKey)
 		default:
 			s.err = &RowError{fmt.Errorf("%s, column %s, %s: %w", s.shard.Name, column, s.shard.describeRow(s.rows, m.row), m.err)}

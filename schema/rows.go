@@ -15,25 +15,25 @@ import (
 // Rows is a batch of a source table's rows.
 type Rows struct {
 	arrow.RecordBatch
-	// Flaws are in the order of their rows.
-	Flaws []Flaw
+	// ConversionErrors are in the order of their rows.
+	ConversionErrors []ConversionError
 	// Nulled are the values that no value of their column's type stands for, such as the 31st of February,
 	// in the order of their rows. Their rows are synced, with NULL or whatever else Err says in their place.
-	Nulled []Flaw
+	Nulled []ConversionError
 }
 
-// Flaw is a value that its column's type cannot hold. What the batch has in its place means nothing.
-type Flaw struct {
+// ConversionError is a value that its column's type cannot hold. What the batch has in its place means nothing.
+type ConversionError struct {
 	Row, Column int
 	// Value is the source's, as text.
 	Value string
 	Err   error
 }
 
-// flawAt returns the flaw or the nulled value in a cell, or nil.
-func (r Rows) flawAt(row, column int) *Flaw {
-	for _, flaws := range [][]Flaw{r.Flaws, r.Nulled} {
-		i, _ := slices.BinarySearchFunc(flaws, row, func(f Flaw, row int) int { return f.Row - row })
+// conversionErrorAt returns the flaw or the nulled value in a cell, or nil.
+func (r Rows) conversionErrorAt(row, column int) *ConversionError {
+	for _, flaws := range [][]ConversionError{r.ConversionErrors, r.Nulled} {
+		i, _ := slices.BinarySearchFunc(flaws, row, func(f ConversionError, row int) int { return f.Row - row })
 		for ; i < len(flaws) && flaws[i].Row == row; i++ {
 			if flaws[i].Column == column {
 				return &flaws[i]
@@ -50,7 +50,7 @@ func (t *Table) describeRow(rows Rows, row int) string {
 	}
 	parts := make([]string, len(t.Key))
 	for i, name := range t.Key {
-		if flaw := rows.flawAt(row, t.Column(name)); flaw != nil {
+		if flaw := rows.conversionErrorAt(row, t.Column(name)); flaw != nil {
 			parts[i] = name + "=" + flaw.Value
 		} else {
 			parts[i] = name + "=" + rows.Column(t.Column(name)).ValueStr(row)
@@ -66,7 +66,7 @@ func (t *Table) Document(rows Rows, row int, names ...string) string {
 		if names != nil && !slices.Contains(names, column.Name) {
 			continue
 		}
-		if flaw := rows.flawAt(row, i); flaw != nil {
+		if flaw := rows.conversionErrorAt(row, i); flaw != nil {
 			object = append(object, Member{column.Name, flaw.Value})
 		} else {
 			object = append(object, Member{column.Name, Value(rows.Column(i), row)})

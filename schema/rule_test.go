@@ -85,7 +85,7 @@ func TestRules(t *testing.T) {
 
 func TestDocument(t *testing.T) {
 	rows := ruledRow(t)
-	rows.Flaws = []Flaw{{Column: 6, Value: "99"}}
+	rows.ConversionErrors = []ConversionError{{Column: 6, Value: "99"}}
 	assert.Equal(t, `{"id":9007199254740993,"amount":"0.30000000000000000000","no amount":null,"ratio":0.1,"name":"a<b","note":null,"count":"99",`+
 		`"day":"2031-05-09","seen":"1970-01-01T00:00:01.5Z","tags":["x"],"raw":"/w=="}`, ruledTable.Document(rows, 0))
 }

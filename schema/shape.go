@@ -41,8 +41,8 @@ type Shape struct {
 	MetadataPrefix string
 
 	Rules []Rule
-	// RejectMisfits makes a value that cannot be converted its row's fault, and not the job's.
-	RejectMisfits bool
+	// RejectUnconvertible makes a value that cannot be converted its row's fault, and not the job's.
+	RejectUnconvertible bool
 
 	Mapping TypeMapping
 	// Zone is where instants are read as wall-clock time.

@@ -62,7 +62,7 @@ func TestTargetsEqualTheModel(t *testing.T) {
 			for range 6 {
 				for range random.IntN(120) {
 					c.take(m.writeAtRandom(random))
-					require.NoError(t, c.resolver.Relieve(t.Context()))
+					require.NoError(t, c.resolver.FlushIfFull(t.Context()))
 					if random.IntN(40) == 0 {
 						c.flush()
 					}
@@ -127,7 +127,7 @@ func TestADeleteThatIsLoggedAfterItsCascade(t *testing.T) {
 			child := table.rows[0]
 			before := *child
 			c.take(m.deleteFirst(1))
-			require.NoError(t, c.resolver.Relieve(t.Context()))
+			require.NoError(t, c.resolver.FlushIfFull(t.Context()))
 			if action == cascades {
 				table.rows = append(table.rows, child)
 			}

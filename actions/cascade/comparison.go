@@ -171,7 +171,7 @@ func (c *comparison) updateDiffering(ctx context.Context) error {
 		switch {
 		case old.batch != nil:
 			if c.OldRows {
-				changes = append(changes, change{old, cdc.Former, c.now})
+				changes = append(changes, change{old, cdc.UpdateBefore, c.now})
 			}
 			changes = append(changes, change{c.overlay(old, source.row), cdc.Update, c.now})
 		case c.readsAll() && !source.rejected && !c.Partial:

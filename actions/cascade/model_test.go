@@ -213,9 +213,9 @@ func (m *model) write(t *modelTable, r, next *values) (log logged) {
 	case next == nil:
 		rows, ops = []values{*r}, []cdc.Op{cdc.Delete}
 	case t.Key == nil || r[0] != next[0]:
-		rows, ops = []values{*r, *next}, []cdc.Op{cdc.Moved, cdc.Update}
+		rows, ops = []values{*r, *next}, []cdc.Op{cdc.KeyChangeBefore, cdc.Update}
 	default:
-		rows, ops = []values{*r, *next}, []cdc.Op{cdc.Former, cdc.Update}
+		rows, ops = []values{*r, *next}, []cdc.Op{cdc.UpdateBefore, cdc.Update}
 	}
 	if r != nil && !m.changeOrUndo(t, r, next) {
 		return log

@@ -15,8 +15,8 @@ import (
 const (
 	// mostViews is how many views one pass opens in search of a window in which nothing cascades.
 	mostViews = 50
-	// restFactor keeps a running job's comparisons to a quarter of its time.
-	restFactor = 3
+	// backoffFactor keeps a running job's comparisons to a quarter of its time.
+	backoffFactor = 3
 	// longPass is when a pass begins no further table, so that those which are done get committed, and their locks released.
 	longPass = 10 * time.Second
 )
@@ -77,7 +77,7 @@ type Reconciler struct {
 	// OnRead is called for each batch of rows that a source gives. The logs stand still meanwhile.
 	OnRead func()
 
-	restUntil time.Time
+	notBefore time.Time
 	// comparedSoFar has the tables of the passes that longPass has ended, since the last that got to every table.
 	comparedSoFar []schema.Name
 	// busySince is when the passes began to find no quiet window for busyTable, or zero.
@@ -85,8 +85,8 @@ type Reconciler struct {
 	busyTable schema.Name
 }
 
-// IsResting reports whether a job that is in no hurry should put off the next pass.
-func (r *Reconciler) IsResting() bool { return time.Now().Before(r.restUntil) }
+// IsBackingOff reports whether a job that is in no hurry should put off the next pass.
+func (r *Reconciler) IsBackingOff() bool { return time.Now().Before(r.notBefore) }
 
 // CheckProgress fails, with a cdc.TableError, once the passes have found no quiet window for so long.
 func (r *Reconciler) CheckProgress(limit time.Duration) error {
@@ -104,7 +104,7 @@ var errGivenUp = errors.New("the pass was given up")
 // are at least recent, and leaves them in doubt. stop cuts it short. An error of one table is a cdc.TableError.
 func (r *Reconciler) Pass(ctx, stop context.Context) error {
 	began := time.Now()
-	defer func() { r.restUntil = time.Now().Add(restFactor * time.Since(began)) }()
+	defer func() { r.notBefore = time.Now().Add(backoffFactor * time.Since(began)) }()
 	deadline := began.Add(max(r.Interval, time.Second))
 	for try, compared := 1, false; !compared && stop.Err() == nil; try++ {
 		final := try == mostViews || time.Now().After(deadline)
@@ -213,7 +213,7 @@ func (r *Reconciler) paced(view cdc.View, stop context.Context) cdc.View {
 		defer context.AfterFunc(stop, cancel)()
 		err := read(ctx, table, columns, func(rows schema.Rows) error {
 			r.OnRead()
-			if err := r.Throttle.Pay(ctx, rows.NumRows()); err != nil {
+			if err := r.Throttle.Wait(ctx, rows.NumRows()); err != nil {
 				return err
 			}
 			return emit(rows)

@@ -59,8 +59,8 @@ func (r *Resolver) Hold(changes cdc.Changes) bool {
 	return true
 }
 
-// Relieve is Flush once the resolver's memory is full. It may be called between any two batches, also within a transaction.
-func (r *Resolver) Relieve(ctx context.Context) error {
+// FlushIfFull is Flush once the resolver's memory is full. It may be called between any two batches, also within a transaction.
+func (r *Resolver) FlushIfFull(ctx context.Context) error {
 	if r.bytes <= r.budget {
 		return r.failure
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"lakesync/lakehouse/batches"
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 	"lakesync/schema"
 )
 
@@ -73,7 +73,7 @@ func arrayOf(kind arrow.DataType, cells []cell) arrow.Array {
 		}
 		picks[i] = batches.Pick{Batch: place, Row: int32(c.index)}
 	}
-	return batches.Gather(sources, picks, crew.Crew{}).Column(0)
+	return batches.Gather(sources, picks, pool.Pool{}).Column(0)
 }
 
 // batch is rows of one table. It lacks the columns that the user has excluded.
@@ -81,11 +81,11 @@ type batch struct {
 	names  []string
 	arrays []arrow.Array
 	// flaws and nulled are as in schema.Rows.
-	flaws, nulled []schema.Flaw
+	flaws, nulled []schema.ConversionError
 }
 
 func newBatch(rows schema.Rows) *batch {
-	b := &batch{arrays: rows.Columns(), flaws: rows.Flaws, nulled: rows.Nulled}
+	b := &batch{arrays: rows.Columns(), flaws: rows.ConversionErrors, nulled: rows.Nulled}
 	for _, field := range rows.Schema().Fields() {
 		b.names = append(b.names, field.Name)
 	}
@@ -156,15 +156,15 @@ func rowsOf(table *schema.Table, rows []row) schema.Rows {
 	}
 	copied := schema.Rows{RecordBatch: array.NewRecordBatch(shape, arrays, int64(len(rows)))}
 	for j, r := range rows {
-		copied.Flaws = r.appendFlaws(copied.Flaws, r.flaws, j)
+		copied.ConversionErrors = r.appendFlaws(copied.ConversionErrors, r.flaws, j)
 		copied.Nulled = r.appendFlaws(copied.Nulled, r.nulled, j)
 	}
 	return copied
 }
 
 // appendFlaws appends those of a batch's flaws that the row still has, for the row's place in another batch.
-func (r row) appendFlaws(out, flaws []schema.Flaw, place int) []schema.Flaw {
-	first, _ := slices.BinarySearchFunc(flaws, r.index, func(f schema.Flaw, index int) int { return f.Row - index })
+func (r row) appendFlaws(out, flaws []schema.ConversionError, place int) []schema.ConversionError {
+	first, _ := slices.BinarySearchFunc(flaws, r.index, func(f schema.ConversionError, index int) int { return f.Row - index })
 	for _, flaw := range flaws[first:] {
 		if flaw.Row != r.index {
 			break

@@ -92,9 +92,9 @@ func (t *tableReplay) delete(v *version, at stamp) {
 func (t *tableReplay) update(v *version, next row, changed []string, at stamp) {
 	v.gone = true
 	if overlap(changed, t.node.identity) {
-		t.cascaded = append(t.cascaded, change{v.row, cdc.Moved, at})
+		t.cascaded = append(t.cascaded, change{v.row, cdc.KeyChangeBefore, at})
 	} else if t.node.OldRows {
-		t.cascaded = append(t.cascaded, change{v.row, cdc.Former, at})
+		t.cascaded = append(t.cascaded, change{v.row, cdc.UpdateBefore, at})
 	}
 	t.cascaded = append(t.cascaded, change{next, cdc.Update, at})
 	t.add(next)

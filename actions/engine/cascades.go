@@ -51,7 +51,7 @@ func (c *cascades) afterBatch(ctx context.Context, batch *cdc.Batch) error {
 	if batch.HasEvents() {
 		return c.flush(ctx)
 	}
-	return blameTable(c.run.Naming, c.log.Resolver.Relieve(ctx))
+	return blameTable(c.run.Naming, c.log.Resolver.FlushIfFull(ctx))
 }
 
 // flush applies all that the log has brought.

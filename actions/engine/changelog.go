@@ -36,7 +36,7 @@ func (sh *shard) audit(changes cdc.Changes) error {
 	}
 	out, table, rows, sequence := schema.NewRowBuilder(changelogLayout), sh.table.Schema(), changes.Rows, a.stored+a.added
 	for row, op := range changes.Ops {
-		if op == cdc.Moved || op == cdc.Former || a.has(sh.server, changes.Commits[row]) {
+		if op == cdc.KeyChangeBefore || op == cdc.UpdateBefore || a.has(sh.server, changes.Commits[row]) {
 			continue
 		}
 		operation, before, after := "insert", "", documentOf(table, changes, row)
@@ -65,7 +65,7 @@ func positionText(commit cdc.Position) string {
 func (sh *shard) auditEvent(e cdc.Event, at time.Time) error {
 	t := sh.target
 	switch {
-	case e.Kind == cdc.Altered && !e.Converted && !e.Thinned:
+	case e.Kind == cdc.Altered && !e.ValuesRewritten && !e.RowsRemoved:
 		return nil
 	case t.changelog == nil:
 		t.noteUnaudited()

@@ -20,7 +20,7 @@ func (r *run) isMomentous(s *server, e cdc.Event) bool {
 	if sh == nil || sh.Detached || s.stream != nil && e.Kind == cdc.Altered && r.SchemaChange == Mirror {
 		return false
 	}
-	return e.Kind != cdc.Altered || e.Converted || e.Thinned || !sh.table.Schema().SameColumns(e.Next.Schema())
+	return e.Kind != cdc.Altered || e.ValuesRewritten || e.RowsRemoved || !sh.table.Schema().SameColumns(e.Next.Schema())
 }
 
 func (r *run) applyEvents(ctx context.Context, s *server, batch *cdc.Batch) error {
@@ -134,15 +134,15 @@ func (p *planner) alter(sh *shard, e cdc.Event) error {
 	if sh.server.stream != nil {
 		return p.grow(sh, e)
 	}
-	if err := p.checkPolicy(sh, e.Next, e.Converted, e.Cause); err != nil {
+	if err := p.checkPolicy(sh, e.Next, e.ValuesRewritten, e.Cause); err != nil {
 		return err
 	}
 	if err := p.checkRenames(sh, e.Next.Schema(), true, e.Cause); err != nil {
 		return err
 	}
-	p.diverge(t, e.Thinned || len(e.Origins) > 0 || !old.Schema().SameColumns(e.Next.Schema()))
+	p.diverge(t, e.RowsRemoved || len(e.Origins) > 0 || !old.Schema().SameColumns(e.Next.Schema()))
 	sh.suspectAfter(e)
-	sh.table, t.outgrown = e.Next, t.outgrown || e.Thinned && t.diverged
+	sh.table, t.outgrown = e.Next, t.outgrown || e.RowsRemoved && t.diverged
 	work := p.workOn(t)
 	switch {
 	case p.needsCopy(sh, old.Schema(), e.Effect) || sh.copy != nil && sh.copy.order != sh.copyable().Order():
@@ -187,7 +187,7 @@ func (r *run) initials(sh *shard, effect cdc.Effect) map[string]schema.Constant 
 	}
 	initials := map[string]schema.Constant{}
 	for _, column := range sh.table.Schema().Columns {
-		if text := effect.Filled[column.Name]; text != nil && !r.Shape.Mapping.Of(sh.name(), column.Name).ToString {
+		if text := effect.NewColumnDefaults[column.Name]; text != nil && !r.Shape.Mapping.Of(sh.name(), column.Name).ToString {
 			if value, ok := schema.ParseConstant(column.Type, *text); ok {
 				initials[r.Shape.Name(column.Name)] = value
 			}
@@ -200,7 +200,7 @@ func (r *run) initials(sh *shard, effect cdc.Effect) map[string]schema.Constant 
 // definition, would differ from what the source now has.
 func (r *run) needsCopy(sh *shard, old *schema.Table, effect cdc.Effect) bool {
 	t, next, layout := sh.target, sh.table.Schema(), sh.branch().Layout()
-	if effect.Converted || effect.Thinned && !r.ignoresRemovals(t) {
+	if effect.ValuesRewritten || effect.RowsRemoved && !r.ignoresRemovals(t) {
 		return true
 	}
 	// An additive target leaves old rows as they were, unless rows are their own key.
@@ -221,7 +221,7 @@ func (r *run) needsCopy(sh *shard, old *schema.Table, effect cdc.Effect) bool {
 		retyped := i >= 0 && (old.Columns[i].Type != column.Type || old.Columns[i].Millis != column.Millis)
 		// A wider source type can have a narrower target type, or print otherwise.
 		rewritten := retyped && (derives || !old.Columns[i].Type.Promotes(column.Type) || layout.Field(r.Shape.Name(origin)).Type.Kind == schema.String)
-		_, filled := effect.Filled[column.Name]
+		_, filled := effect.NewColumnDefaults[column.Name]
 		if filled && r.initials(sh, effect)[r.Shape.Name(column.Name)] == "" || (renamed || reused) && (!followsIDs || derives) || rewritten {
 			return true
 		}
@@ -244,7 +244,7 @@ func (p *planner) lookAgain(ctx context.Context, s *server, e cdc.Event) error {
 	sh := s.shards[e.Table]
 	waits := sh == nil && p.leavesForNextStart(e.Table)
 	if s.keeper != nil && !waits {
-		if _, err := s.keeper.Keep(ctx, []schema.Name{e.Table}); err != nil {
+		if _, err := s.keeper.EnsurePublished(ctx, []schema.Name{e.Table}); err != nil {
 			return err
 		}
 	}
@@ -291,7 +291,7 @@ func (p *planner) lookAgain(ctx context.Context, s *server, e cdc.Event) error {
 	}
 	if e.Kind == cdc.Unreadable {
 		sh.setbacks++
-		if err := cdc.CheckSetbacks(sh.label, sh.setbacks, e); err != nil {
+		if err := cdc.CheckCopyRestarts(sh.label, sh.setbacks, e); err != nil {
 			return err
 		}
 	}

@@ -230,7 +230,7 @@ func (r *run) apply(sh *shard, changes cdc.Changes) error {
 	if err := cmp.Or(sh.audit(changes), sh.postRejects(changes, projected.Rejects)); err != nil {
 		return err
 	}
-	if err := sh.setAsideIncomplete(changes, &projected, r.Shape.RejectMisfits); err != nil {
+	if err := sh.setAsideIncomplete(changes, &projected, r.Shape.RejectUnconvertible); err != nil {
 		return err
 	}
 	if err := sh.holdNulled(changes, projected.Rejects); err != nil {

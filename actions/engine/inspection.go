@@ -178,7 +178,7 @@ func (r *run) suspect(findings []finding) error {
 	var lasting error
 	for target, cause := range causes {
 		r.suspicions[target]++
-		if err := cdc.CheckSetbacks(target, r.suspicions[target], cdc.Event{Cause: cause}); err != nil {
+		if err := cdc.CheckCopyRestarts(target, r.suspicions[target], cdc.Event{Cause: cause}); err != nil {
 			lasting = blame(target, err)
 		}
 	}

@@ -21,7 +21,7 @@ import (
 // two commits the log is read again, and the journal skips what it has.
 
 type journal struct {
-	*lakehouse.Journal
+	*lakehouse.SideTable
 	name string
 	kind string
 }
@@ -79,7 +79,7 @@ func journalLayout(layout schema.Layout) *schema.Layout {
 }
 
 func openJournal(ctx context.Context, lake *lakehouse.Lake, name, kind string, layout *schema.Layout) (*journal, error) {
-	opened, err := lake.OpenJournal(ctx, name, layout)
+	opened, err := lake.OpenSideTable(ctx, name, layout)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (j *journal) create(ctx context.Context) error {
 }
 
 // commit has change bring the latest state up to date.
-func (j *journal) commit(ctx context.Context, position string, change func(map[string]accountState) error) ([]lakehouse.Chore, error) {
+func (j *journal) commit(ctx context.Context, position string, change func(map[string]accountState) error) ([]lakehouse.MaintenanceTask, error) {
 	return j.Commit(ctx, position, func(stored json.RawMessage) (json.RawMessage, error) {
 		state := decodeJournal(stored)
 		if err := change(state.Targets); err != nil {

@@ -25,7 +25,7 @@ func (r *run) keepLogs(ctx context.Context) error {
 			return err
 		}
 		names := slices.DeleteFunc(slices.Collect(maps.Keys(s.shards)), func(name schema.Name) bool { return s.shards[name].Detached })
-		if changed, err := s.keeper.Keep(ctx, names); err != nil {
+		if changed, err := s.keeper.EnsurePublished(ctx, names); err != nil {
 			return err
 		} else if changed {
 			return errNewlyKept
@@ -54,7 +54,7 @@ func (r *run) releaseLogs() (err error) {
 				before = left
 			}
 		}
-		if err := s.keeper.Release(before); err != nil {
+		if err := s.keeper.ConfirmFlush(before); err != nil {
 			return err
 		}
 	}

@@ -183,7 +183,7 @@ func (t *target) newPoster(ctx context.Context, position func() string) func([]L
 	var sieve func([]arrow.Array) ([]arrow.Array, error)
 	return func(letters []Letter) (err error) {
 		if sieve == nil {
-			if sieve, err = t.letters.journal.Sieve(ctx); err != nil {
+			if sieve, err = t.letters.journal.Deduplicator(ctx); err != nil {
 				return err
 			}
 		}
@@ -212,7 +212,7 @@ func (s *Survey) Post(ctx context.Context, target string, position cdc.Position,
 	if err := j.create(ctx); err != nil {
 		return err
 	}
-	sieve, err := j.Sieve(ctx)
+	sieve, err := j.Deduplicator(ctx)
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ type Progress struct {
 type tally struct {
 	copied, chunks       atomic.Int64
 	copyBegan, copyEnded atomic.Int64 // in milliseconds
-	ops                  [cdc.Former + 1]atomic.Int64
+	ops                  [cdc.UpdateBefore + 1]atomic.Int64
 	// letters counts those that this process has committed, allLetters those of all time.
 	letters, allLetters atomic.Int64
 	// nulledLetters counts those of letters that are about a value, and not a rejected row.
@@ -54,7 +54,7 @@ type tally struct {
 
 // count returns how many of the rows are new.
 func (t *tally) count(ops []cdc.Op) int64 {
-	var counts [cdc.Former + 1]int64
+	var counts [cdc.UpdateBefore + 1]int64
 	for _, op := range ops {
 		counts[op]++
 	}
@@ -73,7 +73,7 @@ func (t *tally) beginCopy() {
 }
 
 func (t *tally) changes() int64 {
-	return t.ops[cdc.Insert].Load() + t.ops[cdc.Update].Load() + t.ops[cdc.Delete].Load() + t.ops[cdc.Moved].Load()
+	return t.ops[cdc.Insert].Load() + t.ops[cdc.Update].Load() + t.ops[cdc.Delete].Load() + t.ops[cdc.KeyChangeBefore].Load()
 }
 
 // Status is a job at one moment.

@@ -31,7 +31,7 @@ func (c *reconciler) beforeRound(ctx, stop context.Context, last bool) (done boo
 		return false, err
 	}
 	// A bounded run compares once, at its end: any cascade that it has yet to meet would call for another pass.
-	if !last && (r.Bounded || c.passes.IsResting()) || c.Doubtful() == nil {
+	if !last && (r.Bounded || c.passes.IsBackingOff()) || c.Doubtful() == nil {
 		return last, nil
 	}
 	if err := c.passes.Pass(ctx, stop); err != nil {

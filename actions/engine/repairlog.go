@@ -71,7 +71,7 @@ func (s *Survey) OpenRepairLog(ctx context.Context, target, receipt string) (*Re
 		l.state = repairState{Receipt: uuid.NewString(), From: l.stored + 1}
 		return l, nil
 	}
-	return l, l.pending.read(ctx, j.Journal, l.state.From)
+	return l, l.pending.read(ctx, j.SideTable, l.state.From)
 }
 
 // Receipt is for the target's commit to store, once that has all the changes.
@@ -153,7 +153,7 @@ type pendingChange struct {
 }
 
 // read finds those from a sequence on. One counts no more once the log has brought a later change to its key.
-func (p pendingChanges) read(ctx context.Context, changelog *lakehouse.Journal, from int64) error {
+func (p pendingChanges) read(ctx context.Context, changelog *lakehouse.SideTable, from int64) error {
 	err := scanChangelog(ctx, changelog, from, func(sequence int64, row RepairedRow, logged bool) {
 		if !logged {
 			p[row.identity()] = append(p[row.identity()], pendingChange{sequence, row.content()})
@@ -183,7 +183,7 @@ func (p pendingChanges) take(row RepairedRow) bool {
 }
 
 // scanChangelog visits the rows from a sequence on, in no order.
-func scanChangelog(ctx context.Context, changelog *lakehouse.Journal, from int64, visit func(sequence int64, row RepairedRow, logged bool)) error {
+func scanChangelog(ctx context.Context, changelog *lakehouse.SideTable, from int64, visit func(sequence int64, row RepairedRow, logged bool)) error {
 	parts, err := changelog.Parts()
 	if err != nil {
 		return err

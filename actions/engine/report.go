@@ -35,7 +35,7 @@ type outcome struct {
 	// current is as isCurrent.
 	current bool
 	// share is the run's.
-	share cdc.Share
+	share cdc.Assignment
 }
 
 // TableSummary is what a run did to one target.

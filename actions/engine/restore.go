@@ -22,7 +22,7 @@ func (p *planner) openAhead(ctx context.Context, names []string) {
 	tables := make([]*lakehouse.Table, len(names))
 	_ = p.errands().Each(len(names), func(i int) (err error) {
 		tables[i], err = p.lake.OpenTable(ctx, names[i])
-		if lakehouse.MayPass(err) {
+		if lakehouse.IsRetryable(err) {
 			return err
 		}
 		return nil
@@ -145,7 +145,7 @@ func (p *planner) restore(ctx context.Context, t *target, state targetState) err
 		if err != nil {
 			return err
 		}
-		if p.Shape.RejectMisfits && !sh.missing.IsZero() { // the user accepts that they are only in the dead letters
+		if p.Shape.RejectUnconvertible && !sh.missing.IsZero() { // the user accepts that they are only in the dead letters
 			sh.missing, t.changed = omission.Missing{}, true
 		}
 		t.shards = append(t.shards, sh)

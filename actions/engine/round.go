@@ -11,7 +11,7 @@ import (
 
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/catalog"
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 )
 
 // commitRound commits every changed target at the logs' present boundaries,
@@ -242,11 +242,11 @@ func (r *run) prepare(ctx context.Context, t *target) error {
 }
 
 // errands is for work on many tables, each of which mostly waits for the lake.
-func (r *run) errands() crew.Crew { return crew.New(max(r.Parallelism, r.Lake.Errands)) }
+func (r *run) errands() pool.Pool { return pool.New(max(r.Parallelism, r.Lake.IOConcurrency)) }
 
 func (r *run) inParallel(ctx context.Context, targets []*target, do func(context.Context, *target) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(max(r.Parallelism, r.Lake.Errands))
+	group.SetLimit(max(r.Parallelism, r.Lake.IOConcurrency))
 	for _, t := range targets {
 		group.Go(func() error {
 			if err := context.Cause(ctx); err != nil {

@@ -20,7 +20,7 @@ type run struct {
 	servers   []*server
 	byAddress map[string]*server
 	// share is nil unless the servers are streams.
-	share   cdc.Share
+	share   cdc.Assignment
 	targets map[string]*target
 	// selected has the source's tables as of the start, and wanted the target of each.
 	selected []schema.Name
@@ -71,7 +71,7 @@ type server struct {
 	db     cdc.Database
 	stream cdc.Stream
 	// keeper is db, if that is one.
-	keeper cdc.Keeper
+	keeper cdc.ReplicationSlot
 	// inspector is set if db is a cdc.Inspector.
 	inspector *inspector
 	// malformed has the letters of a stream's messages that could not be read.
@@ -103,7 +103,7 @@ type server struct {
 
 func (r *run) addServer(source cdc.Source) *server {
 	s := &server{Source: source, shards: map[schema.Name]*shard{}, resume: make(chan struct{}, 1)}
-	s.keeper, _ = source.(cdc.Keeper)
+	s.keeper, _ = source.(cdc.ReplicationSlot)
 	s.cascades = newCascades(r, s)
 	r.servers, r.byAddress[s.Address()] = append(r.servers, s), s
 	return s

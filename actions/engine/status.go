@@ -11,7 +11,7 @@ import (
 
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/catalog"
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 	"lakesync/schema"
 )
 
@@ -72,7 +72,7 @@ func Reports(ctx context.Context, lake *lakehouse.Lake, readers int) (reports []
 		return nil, err
 	}
 	tables := make([]*lakehouse.Table, len(names))
-	err = crew.New(readers).Each(len(names), func(i int) (err error) {
+	err = pool.New(readers).Each(len(names), func(i int) (err error) {
 		if tables[i], err = lake.OpenTable(ctx, names[i]); errors.Is(err, catalog.ErrNotIceberg) {
 			return nil
 		}
@@ -204,7 +204,7 @@ func (t *TargetReport) read(ctx context.Context, table *lakehouse.Table) (err er
 	if ancestry := table.Ancestry(); len(ancestry) > 0 {
 		head := ancestry[0]
 		t.Rows, t.Files, t.Bytes, t.LastCommit = head.Rows, head.Files, head.Bytes, &head.Time
-		if i := slices.IndexFunc(ancestry, func(f lakehouse.Facts) bool { return f.Position != "" }); i >= 0 {
+		if i := slices.IndexFunc(ancestry, func(f lakehouse.SnapshotInfo) bool { return f.Position != "" }); i >= 0 {
 			t.Position = ancestry[i].Position
 		}
 	}

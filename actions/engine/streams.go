@@ -23,7 +23,7 @@ import (
 // would be copied again, it converts the target's rows, or reads the stream from its start.
 
 // connectStreams makes a server of each stream in this process's share.
-func (r *run) connectStreams(ctx context.Context, open func(context.Context) (cdc.Share, error)) (err error) {
+func (r *run) connectStreams(ctx context.Context, open func(context.Context) (cdc.Assignment, error)) (err error) {
 	if r.share, err = open(ctx); err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (r *run) connectStreams(ctx context.Context, open func(context.Context) (cd
 func (r *run) planStreams(ctx context.Context) (err error) {
 	open := r.Streams.Join
 	if r.Lake.ReadOnly {
-		open = r.Streams.Look
+		open = r.Streams.Peek
 	}
 	if err := r.connectStreams(ctx, open); err != nil {
 		return err
@@ -171,7 +171,7 @@ func (p *planner) readAgain(sh *shard) {
 		p.resumedRecopy = true
 	default:
 		earliest, whole := stream.Earliest()
-		sh.table, sh.position, sh.leapt = stream.Afresh(sh.table), earliest, true
+		sh.table, sh.position, sh.leapt = stream.ResetDefinition(sh.table), earliest, true
 		sh.Detached, sh.Requested, sh.Partial = false, true, !whole
 		sh.missing = omission.Missing{}
 		work.recopy = append(work.recopy, sh)
@@ -230,7 +230,7 @@ func (r *run) placeStream(ctx context.Context, s *server, origin cdc.Position) e
 
 	// A position that has passed the check may still be lost, if the user has allowed that.
 	for i, need := range needs {
-		position, lost, err := s.stream.Salvage(ctx, need.position)
+		position, lost, err := s.stream.NearestAvailable(ctx, need.position)
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 
 // findStreamed takes the targets from the lake, since a stream does not list its tables.
 func (s *Survey) findStreamed(ctx context.Context) (err error) {
-	if err := s.connectStreams(ctx, s.Streams.Look); err != nil {
+	if err := s.connectStreams(ctx, s.Streams.Peek); err != nil {
 		return err
 	}
 	if s.record, err = readRecord(ctx, s.job); err != nil {

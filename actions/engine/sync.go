@@ -76,7 +76,7 @@ func Sync(stop context.Context, cfg Config, progress *Progress) error {
 	}
 	renewing.Wait()
 	if _, isUsage := errors.AsType[*schema.UsageError](err); err != nil && !errors.Is(err, errStopped) && (s.job.Held() || !isUsage) {
-		if progress.failed(err, true); !s.job.Held() && !errors.Is(err, lakehouse.ErrJobHeld) && !lakehouse.MayPass(err) {
+		if progress.failed(err, true); !s.job.Held() && !errors.Is(err, lakehouse.ErrJobHeld) && !lakehouse.IsRetryable(err) {
 			_ = s.job.Annotate(context.WithoutCancel(stop)) // the caller reports the failure itself
 		}
 	}
@@ -172,7 +172,7 @@ func (s *syncer) persist(life, stop context.Context) error {
 }
 
 func mayPass(err error) bool {
-	return errors.Is(err, cdc.ErrUnavailable) || errors.Is(err, errNewKey) || errors.Is(err, cdc.ErrReassigned) || lakehouse.MayPass(err)
+	return errors.Is(err, cdc.ErrUnavailable) || errors.Is(err, errNewKey) || errors.Is(err, cdc.ErrReassigned) || lakehouse.IsRetryable(err)
 }
 
 // DryRun checks the sources and returns what Sync would do. It writes nothing.

@@ -38,7 +38,7 @@ func (r *run) takeCommitRequests() (found bool) {
 // startSearches looks for orphans in the idle targets that are due for it. After a crash those may be thousands.
 func (r *run) startSearches(ctx context.Context) {
 	var names []string
-	var searches []lakehouse.Chore
+	var searches []lakehouse.MaintenanceTask
 	for _, t := range r.sortedTargets() {
 		for _, search := range t.table.Searches() {
 			names, searches = append(names, t.name), append(searches, search)
@@ -78,7 +78,7 @@ func (r *run) startDueChores(ctx context.Context, backlog bool) error {
 // At the end of a bounded run it takes them all, and leaves nothing that is due.
 func (r *run) expireIdle(ctx context.Context, last bool) {
 	idle := slices.DeleteFunc(r.sortedTargets(), func(t *target) bool {
-		return !t.table.Exists() || !last && !t.table.IsRested() || t.table.Changed()
+		return !t.table.Exists() || !last && !t.table.IsExpiryDue() || t.table.Changed()
 	})
 	_ = r.errands().Each(len(idle), func(i int) error { // each failure is reported
 		t := idle[i]
@@ -89,7 +89,7 @@ func (r *run) expireIdle(ctx context.Context, last bool) {
 		}
 		return nil
 	})
-	journals := slices.DeleteFunc(slices.Collect(maps.Values(r.journals)), func(j *journal) bool { return !last && !j.IsRested() })
+	journals := slices.DeleteFunc(slices.Collect(maps.Values(r.journals)), func(j *journal) bool { return !last && !j.IsExpiryDue() })
 	_ = r.errands().Each(len(journals), func(i int) error { // each failure is reported
 		j := journals[i]
 		for again := true; again; {
@@ -102,7 +102,7 @@ func (r *run) expireIdle(ctx context.Context, last bool) {
 	})
 }
 
-func (r *run) runChores(ctx context.Context, table string, due []lakehouse.Chore) {
+func (r *run) runChores(ctx context.Context, table string, due []lakehouse.MaintenanceTask) {
 	for _, chore := range due {
 		r.chores.running.Go(func() {
 			r.chores.lanes[chore.Lane].Lock()

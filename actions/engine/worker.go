@@ -105,7 +105,7 @@ func (w *worker) readPiece(ctx context.Context) (began time.Time, err error) {
 	var from cdc.Position
 	var keys cdc.Range
 	var size int64
-	if err := w.source.AwaitCalm(ctx); err != nil {
+	if err := w.source.AwaitCapacity(ctx); err != nil {
 		return began, err
 	}
 	err = w.inLoop(ctx, func() error {
@@ -180,7 +180,7 @@ func (w *worker) write(ctx context.Context, rows schema.Rows) ([]arrow.Array, er
 
 // project keeps to the pace.
 func (w *worker) project(ctx context.Context, rows schema.Rows) (schema.Projected, error) {
-	if err := w.throttle.Pay(ctx, rows.NumRows()); err != nil {
+	if err := w.throttle.Wait(ctx, rows.NumRows()); err != nil {
 		return schema.Projected{}, err
 	}
 	return w.projection.Apply(rows, nil, nil)

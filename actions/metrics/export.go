@@ -24,7 +24,7 @@ func Serve(ctx context.Context, address string, job engine.Config, progress *eng
 	r.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(r, promhttp.HandlerOpts{}))
-	routes.Handle("GET /healthz", probe(func() string { return ailment(progress, job.RetryFor) }))
+	routes.Handle("GET /healthz", probe(func() string { return stallReason(progress, job.RetryFor) }))
 	routes.Handle("GET /readyz", probe(func() string {
 		if phase := progress.Status().Phase; phase != engine.Following {
 			return phases[phase]
@@ -32,7 +32,7 @@ func Serve(ctx context.Context, address string, job engine.Config, progress *eng
 		if shortfalls := progress.Notes().Shortfalls(); shortfalls != nil {
 			return engine.Enumerate(shortfalls)
 		}
-		return ailment(progress, job.RetryFor)
+		return stallReason(progress, job.RetryFor)
 	}))
 	server, served := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}, make(chan struct{})
 	go func() {
@@ -46,8 +46,8 @@ func Serve(ctx context.Context, address string, job engine.Config, progress *eng
 	}, nil
 }
 
-// ailment says why a job should be restarted: it has been silent for longer than it would retry.
-func ailment(progress *engine.Progress, limit time.Duration) string {
+// stallReason says why a job should be restarted: it has been silent for longer than it would retry.
+func stallReason(progress *engine.Progress, limit time.Duration) string {
 	limit = max(limit, time.Minute)
 	if time.Since(progress.Status().ComparedAt) <= limit { // a restart would begin that comparison again
 		return ""

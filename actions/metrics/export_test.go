@@ -23,8 +23,8 @@ func TestALongComparisonIsHealthyWhileItGetsFurther(t *testing.T) {
 		progress.Reporter().Watch(silentSource{})
 		time.Sleep(time.Hour)
 		progress.Reporter().Compared()
-		assert.Empty(t, ailment(progress, time.Minute))
+		assert.Empty(t, stallReason(progress, time.Minute))
 		time.Sleep(2 * time.Minute)
-		assert.Equal(t, "nothing applied from db for 1h2m0s", ailment(progress, time.Minute))
+		assert.Equal(t, "nothing applied from db for 1h2m0s", stallReason(progress, time.Minute))
 	})
 }

@@ -153,9 +153,9 @@ func (s source) next() (sent, whole []change) {
 	case s.IntN(5) == 0:
 		return []change{{cdc.Delete, row{id}}}, []change{{cdc.Delete, row{id}}}
 	}
-	oldOp, kept := cdc.Former, row{id}
+	oldOp, kept := cdc.UpdateBefore, row{id}
 	if !isTaken {
-		oldOp, next[0], message[0] = cdc.Moved, otherID, otherID
+		oldOp, next[0], message[0] = cdc.KeyChangeBefore, otherID, otherID
 	}
 	for column, value := range message {
 		if value == omitted {
@@ -210,8 +210,8 @@ func TestRowsAreMissingUntilTheyComeWholeOrAreDeleted(t *testing.T) {
 	l := newLake(t)
 	release(t, l.target(),
 		change{cdc.Update, row{"1", omitted, "b"}}, change{cdc.Update, row{"1", "a", omitted}}, change{cdc.Update, row{"2", omitted}},
-		change{cdc.Update, row{"3", omitted}}, change{cdc.Moved, row{"3"}}, change{cdc.Update, row{"4", omitted}})
-	assert.Equal(t, []change{{cdc.Moved, row{"3"}}}, l.applied)
+		change{cdc.Update, row{"3", omitted}}, change{cdc.KeyChangeBefore, row{"3"}}, change{cdc.Update, row{"4", omitted}})
+	assert.Equal(t, []change{{cdc.KeyChangeBefore, row{"3"}}}, l.applied)
 
 	stored, err := json.Marshal(l.missing)
 	require.NoError(t, err)
@@ -244,6 +244,6 @@ func TestFallbackLendsValuesOnlyByARowsOwnKey(t *testing.T) {
 	release(t, final.target(), change{cdc.Insert, row{"1", "new"}}, change{cdc.Insert, row{"2", "moved"}})
 	target := l.target()
 	target.Fallback = final
-	release(t, target, change{cdc.Update, row{"1", omitted, "x"}}, change{cdc.Moved, row{"1"}}, change{cdc.Update, row{"2", omitted, "y"}})
+	release(t, target, change{cdc.Update, row{"1", omitted, "x"}}, change{cdc.KeyChangeBefore, row{"1"}}, change{cdc.Update, row{"2", omitted, "y"}})
 	assert.Equal(t, row{"2", "moved", "y"}, l.assumed[1])
 }

@@ -22,7 +22,7 @@ func changeEnd(ops []cdc.Op, end int) int {
 
 // hasOldRow reports whether the row before is the old row of the same update.
 func hasOldRow(ops []cdc.Op, row int) bool {
-	return row > 0 && (ops[row-1] == cdc.Moved || ops[row-1] == cdc.Former)
+	return row > 0 && (ops[row-1] == cdc.KeyChangeBefore || ops[row-1] == cdc.UpdateBefore)
 }
 
 // concatenate joins changes of one table.
@@ -72,14 +72,14 @@ func appendRows(out *cdc.Changes, changes cdc.Changes, from, to int) {
 	if changes.Commits != nil {
 		out.Commits = append(out.Commits, changes.Commits[from:to]...)
 	}
-	appendFlaws := func(out, flaws []schema.Flaw) []schema.Flaw {
+	appendFlaws := func(out, flaws []schema.ConversionError) []schema.ConversionError {
 		for _, flaw := range within(flaws, rowOfFlaw, from, to) {
 			flaw.Row += shift
 			out = append(out, flaw)
 		}
 		return out
 	}
-	out.Rows.Flaws = appendFlaws(out.Rows.Flaws, changes.Rows.Flaws)
+	out.Rows.ConversionErrors = appendFlaws(out.Rows.ConversionErrors, changes.Rows.ConversionErrors)
 	out.Rows.Nulled = appendFlaws(out.Rows.Nulled, changes.Rows.Nulled)
 	for _, omission := range within(changes.Omissions, rowOfOmission, from, to) {
 		omission.Row += shift
@@ -87,7 +87,7 @@ func appendRows(out *cdc.Changes, changes cdc.Changes, from, to int) {
 	}
 }
 
-func rowOfFlaw(flaw schema.Flaw) int { return flaw.Row }
+func rowOfFlaw(flaw schema.ConversionError) int { return flaw.Row }
 
 func rowOfOmission(omission cdc.Omission) int { return omission.Row }
 

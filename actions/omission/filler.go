@@ -37,7 +37,7 @@ func withKeys(changes cdc.Changes, target Target) (*keyed, error) {
 	return &keyed{Changes: changes, keyColumns: columns, keys: keyindex.Append(nil, columns), keyless: projected.Rejects}, nil
 }
 
-func (k *keyed) hasMoved(row int) bool { return row > 0 && k.Ops[row-1] == cdc.Moved }
+func (k *keyed) hasMoved(row int) bool { return row > 0 && k.Ops[row-1] == cdc.KeyChangeBefore }
 
 // versions has a row for each of some keys. In a pick, batch 0 is the changes, and the others were found by a Lookup.
 type versions map[keyindex.Key]batches.Pick
@@ -148,7 +148,7 @@ func (f *filler) trace(latest, fallbacks versions) {
 		exists = exists && !isKeyless
 		if op.IsOld() {
 			moved, movedExisted = version, exists
-			if exists && op != cdc.Former && !f.target.KeepsDeleted {
+			if exists && op != cdc.UpdateBefore && !f.target.KeepsDeleted {
 				delete(latest, key)
 			}
 			continue
@@ -172,7 +172,7 @@ func (f *filler) trace(latest, fallbacks versions) {
 			}
 			omissions = omissions[1:]
 		}
-		isRejected := len(within(f.Rows.Flaws, rowOfFlaw, row, row+1)) > 0
+		isRejected := len(within(f.Rows.ConversionErrors, rowOfFlaw, row, row+1)) > 0
 		switch {
 		case isKeyless:
 		case isWhole && !isRejected:

@@ -40,7 +40,7 @@ func (m *Missing) Observe(table *schema.Table, key []string, changes cdc.Changes
 	incomplete := changes.Incomplete()
 	for row, op := range changes.Ops {
 		isIncomplete := incomplete != nil && incomplete[row]
-		if op == cdc.Former || len(m.keys) == 0 && !isIncomplete {
+		if op == cdc.UpdateBefore || len(m.keys) == 0 && !isIncomplete {
 			continue
 		}
 		document := table.Document(changes.Rows, row, key...)

@@ -74,7 +74,7 @@ func (c *cascades) take(ctx context.Context, batch *cdc.Batch, decoded []cdc.Cha
 	if batch.Events != nil {
 		return c.log.Resolver.Flush(ctx)
 	}
-	return c.log.Resolver.Relieve(ctx)
+	return c.log.Resolver.FlushIfFull(ctx)
 }
 
 var errCascadeDuringFill = errors.New("a cascade may have reached rows that neither the cache nor the topic has")

@@ -159,7 +159,7 @@ func (r *run) read(ctx context.Context, c *chunk, low cdc.Position, source cdc.C
 	if r.RowsPerSecond > 0 {
 		_ = cdc.Sleep(ctx, time.Duration(size)*time.Second/time.Duration(r.RowsPerSecond)) // the caller meets an end of ctx too
 	}
-	if err = r.source.AwaitCalm(ctx); err == nil {
+	if err = r.source.AwaitCapacity(ctx); err == nil {
 		err = r.source.AwaitVisible(ctx, low)
 	}
 	if err == nil {

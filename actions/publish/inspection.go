@@ -112,7 +112,7 @@ func (r *run) inspectAndCommit(ctx context.Context, force bool) error {
 	if len(findings) > 0 {
 		r.suspicions++
 		e := findings[0]
-		if err := cdc.CheckSetbacks(e.Table.String(), r.suspicions, e); err != nil {
+		if err := cdc.CheckCopyRestarts(e.Table.String(), r.suspicions, e); err != nil {
 			return err
 		}
 		return fmt.Errorf("%w, so the next run will send %s again", errUnlogged, e.Table)

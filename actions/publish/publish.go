@@ -21,7 +21,7 @@ import (
 // Config is a job of one source. Of the lake's settings it uses only the cache and the shares of memory.
 type Config struct {
 	engine.Config
-	Outlets cdc.Outlets
+	Outlets cdc.Topics
 }
 
 // Summary is what a run has committed. Its JSON names are promised to scripts.
@@ -145,7 +145,7 @@ type run struct {
 	*job
 	source cdc.Database
 	log    cdc.Log
-	outlet cdc.Outlet
+	outlet cdc.Producer
 	tables map[schema.Name]*table
 	// listing is the source's at the start, and accepted the state's. names is set once the options have been checked against both.
 	listing  cdc.Listing
@@ -375,7 +375,7 @@ func (r *run) send(ctx context.Context, t *table, changes cdc.Changes) error {
 		r.chunk.touch(projected.Columns)
 	}
 	for _, op := range changes.Ops {
-		if op != cdc.Former {
+		if op != cdc.UpdateBefore {
 			r.changes++
 		}
 	}

@@ -37,7 +37,7 @@ func (c *reconciler) hasDoubts() bool {
 
 // afterRound makes a pass if one is due. A bounded run waits with that: any cascade that it has yet to meet would call for another.
 func (c *reconciler) afterRound(ctx context.Context) error {
-	if c.run.Bounded || c.passes.IsResting() || !c.hasDoubts() {
+	if c.run.Bounded || c.passes.IsBackingOff() || !c.hasDoubts() {
 		return nil
 	}
 	return c.pass(ctx)

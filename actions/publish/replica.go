@@ -36,7 +36,7 @@ type replica struct {
 	directory string
 	lake      *lakehouse.Lake
 	table     *lakehouse.Table
-	channel   cdc.Channel
+	channel   cdc.TopicWriter
 	stored    cascade.Stored
 
 	// partial is set while it needs rows from the source that the topic will not give it. It gets no checkpoint meanwhile.
@@ -67,7 +67,7 @@ func (e *replicaError) Unwrap() error { return e.cause }
 
 // isOthersDoing reports whether the cache has been deleted meanwhile, or written by another run.
 func (e *replicaError) isOthersDoing() bool {
-	return lakehouse.MayPass(e) && (errors.Is(e, fs.ErrNotExist) || errors.Is(e, catalog.ErrConflict))
+	return lakehouse.IsRetryable(e) && (errors.Is(e, fs.ErrNotExist) || errors.Is(e, catalog.ErrConflict))
 }
 
 // fail takes the outcome of work on the replica's files.
@@ -184,7 +184,7 @@ func (p *replica) needsCheckpoint() bool {
 }
 
 // checkpoint may be called only while all that was sent is committed. It returns the upkeep that has become due.
-func (p *replica) checkpoint(ctx context.Context) ([]lakehouse.Chore, error) {
+func (p *replica) checkpoint(ctx context.Context) ([]lakehouse.MaintenanceTask, error) {
 	prepared, err := p.table.Prepare(ctx, lakehouse.Stamp{State: p.channel.Offsets()})
 	if err == nil {
 		err = prepared.Publish(ctx)

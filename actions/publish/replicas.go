@@ -136,7 +136,7 @@ func (s *replicas) checkpoint(ctx context.Context, all bool) error {
 	return nil
 }
 
-func (s *replicas) compact(p *replica, chore lakehouse.Chore) {
+func (s *replicas) compact(p *replica, chore lakehouse.MaintenanceTask) {
 	select {
 	case s.lane <- struct{}{}:
 		defer func() { <-s.lane }()

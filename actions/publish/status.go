@@ -46,7 +46,7 @@ type topicNote struct {
 
 // noteWriter keeps a job's notes up to date. It has a goroutine, since one transaction can keep the loop busy for longer than silentFor.
 type noteWriter struct {
-	outlets cdc.Outlets
+	outlets cdc.Topics
 	log     *slog.Logger
 	// changed asks for the note to be written at once.
 	changed chan struct{}
@@ -58,7 +58,7 @@ type noteWriter struct {
 	note *runNote
 }
 
-func startNoteWriter(outlets cdc.Outlets, log *slog.Logger) *noteWriter {
+func startNoteWriter(outlets cdc.Topics, log *slog.Logger) *noteWriter {
 	ctx, end := context.WithCancel(context.Background())
 	w := &noteWriter{outlets: outlets, log: log, changed: make(chan struct{}, 1), end: end}
 	host, _ := os.Hostname() // it is only for people
@@ -125,7 +125,7 @@ func (w *noteWriter) write(name string, note any) error {
 }
 
 // Report tells how a job stands, by its outlets alone.
-func Report(ctx context.Context, job string, outlets cdc.Outlets) (engine.JobReport, error) {
+func Report(ctx context.Context, job string, outlets cdc.Topics) (engine.JobReport, error) {
 	notes, err := outlets.ReadNotes(ctx)
 	if err != nil {
 		return engine.JobReport{}, err

@@ -19,7 +19,7 @@ type table struct {
 	layout     *schema.Layout
 	projection *schema.Projection
 	topic      string
-	channel    cdc.Channel
+	channel    cdc.TopicWriter
 	// form is that of the messages so far. It is empty while any that there are have yet to be voided.
 	form string
 	// gone names the columns that only earlier messages have.
@@ -121,7 +121,7 @@ func (r *run) openChannels(tables []*table) error {
 	for _, t := range tables {
 		names = append(names, t.name())
 	}
-	channels, err := r.outlet.Channels(names)
+	channels, err := r.outlet.Writers(names)
 	if err != nil {
 		return err
 	}
@@ -216,11 +216,11 @@ func (r *run) alter(ctx context.Context, t *table, e cdc.Event) error {
 		return err
 	}
 	// A reader can widen what it has. A key's bytes decide its partition, and so must not change.
-	voids := e.Converted || e.Thinned || !slices.Equal(oldLayout.Key, t.layout.Key) || slices.ContainsFunc(t.layout.Fields, func(field schema.Field) bool {
+	voids := e.ValuesRewritten || e.RowsRemoved || !slices.Equal(oldLayout.Key, t.layout.Key) || slices.ContainsFunc(t.layout.Fields, func(field schema.Field) bool {
 		i := oldLayout.Index(field.Name)
 		return i >= 0 && !oldLayout.Fields[i].Type.Promotes(field.Type) || field.Required && oldLayout.Fields[i].Type != field.Type
 	})
-	resends := len(e.Filled) > 0 || t.copy != nil && t.copy.Order != t.Order()
+	resends := len(e.NewColumnDefaults) > 0 || t.copy != nil && t.copy.Order != t.Order()
 	for name, origin := range e.Origins {
 		// A reader still has the values and the type of a column that is gone, should its name come back.
 		resends, voids = resends || origin != "", voids || old.Column(name) >= 0 || slices.Contains(t.gone, name)
@@ -256,7 +256,7 @@ func (r *run) lookAgain(ctx context.Context, old *table, e cdc.Event) error {
 	if old != nil {
 		if old.copy != nil && e.Kind == cdc.Unreadable {
 			setbacks = old.setbacks + 1
-			if err := cdc.CheckSetbacks(e.Table.String(), setbacks, e); err != nil {
+			if err := cdc.CheckCopyRestarts(e.Table.String(), setbacks, e); err != nil {
 				return err
 			}
 		}

@@ -98,7 +98,7 @@ type scan struct {
 }
 
 func (s *scan) run(ctx context.Context) error {
-	err := s.Source.AwaitCalm(ctx)
+	err := s.Source.AwaitCapacity(ctx)
 	if err != nil {
 		return err
 	}

@@ -51,15 +51,15 @@ type table struct {
 	// err ends the table's part in the comparison.
 	err    error
 	counts Counts
-	// judged is set once counts is final.
-	judged   bool
+	// diffed is set once counts is final.
+	diffed   bool
 	suspects map[keyindex.Key]*suspect
 	listed   []keyindex.Key
 	// busy means that the log has touched rows of a multiset since low, which were therefore not compared.
 	busy bool
 	// overflowed means that suspects had no room for all.
 	overflowed bool
-	mended     int64
+	repaired     int64
 	// behind is set if the log has changes that the target lacks.
 	behind bool
 	// faults are in the metadata by which readers skip files.
@@ -108,7 +108,7 @@ func (t *table) failure() (err error) {
 	return err
 }
 
-func sound(tables []*table) []*table {
+func withoutFailed(tables []*table) []*table {
 	return slices.DeleteFunc(slices.Clone(tables), func(t *table) bool { return t.err != nil })
 }
 
@@ -126,14 +126,14 @@ func compare(ctx context.Context, cfg *Config, survey *engine.Survey, pending []
 		}
 		c.tables = append(c.tables, t)
 	}
-	c.lineage, c.renewedAt = c.openLineage(ctx, sound(c.tables), false), time.Now()
-	for _, t := range sound(c.tables) {
+	c.lineage, c.renewedAt = c.openLineage(ctx, withoutFailed(c.tables), false), time.Now()
+	for _, t := range withoutFailed(c.tables) {
 		t.begin(cmp.Or(c.lineage[t.Target], t.Standing))
 	}
 	if err := c.findSuspects(ctx); err != nil {
 		return nil, err
 	}
-	for _, t := range sound(c.tables) {
+	for _, t := range withoutFailed(c.tables) {
 		t.fail(c.settleDoubts(ctx, t))
 	}
 	c.examine(ctx)
@@ -160,20 +160,20 @@ func (t *table) begin(standing *engine.Standing) {
 }
 
 func (c *comparison) findSuspects(ctx context.Context) error {
-	book, err := newLedger(c.Lake.CacheDir)
+	spill, err := newHashSpill(c.Lake.CacheDir)
 	if err != nil {
 		return err
 	}
-	defer book.close()
+	defer spill.close()
 
 	// Up to low first, so that a log which does not lead there costs no read.
-	for _, t := range sound(c.tables) {
+	for _, t := range withoutFailed(c.tables) {
 		t.fail(c.takeLow(ctx, t))
 	}
-	c.cascades = c.newResolutions(c.lineage, sound(c.tables))
-	c.enterLog(ctx, c.tables, func(f *feed) (cdc.Position, error) { return c.low[f.Source], nil }, book)
-	c.enterCompleted(ctx, sound(c.tables), book)
-	tables := sound(c.tables)
+	c.cascades = c.newResolutions(c.lineage, withoutFailed(c.tables))
+	c.enterLog(ctx, c.tables, func(f *feed) (cdc.Position, error) { return c.low[f.Source], nil }, spill)
+	c.enterCompleted(ctx, withoutFailed(c.tables), spill)
+	tables := withoutFailed(c.tables)
 	var lake sync.WaitGroup
 	lake.Go(func() {
 		for _, t := range tables {
@@ -181,7 +181,7 @@ func (c *comparison) findSuspects(ctx context.Context) error {
 		}
 		c.readLake(ctx, tables, (*table).countPart, func(t *table, columns []arrow.Array) error {
 			t.update(func() { t.counts.OtherShards -= int64(columns[0].Len()) })
-			return book.add(lakeSide, t.lakeEntries(columns))
+			return spill.add(lakeSide, t.lakeEntries(columns))
 		})
 	})
 	var plain, busy []*table
@@ -193,36 +193,36 @@ func (c *comparison) findSuspects(ctx context.Context) error {
 		}
 	}
 	if c.Streams != nil {
-		c.readStreams(ctx, plain, book)
+		c.readStreams(ctx, plain, spill)
 	} else {
-		c.readSources(ctx, plain, book)
+		c.readSources(ctx, plain, spill)
 	}
 	lake.Wait()
 	// A schema change in the log may explain a read that failed.
-	c.enterLog(ctx, plain, endOfLog(ctx), book)
+	c.enterLog(ctx, plain, endOfLog(ctx), spill)
 	c.cascades.close()
-	for _, t := range sound(plain) {
+	for _, t := range withoutFailed(plain) {
 		t.fail(c.checkNoneSlipped(t))
 	}
-	c.countBusy(ctx, busy, book)
-	return cmp.Or(context.Cause(ctx), c.judge(book))
+	c.countBusy(ctx, busy, spill)
+	return cmp.Or(context.Cause(ctx), c.diff(spill))
 }
 
 // enterLog enters the tables' changes into the ledger, cascades included.
-func (c *comparison) enterLog(ctx context.Context, tables []*table, goal func(*feed) (cdc.Position, error), book *ledger) {
+func (c *comparison) enterLog(ctx context.Context, tables []*table, goal func(*feed) (cdc.Position, error), spill *hashSpill) {
 	c.followCascades(ctx, c.cascades, tables, goal, func(f *feed, changes logged) error {
 		f.table.behind = true
 		if f.table.needsCounter() {
-			return f.enterEarly(book, changes)
+			return f.enterEarly(spill, changes)
 		}
 		if changes = c.withoutIncomplete(f, changes); changes.columns == nil {
 			return nil
 		}
 		entries := f.entries(changes.columns, func(row int) uint32 { return changes.note(row, c.low[f.Source]) })
 		if changes.cascaded == nil || f.table.Layout.Mode != schema.Upsert {
-			return book.add(logSide, entries)
+			return spill.add(logSide, entries)
 		}
-		return c.enterCascaded(f.table, changes, entries, book)
+		return c.enterCascaded(f.table, changes, entries, spill)
 	})
 }
 
@@ -324,24 +324,24 @@ func (t *table) withoutOthers(columns []arrow.Array) []arrow.Array {
 }
 
 // readSources cuts chunks as the readers come free, so that their size can adapt.
-func (c *comparison) readSources(ctx context.Context, tables []*table, book *ledger) {
+func (c *comparison) readSources(ctx context.Context, tables []*table, spill *hashSpill) {
 	var readers errgroup.Group
 	readers.SetLimit(c.Parallelism)
 	beforeChunk := func() {
 		if c.isRenewalDue() {
 			_ = readers.Wait() // each failure is its table's
-			c.renewCascades(ctx, tables, book)
+			c.renewCascades(ctx, tables, spill)
 		}
 	}
 	for _, t := range tables {
 		for _, f := range t.feeds {
-			t.fail(c.readSource(ctx, f, &readers, book, beforeChunk))
+			t.fail(c.readSource(ctx, f, &readers, spill, beforeChunk))
 		}
 	}
 	_ = readers.Wait() // each failure is its table's
 }
 
-func (c *comparison) readSource(ctx context.Context, f *feed, readers *errgroup.Group, book *ledger, beforeChunk func()) error {
+func (c *comparison) readSource(ctx context.Context, f *feed, readers *errgroup.Group, spill *hashSpill, beforeChunk func()) error {
 	t, source := f.table, f.Definition.(cdc.Copyable)
 	rows, bytes, err := source.Estimate(ctx)
 	sizer := c.NewSizer(rows, bytes, 0)
@@ -361,7 +361,7 @@ func (c *comparison) readSource(ctx context.Context, f *feed, readers *errgroup.
 		readers.Go(func() error {
 			read, took, err := c.readChunk(ctx, next, func(_ schema.Rows, p schema.Projected) error {
 				t.update(func() { t.counts.Rejected += int64(len(p.Rejects)) })
-				return book.add(sourceSide, f.sourceEntries(p, number))
+				return spill.add(sourceSide, f.sourceEntries(p, number))
 			})
 			t.update(func() {
 				t.err, t.counts.Source = cmp.Or(t.err, err), t.counts.Source+read
@@ -378,13 +378,13 @@ func (c *comparison) readSource(ctx context.Context, f *feed, readers *errgroup.
 
 // readChunk pays for its rows afterwards, so that a slow pace holds no metadata lock for long.
 func (c *comparison) readChunk(ctx context.Context, part chunk, visit func(schema.Rows, schema.Projected) error) (read int64, took time.Duration, err error) {
-	if err := part.feed.Source.(cdc.Database).AwaitCalm(ctx); err != nil {
+	if err := part.feed.Source.(cdc.Database).AwaitCapacity(ctx); err != nil {
 		return 0, 0, err
 	}
 	began := time.Now()
 	read, err = part.read(ctx, visit)
 	if took = time.Since(began); err == nil {
-		err = c.throttle.Pay(ctx, read)
+		err = c.throttle.Wait(ctx, read)
 	}
 	return read, took, err
 }

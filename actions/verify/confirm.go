@@ -140,5 +140,5 @@ func (c *comparison) confirmCommitted(ctx context.Context, t *table, r *repair) 
 	if slices.ContainsFunc(repaired, func(s *suspect) bool { return s.deferred }) {
 		return fmt.Errorf("%w: a cascade has reached a repaired row", errMoved)
 	}
-	return c.throttle.Pay(ctx, r.unpaid)
+	return c.throttle.Wait(ctx, r.unpaid)
 }

@@ -20,7 +20,7 @@ import (
 type counter struct {
 	comparison *comparison
 	feed       *feed
-	book       *ledger
+	spill       *hashSpill
 	chunk      uint32
 	cascades   *resolution
 
@@ -54,11 +54,11 @@ func (n *counter) count(ctx context.Context) error {
 	for key, rows := range surplus {
 		entries = append(entries, entry{key: key, table: t.place, feed: f.place, digest: uint64(rows), note: isSurplus})
 	}
-	err = n.book.add(logSide, entries)
+	err = n.spill.add(logSide, entries)
 	if err != nil {
 		return err
 	}
-	return c.throttle.Pay(ctx, n.read)
+	return c.throttle.Wait(ctx, n.read)
 }
 
 // enter takes the table's changes.
@@ -68,14 +68,14 @@ func (n *counter) enter(_ *feed, changes logged) error {
 		n.tally.Observe(keyindex.Append(nil, t.Layout.KeyColumns(changes.columns)), changes.deleted, changes.commits)
 		return nil
 	}
-	return n.feed.enterEarly(n.book, changes)
+	return n.feed.enterEarly(n.spill, changes)
 }
 
 func (t *table) needsCounter() bool { return t.recounting && t.Layout.Mode == schema.Multiset }
 
 // enterEarly enters changes from before a counter's start, on whichever side of low they are.
-func (f *feed) enterEarly(book *ledger, changes logged) error {
-	return book.add(logSide, f.entries(changes.columns, func(row int) uint32 {
+func (f *feed) enterEarly(spill *hashSpill, changes logged) error {
+	return spill.add(logSide, f.entries(changes.columns, func(row int) uint32 {
 		if changes.deleted[row] {
 			return isDelete
 		}
@@ -108,7 +108,7 @@ func (n *counter) Keep(_ context.Context, rows schema.Rows) ([]arrow.Array, erro
 		t.counts.Source += rows.NumRows()
 		t.counts.Rejected += int64(len(projected.Rejects))
 	})
-	return keys, n.book.add(sourceSide, n.feed.sourceEntries(projected, n.chunk))
+	return keys, n.spill.add(sourceSide, n.feed.sourceEntries(projected, n.chunk))
 }
 
 // Skim implements recount.Client.
@@ -132,10 +132,10 @@ func (n *counter) project(rows schema.Rows) (projected schema.Projected, keys []
 
 // countBusy reads the sources of the multisets that an earlier comparison has found busy. It takes
 // them one at a time, since each needs a side log.
-func (c *comparison) countBusy(ctx context.Context, tables []*table, book *ledger) {
+func (c *comparison) countBusy(ctx context.Context, tables []*table, spill *hashSpill) {
 	for _, t := range tables {
 		for _, f := range t.feeds {
-			n := &counter{comparison: c, feed: f, book: book, cascades: c.newResolution(c.lineage, f.Source, []*feed{f})}
+			n := &counter{comparison: c, feed: f, spill: spill, cascades: c.newResolution(c.lineage, f.Source, []*feed{f})}
 			err := n.count(ctx)
 			n.cascades.close()
 			if err != nil {

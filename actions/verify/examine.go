@@ -24,7 +24,7 @@ type detail struct {
 // examine reads the suspects again, to describe and to repair them: in the lake as
 // it now is, in the chunks that had them, and in the log that lies between.
 func (c *comparison) examine(ctx context.Context) {
-	tables := slices.DeleteFunc(sound(c.tables), func(t *table) bool { return len(t.suspects) == 0 && (!t.Foreign || !c.Repair) })
+	tables := slices.DeleteFunc(withoutFailed(c.tables), func(t *table) bool { return len(t.suspects) == 0 && (!t.Foreign || !c.Repair) })
 	for _, t := range tables {
 		keys := t.sortedSuspects()
 		t.listed = slices.Clone(keys[:min(len(keys), c.Listed)])
@@ -33,14 +33,14 @@ func (c *comparison) examine(ctx context.Context) {
 		}
 		t.fail(c.awaitSync(ctx, t, func() error { return c.reopen(ctx, t) }))
 	}
-	ancestors := c.openLineage(ctx, sound(tables), false)
-	c.readLake(ctx, sound(tables), (*table).readListed, func(t *table, columns []arrow.Array) error {
+	ancestors := c.openLineage(ctx, withoutFailed(tables), false)
+	c.readLake(ctx, withoutFailed(tables), (*table).readListed, func(t *table, columns []arrow.Array) error {
 		t.withSuspects(columns, func(row int, s *suspect) { s.expect(t, columns, row) })
 		return nil
 	})
 
 	repairs := map[*table]*repair{}
-	for _, t := range sound(tables) {
+	for _, t := range withoutFailed(tables) {
 		if c.Repair {
 			r, err := c.newRepair(ctx, t)
 			defer r.close()
@@ -52,14 +52,14 @@ func (c *comparison) examine(ctx context.Context) {
 		}
 	}
 	if c.Streams != nil {
-		c.rereadStreams(ctx, sound(tables), repairs)
+		c.rereadStreams(ctx, withoutFailed(tables), repairs)
 	}
-	c.follow(ctx, sound(tables), endOfLog(ctx), c.watch)
-	spared := c.watchCascades(ctx, ancestors, sound(tables))
-	for _, t := range sound(tables) {
+	c.follow(ctx, withoutFailed(tables), endOfLog(ctx), c.watch)
+	spared := c.watchCascades(ctx, ancestors, withoutFailed(tables))
+	for _, t := range withoutFailed(tables) {
 		t.oweParents(spared[t])
 	}
-	for _, t := range sound(tables) {
+	for _, t := range withoutFailed(tables) {
 		if t.dismissRewritten(); c.Repair {
 			t.fail(c.repair(ctx, t, repairs[t]))
 		}
@@ -224,7 +224,7 @@ func (c *comparison) watchCascades(ctx context.Context, ancestors lineage, table
 		return nil
 	})
 	spared = map[*table]bool{}
-	for _, t := range sound(watched) {
+	for _, t := range withoutFailed(watched) {
 		spared[originals[t]] = !reached[t] && !t.isInDoubt()
 	}
 	return spared
@@ -248,7 +248,7 @@ func (f *feed) owe(commit cdc.Position) {
 
 // dismissRewritten drops the suspects that the log has since brought whole.
 func (t *table) dismissRewritten() {
-	t.judged = true
+	t.diffed = true
 	for _, s := range t.suspects {
 		if s.overtaken && t.Layout.Mode != schema.Multiset {
 			*t.counts.of(s.kind) -= s.rows

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
 )
@@ -112,36 +112,36 @@ func (k *tally) verdict(mode schema.Mode, replayed bool) (Kind, int64) {
 	return "", 0
 }
 
-// judge tallies a shelf at a time, or in parts one that is too long for the memory.
-func (c *comparison) judge(book *ledger) error {
+// diff tallies a shelf at a time, or in parts one that is too long for the memory.
+func (c *comparison) diff(spill *hashSpill) error {
 	const bytesPerKey = 160
 	most := max(int(c.BufferBytes/2/bytesPerKey)/c.Parallelism, 1)
-	err := crew.New(c.Parallelism).Each(shelves, func(number int) error {
-		parts := uint64(1 + book.length(number)/most)
+	err := pool.New(c.Parallelism).Each(partitions, func(number int) error {
+		parts := uint64(1 + spill.length(number)/most)
 		for part := range parts {
-			if err := c.judgePart(book, number, parts, part); err != nil {
+			if err := c.diffPart(spill, number, parts, part); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	for _, t := range sound(c.tables) {
+	for _, t := range withoutFailed(c.tables) {
 		t.fail(t.checkMovedSeen())
 	}
-	for _, t := range sound(c.tables) {
-		t.judged = len(t.suspects) == 0
+	for _, t := range withoutFailed(c.tables) {
+		t.diffed = len(t.suspects) == 0
 	}
 	return err
 }
 
-func (c *comparison) judgePart(book *ledger, number int, parts, part uint64) error {
-	room := book.length(number) / int(parts)
+func (c *comparison) diffPart(spill *hashSpill, number int, parts, part uint64) error {
+	room := spill.length(number) / int(parts)
 	tallies, places := make([]tally, 0, room), make(map[rowID]int32, room)
 	for from := range sides {
-		err := book.read(number, from, func(entries []entry) {
+		err := spill.read(number, from, func(entries []entry) {
 			for _, e := range entries {
 				t := c.tables[e.table]
-				if t.err != nil || parts > 1 && e.id().hash()/shelves%parts != part {
+				if t.err != nil || parts > 1 && e.id().hash()/partitions%parts != part {
 					continue
 				}
 				place, known := places[e.id()]

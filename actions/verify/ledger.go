@@ -46,30 +46,30 @@ const (
 )
 
 const (
-	shelves    = 256
+	partitions    = 256
 	pageLength = 256
 )
 
-// ledger brings the entries of each key together. It deals them onto shelves by a hash, and keeps
+// hashSpill brings the entries of each key together. It deals them onto shelves by a hash, and keeps
 // the full pages in a file. Unlike a merge, that needs no order that the source and the lake agree on.
-type ledger struct {
+type hashSpill struct {
 	mu      sync.Mutex
 	file    *os.File
 	pages   uint32
-	shelves [shelves][sides]shelf
+	partitions [partitions][sides]partition
 }
 
-type shelf struct {
+type partition struct {
 	pages []uint32
 	open  []entry
 }
 
-func newLedger(cacheDir string) (*ledger, error) {
+func newHashSpill(cacheDir string) (*hashSpill, error) {
 	file, err := store.Scratch(cacheDir)
-	return &ledger{file: file}, err
+	return &hashSpill{file: file}, err
 }
 
-func (l *ledger) close() { _ = l.file.Close() } // nothing in it is needed any more
+func (l *hashSpill) close() { _ = l.file.Close() } // nothing in it is needed any more
 
 const pageBytes = pageLength * int64(unsafe.Sizeof(entry{}))
 
@@ -78,11 +78,11 @@ func bytesOf(page []entry) []byte {
 }
 
 // add is safe for concurrent use.
-func (l *ledger) add(from side, entries []entry) error {
+func (l *hashSpill) add(from side, entries []entry) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, e := range entries {
-		s := &l.shelves[e.id().hash()%shelves][from]
+		s := &l.partitions[e.id().hash()%partitions][from]
 		if s.open = append(s.open, e); len(s.open) < pageLength {
 			continue
 		}
@@ -96,16 +96,16 @@ func (l *ledger) add(from side, entries []entry) error {
 }
 
 // length returns the entries of the longest side of a shelf.
-func (l *ledger) length(number int) (n int) {
-	for _, s := range l.shelves[number] {
+func (l *hashSpill) length(number int) (n int) {
+	for _, s := range l.partitions[number] {
 		n = max(n, len(s.pages)*pageLength+len(s.open))
 	}
 	return n
 }
 
 // read delivers one side of a shelf, in the order in which it was added.
-func (l *ledger) read(number int, from side, visit func([]entry)) error {
-	s, page := &l.shelves[number][from], make([]entry, pageLength)
+func (l *hashSpill) read(number int, from side, visit func([]entry)) error {
+	s, page := &l.partitions[number][from], make([]entry, pageLength)
 	for _, place := range s.pages {
 		if _, err := l.file.ReadAt(bytesOf(page), int64(place)*pageBytes); err != nil {
 			return fmt.Errorf("read the notes of the rows; check --cache_dir: %w", err)

@@ -104,11 +104,11 @@ func (c *comparison) isRenewalDue() bool {
 }
 
 // renewCascades reads the log so far, and has later cascades worked out from the latest commits.
-func (c *comparison) renewCascades(ctx context.Context, tables []*table, book *ledger) {
+func (c *comparison) renewCascades(ctx context.Context, tables []*table, spill *hashSpill) {
 	tables = slices.DeleteFunc(slices.Clone(tables), func(t *table) bool { return t.failure() != nil })
 	c.survey.ForgetRecords()
 	latest := c.openLineage(ctx, tables, true)
-	c.enterLog(ctx, tables, endOfLog(ctx), book)
+	c.enterLog(ctx, tables, endOfLog(ctx), spill)
 	c.cascades.close()
 	c.cascades, c.renewedAt = c.newResolutions(latest, tables), time.Now()
 }

@@ -27,7 +27,7 @@ func (t *table) auditManifests() {
 
 // repairMetadata follows the repair of the rows, which has vouched for those that another engine wrote.
 func (c *comparison) repairMetadata(ctx context.Context) {
-	for _, t := range sound(c.tables) {
+	for _, t := range withoutFailed(c.tables) {
 		if c.Repair && len(t.faults) > 0 {
 			t.fail(t.Table.RepairMetadata(ctx, t.faults))
 		}

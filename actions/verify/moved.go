@@ -22,7 +22,7 @@ type movedRows struct {
 const rowShift = 2
 
 // enterCascaded enters changes of a table with a key, of which some are cascaded.
-func (c *comparison) enterCascaded(t *table, changes logged, entries []entry, book *ledger) error {
+func (c *comparison) enterCascaded(t *table, changes logged, entries []entry, spill *hashSpill) error {
 	const bytesPerMovedRow = 64
 	var whole, patched []entry
 	var number uint32
@@ -32,7 +32,7 @@ func (c *comparison) enterCascaded(t *table, changes logged, entries []entry, bo
 			whole = append(whole, e)
 			continue
 		}
-		if row > 0 && changes.cascaded[row-1] && changes.ops[row-1] == cdc.Moved && !changes.deleted[row] {
+		if row > 0 && changes.cascaded[row-1] && changes.ops[row-1] == cdc.KeyChangeBefore && !changes.deleted[row] {
 			t.moved.numbers[e.key] = number
 		} else {
 			number = t.moved.take(e.key, changes.ops[row])
@@ -44,10 +44,10 @@ func (c *comparison) enterCascaded(t *table, changes logged, entries []entry, bo
 		t.moved.numbers = nil
 		return fmt.Errorf("%w: cascades have changed the keys of too many rows", errMoved)
 	}
-	if err := book.add(logSide, whole); err != nil {
+	if err := spill.add(logSide, whole); err != nil {
 		return err
 	}
-	return book.add(cascadeSide, patched)
+	return spill.add(cascadeSide, patched)
 }
 
 // take returns the number of the row that a cascade changes, or 0 if that has kept its key so far.
@@ -60,7 +60,7 @@ func (m *movedRows) take(key keyindex.Key, op cdc.Op) uint32 {
 		delete(m.numbers, key)
 	}
 	switch {
-	case op == cdc.Moved && number == 0:
+	case op == cdc.KeyChangeBefore && number == 0:
 		m.settled = append(m.settled, false)
 		number = uint32(len(m.settled))
 	case op == cdc.Delete && number > 0:

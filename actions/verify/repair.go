@@ -19,7 +19,7 @@ import (
 // the target, for each key that the log has left alone from low to that commit.
 type repair struct {
 	mu sync.Mutex
-	*lakehouse.Mend
+	*lakehouse.Repair
 	letters []letter
 	// versions is nil unless the target has a changelog.
 	versions *versions
@@ -28,7 +28,7 @@ type repair struct {
 
 // newRepair returns a repair even with an error, which the caller gives to the table.
 func (c *comparison) newRepair(ctx context.Context, t *table) (*repair, error) {
-	r := &repair{Mend: t.Table.NewMend()}
+	r := &repair{Repair: t.Table.NewRepair()}
 	audited, err := c.survey.HasChangelog(ctx, t.Target)
 	if audited {
 		r.versions, err = newVersions(c.Lake.CacheDir)
@@ -137,18 +137,18 @@ func (t *table) oweParents(spared bool) {
 
 // commit writes the rows that hold at the target's latest commit.
 func (c *comparison) commit(ctx context.Context, t *table, r *repair, receipt string) error {
-	var mended int64
-	err := r.Commit(ctx, func(latest *lakehouse.Table) (choice lakehouse.Choice, err error) {
+	var repaired int64
+	err := r.Commit(ctx, func(latest *lakehouse.Table) (choice lakehouse.RepairChoice, err error) {
 		if err := c.watchUpTo(ctx, t, latest); err != nil {
 			return choice, err
 		}
 		if err := c.confirm(ctx, t, r); err != nil {
 			return choice, err
 		}
-		mended = 0
+		repaired = 0
 		for key, s := range t.suspects {
 			if s.overtaken && t.Layout.Mode != schema.Multiset || s.holds() {
-				mended += s.rows
+				repaired += s.rows
 			}
 			if !s.holds() {
 				choice.Void = append(choice.Void, key)
@@ -157,13 +157,13 @@ func (c *comparison) commit(ctx context.Context, t *table, r *repair, receipt st
 			}
 		}
 		// What is left for another pass may be in the changelog already.
-		if mended >= t.counts.Differing() {
+		if repaired >= t.counts.Differing() {
 			choice.Receipt = receipt
 		}
 		return choice, nil
 	})
 	if err == nil {
-		t.mended = mended
+		t.repaired = repaired
 	}
 	return err
 }

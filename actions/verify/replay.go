@@ -96,7 +96,7 @@ func (c *comparison) playStream(ctx context.Context, stream cdc.Stream, feeds []
 			default:
 				f.omits, again = true, append(again, f)
 			}
-			err = cmp.Or(err, c.throttle.Pay(ctx, changes.Rows.NumRows()))
+			err = cmp.Or(err, c.throttle.Wait(ctx, changes.Rows.NumRows()))
 		}
 		if at = batch.End; err != nil {
 			return nil, err
@@ -143,7 +143,7 @@ func (c *comparison) withoutIncomplete(f *feed, changes logged) logged {
 }
 
 // enterCompleted enters the changes up to low again, with their omitted values, for the feeds that have some. A key's last entry counts.
-func (c *comparison) enterCompleted(ctx context.Context, tables []*table, book *ledger) {
+func (c *comparison) enterCompleted(ctx context.Context, tables []*table, spill *hashSpill) {
 	var feeds []*feed
 	for _, t := range tables {
 		feeds = append(feeds, slices.DeleteFunc(slices.Clone(t.feeds), func(f *feed) bool { return !f.lagOmits })...)
@@ -152,7 +152,7 @@ func (c *comparison) enterCompleted(ctx context.Context, tables []*table, book *
 		if changes = c.withoutIncomplete(f, changes); changes.columns == nil {
 			return nil
 		}
-		return book.add(logSide, f.entries(changes.columns, func(row int) uint32 { return changes.note(row, c.low[f.Source]) }))
+		return spill.add(logSide, f.entries(changes.columns, func(row int) uint32 { return changes.note(row, c.low[f.Source]) }))
 	}})
 }
 
@@ -168,17 +168,17 @@ func (f *feed) nextChunk(before uint32) (number uint32) {
 	return number
 }
 
-func (c *comparison) readStreams(ctx context.Context, tables []*table, book *ledger) {
+func (c *comparison) readStreams(ctx context.Context, tables []*table, spill *hashSpill) {
 	c.replay(ctx, tables, func(f *feed, changes logged, chunk uint32) error {
 		// An incomplete row is missing from the target, unless the user accepts that.
-		if c.Shape.RejectMisfits || f.table.Layout.Mode != schema.Upsert {
+		if c.Shape.RejectUnconvertible || f.table.Layout.Mode != schema.Upsert {
 			changes = changes.where(func(row int) bool { return !changes.isIncomplete(row) })
 		}
 		if changes.columns == nil {
 			return nil
 		}
 		entries := f.entries(changes.columns, func(row int) uint32 { return chunk<<chunkShift | changes.note(row, c.low[f.Source]) })
-		return book.add(sourceSide, slices.DeleteFunc(entries, func(e entry) bool { return e.note&isLate != 0 }))
+		return spill.add(sourceSide, slices.DeleteFunc(entries, func(e entry) bool { return e.note&isLate != 0 }))
 	})
 }
 

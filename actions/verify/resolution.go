@@ -183,7 +183,7 @@ func (r *resolution) take(ctx context.Context, parents []cdc.ParentChanges, deco
 			return err
 		}
 	}
-	return r.resolver.Relieve(ctx)
+	return r.resolver.FlushIfFull(ctx)
 }
 
 // reach brings the forks and their feeds to the end of a batch, and then takes its events.

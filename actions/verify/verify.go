@@ -121,8 +121,8 @@ var (
 // verification is what lasts over the comparisons of one target.
 type verification struct {
 	Report
-	// setbacks counts the comparisons that got no further.
-	setbacks int
+	// retries counts the comparisons that got no further.
+	retries int
 	// waitingSince is when it began to wait for the lake.
 	waitingSince time.Time
 	caughtUp     bool
@@ -132,7 +132,7 @@ type verification struct {
 	readsAtOnce bool
 }
 
-const mostSetbacks = 3
+const maxRetries = 3
 
 // Run verifies the targets, and returns a report for each.
 func Run(ctx context.Context, cfg Config) (reports []Report, err error) {
@@ -179,7 +179,7 @@ func pause(ctx context.Context) error { return cdc.Sleep(ctx, time.Second/2) }
 func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 	v := t.verification
 	t.fail(c.checkCatchesUp(ctx, t))
-	if t.judged && v.Outcome != Different {
+	if t.diffed && v.Outcome != Different {
 		if v.Counts, v.Differences, v.Outcome = t.counts, t.differences(), Equal; t.counts.Differing() > 0 {
 			v.Outcome = Different
 		}
@@ -187,19 +187,19 @@ func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 			v.Outcome, v.Reason = Different, describeFaults(t.faults)
 		}
 	}
-	if v.Repaired += t.mended; t.err == nil {
+	if v.Repaired += t.repaired; t.err == nil {
 		v.waitingSince, v.caughtUp = time.Time{}, false
 	}
-	_, waited := errors.AsType[waitedInVain](t.err)
+	_, waited := errors.AsType[waitFailed](t.err)
 	switch err := t.err; {
 	case waited:
-		v.setbacks = mostSetbacks
+		v.retries = maxRetries
 	case errors.Is(err, errCaughtUp):
 		return true
 	case err == nil && v.Outcome == Different && !c.Repair:
 		return false
-	case err == nil && t.mended < t.counts.Differing():
-		if t.mended > 0 && t.overflowed {
+	case err == nil && t.repaired < t.counts.Differing():
+		if t.repaired > 0 && t.overflowed {
 			return true
 		}
 		t.err = errUnended
@@ -219,11 +219,11 @@ func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 		if t.err = c.awaitLake(ctx, t, err); t.err == nil {
 			return true
 		}
-		v.setbacks = mostSetbacks
-	case !errors.Is(err, errMoved) && !errors.Is(err, cdc.ErrUnavailable) && !lakehouse.MayPass(err):
-		v.setbacks = mostSetbacks
+		v.retries = maxRetries
+	case !errors.Is(err, errMoved) && !errors.Is(err, cdc.ErrUnavailable) && !lakehouse.IsRetryable(err):
+		v.retries = maxRetries
 	}
-	if v.setbacks++; v.setbacks <= mostSetbacks {
+	if v.retries++; v.retries <= maxRetries {
 		return true
 	}
 	if v.Reason = t.err.Error(); v.Outcome != Different {
@@ -244,10 +244,10 @@ func (c *comparison) checkCatchesUp(ctx context.Context, t *table) error {
 	return err
 }
 
-// waitedInVain ends a verification: its cause has been waited for already.
-type waitedInVain struct{ error }
+// waitFailed ends a verification: its cause has been waited for already.
+type waitFailed struct{ error }
 
-func (w waitedInVain) Unwrap() error { return w.error }
+func (w waitFailed) Unwrap() error { return w.error }
 
 // awaitSync repeats an attempt for as long as it fails because the target's sync has further to go.
 func (c *comparison) awaitSync(ctx context.Context, t *table, attempt func() error) error {
@@ -261,7 +261,7 @@ func (c *comparison) awaitSync(ctx context.Context, t *table, attempt func() err
 		}
 		err = c.awaitLake(ctx, t, err)
 		if err != nil {
-			return waitedInVain{err}
+			return waitFailed{err}
 		}
 		c.survey.ForgetRecords()
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// wish is what a member tells the leader of a rebalance.
-type wish struct {
+// subscription is what a member tells the leader of a rebalance.
+type subscription struct {
 	// Topics are those that it has.
 	Topics []string `json:"topics"`
 	// Ties are sets of topics that it has found to feed one target.
@@ -48,9 +48,9 @@ func (b balancer) MemberBalancer(members []kmsg.JoinGroupResponseMember) (kgo.Gr
 }
 
 func (balancer) Balance(group *kgo.ConsumerBalancer, partitions map[string]int32) kgo.IntoSyncAssignment {
-	var wishes []wish
+	var wishes []subscription
 	group.EachMember(func(_ *kmsg.JoinGroupResponseMember, metadata *kmsg.ConsumerMemberMetadata) {
-		var w wish
+		var w subscription
 		_ = json.Unmarshal(metadata.UserData, &w) // without one it gets what is left
 		wishes = append(wishes, w)
 	})
@@ -67,7 +67,7 @@ func (balancer) Balance(group *kgo.ConsumerBalancer, partitions map[string]int32
 }
 
 // deal gives each member about as many sets of tied topics as any other, and moves as few as that takes.
-func deal(topics []string, wishes []wish) [][]string {
+func deal(topics []string, wishes []subscription) [][]string {
 	sets, owners := tied(topics, wishes), map[string]int{}
 	for i, w := range wishes {
 		for _, topic := range w.Topics {
@@ -96,7 +96,7 @@ func deal(topics []string, wishes []wish) [][]string {
 }
 
 // tied divides the topics into the sets that the ties join, in order.
-func tied(topics []string, wishes []wish) [][]string {
+func tied(topics []string, wishes []subscription) [][]string {
 	parents := map[string]string{}
 	root := func(topic string) string {
 		for parents[topic] != "" {

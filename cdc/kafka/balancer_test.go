@@ -18,8 +18,8 @@ func TestDealingIsEvenAndMovesLittle(t *testing.T) {
 		for i := range topics {
 			topics[i] = fmt.Sprintf("t%02d", i)
 		}
-		before := deal(topics, make([]wish, 1+random.IntN(6)))
-		wishes := make([]wish, len(before)+1)
+		before := deal(topics, make([]subscription, 1+random.IntN(6)))
+		wishes := make([]subscription, len(before)+1)
 		for i, hand := range before {
 			wishes[i].Topics = hand
 		}
@@ -35,6 +35,6 @@ func TestDealingIsEvenAndMovesLittle(t *testing.T) {
 }
 
 func TestTiedTopicsStayTogether(t *testing.T) {
-	wishes := []wish{{Topics: []string{"a", "b"}, Ties: [][]string{{"a", "gone", "c"}}}, {Topics: []string{"c", "d", "e"}, Ties: [][]string{{"e", "gone"}}}}
+	wishes := []subscription{{Topics: []string{"a", "b"}, Ties: [][]string{{"a", "gone", "c"}}}, {Topics: []string{"c", "d", "e"}, Ties: [][]string{{"e", "gone"}}}}
 	assert.Equal(t, [][]string{{"a", "c", "e", "b"}, {"d"}}, deal([]string{"a", "b", "c", "d", "e"}, wishes))
 }

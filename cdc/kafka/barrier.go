@@ -32,7 +32,7 @@ type barrier struct {
 	held map[int32]*kgo.Record
 	// since is when the last of them did, and goal where the others ended a while later.
 	since time.Time
-	goal  *sighting
+	goal  *endOffsets
 }
 
 func (l *log) truncate(f *followed, m *formats.Message, record *kgo.Record) error {

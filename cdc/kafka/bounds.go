@@ -93,7 +93,7 @@ type Startup struct {
 }
 
 // Origins implements cdc.Share.
-func (s *share) Origins(ctx context.Context) (map[string]cdc.Position, error) {
+func (s *assignment) Origins(ctx context.Context) (map[string]cdc.Position, error) {
 	first, err := s.listed(ctx, s.admin.ListStartOffsets, s.all)
 	if err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func (s *share) Origins(ctx context.Context) (map[string]cdc.Position, error) {
 }
 
 // givenOffsets returns the user's, or else the group's.
-func (s *share) givenOffsets(ctx context.Context, first map[string]position) (map[string]position, error) {
+func (s *assignment) givenOffsets(ctx context.Context, first map[string]position) (map[string]position, error) {
 	last, err := s.listed(ctx, s.admin.ListCommittedOffsets, s.all)
 	if err != nil {
 		return nil, err

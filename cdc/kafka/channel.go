@@ -17,9 +17,9 @@ import (
 	"lakesync/schema"
 )
 
-// channel implements cdc.Channel.
-type channel struct {
-	outlet *outlet
+// topicWriter implements cdc.Channel.
+type topicWriter struct {
+	outlet *producer
 	table  schema.Name
 	// topic is where it ended when the channel was opened.
 	topic       position
@@ -33,9 +33,9 @@ type channel struct {
 	settle func(*kgo.Record, error)
 }
 
-func newChannel(o *outlet, table schema.Name, topic position) *channel {
+func newTopicWriter(o *producer, table schema.Name, topic position) *topicWriter {
 	// By the key, as Java's clients do, so that stream joins find their partners.
-	c := &channel{outlet: o, table: table, topic: topic, partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(topic.Topic)}
+	c := &topicWriter{outlet: o, table: table, topic: topic, partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(topic.Topic)}
 	c.ends, c.settle = make([]atomic.Int64, len(topic.Offsets)), c.noteEnd
 	for partition, end := range topic.Offsets {
 		c.ends[partition].Store(end)
@@ -45,7 +45,7 @@ func newChannel(o *outlet, table schema.Name, topic position) *channel {
 
 // noteEnd counts the marker that will commit the record. A broker writes that only after it has
 // confirmed the commit, so asking for the end would leave a record that retention can remove unread.
-func (c *channel) noteEnd(record *kgo.Record, err error) {
+func (c *topicWriter) noteEnd(record *kgo.Record, err error) {
 	c.outlet.settle(record, err)
 	end := &c.ends[record.Partition]
 	if err == nil && record.Offset >= 0 {
@@ -53,7 +53,7 @@ func (c *channel) noteEnd(record *kgo.Record, err error) {
 	}
 }
 
-func (c *channel) end() position {
+func (c *topicWriter) end() position {
 	end := c.topic.with(c.topic.Offsets)
 	for partition := range c.ends {
 		end.Offsets[partition] = c.ends[partition].Load()
@@ -61,39 +61,39 @@ func (c *channel) end() position {
 	return end
 }
 
-func (c *channel) Offsets() json.RawMessage {
+func (c *topicWriter) Offsets() json.RawMessage {
 	offsets, _ := json.Marshal(c.end()) // text and numbers cannot fail
 	return offsets
 }
 
-func (c *channel) Form() string {
+func (c *topicWriter) Form() string {
 	return fmt.Sprintf("topic %s, %s, schemas.enable=%t", c.topic.ID, schema.Count(len(c.topic.Offsets), "partition"), c.outlet.WithSchemas)
 }
 
-func (c *channel) IsEmpty() bool { return !c.written && slices.Max(c.topic.Offsets) == 0 }
+func (c *topicWriter) IsEmpty() bool { return !c.written && slices.Max(c.topic.Offsets) == 0 }
 
-func (c *channel) SetLayout(layout *schema.Layout) {
+func (c *topicWriter) SetLayout(layout *schema.Layout) {
 	c.layout = layout
 	c.writer = formats.NewWriter(c.outlet.Prefix, c.topic.Topic, c.table, layout, c.outlet.WithSchemas)
 }
 
-func (c *channel) put(key, value []byte) error {
+func (c *topicWriter) put(key, value []byte) error {
 	record := &kgo.Record{Topic: c.topic.Topic, Key: key, Value: value}
 	record.Partition, c.written = int32(c.partitioner.Partition(record, len(c.topic.Offsets))), true
 	return c.outlet.produce(record, c.settle)
 }
 
 // Send spells a change of key as Debezium does: as a delete and an insert.
-func (c *channel) Send(columns []arrow.Array, changes cdc.Changes) error {
+func (c *topicWriter) Send(columns []arrow.Array, changes cdc.Changes) error {
 	var origin formats.Origin
 	for row, op := range changes.Ops {
 		before, after := formats.NoRow, row
 		switch {
-		case op == cdc.Former:
+		case op == cdc.UpdateBefore:
 			continue
 		case op.IsOld():
 			origin.Op, before, after = "d", row, formats.NoRow
-		case op == cdc.Update && changes.Ops[row-1] == cdc.Former:
+		case op == cdc.Update && changes.Ops[row-1] == cdc.UpdateBefore:
 			origin.Op, before = "u", row-1
 		default:
 			origin.Op = "c"
@@ -111,7 +111,7 @@ func (c *channel) Send(columns []arrow.Array, changes cdc.Changes) error {
 	return nil
 }
 
-func (c *channel) SendCopied(columns []arrow.Array, at cdc.Position) error {
+func (c *topicWriter) SendCopied(columns []arrow.Array, at cdc.Position) error {
 	origin := formats.Origin{Op: "r", Millis: time.Now().UnixMilli(), Position: at.String()}
 	for row := range columns[0].Len() {
 		if err := c.put(c.writer.Key(columns, row), c.writer.Value(columns, formats.NoRow, row, origin)); err != nil {
@@ -122,7 +122,7 @@ func (c *channel) SendCopied(columns []arrow.Array, at cdc.Position) error {
 }
 
 // Truncate writes a barrier, whose key is its own so that compaction keeps it.
-func (c *channel) Truncate(at cdc.Position) error {
+func (c *topicWriter) Truncate(at cdc.Position) error {
 	key := fmt.Appendf(nil, `{"truncation":%q}`, uuid.NewString())
 	value := c.writer.Value(nil, formats.NoRow, formats.NoRow, formats.Origin{Op: "t", Millis: time.Now().UnixMilli(), Position: at.String()})
 	width := []kgo.RecordHeader{{Key: barrierHeader, Value: []byte(strconv.Itoa(len(c.topic.Offsets)))}}

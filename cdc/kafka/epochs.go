@@ -31,7 +31,7 @@ type epochHistory struct {
 type partitionEpoch struct{ partition, epoch int32 }
 
 // currentEpochs returns those of the topics whose brokers keep them.
-func (s *share) currentEpochs(ctx context.Context) (map[string][]int32, error) {
+func (s *assignment) currentEpochs(ctx context.Context) (map[string][]int32, error) {
 	if len(s.own) == 0 { // which would ask for all
 		return nil, nil
 	}

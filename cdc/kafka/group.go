@@ -25,18 +25,18 @@ type member struct {
 
 	mu         sync.Mutex
 	subscribed map[string]bool
-	wish       wish
+	wish       subscription
 	// id and generation are those of the latest rebalance, which gave seat.
 	id         string
 	generation int32
-	seat       *seat // nil while it has none
+	seat       *tenure // nil while it has none
 	failure    error
 	// news is closed, and replaced, when any of that changes.
 	news chan struct{}
 }
 
-// seat is a set of topics, for as long as every rebalance gives the same.
-type seat struct {
+// tenure is a set of topics, for as long as every rebalance gives the same.
+type tenure struct {
 	*member
 	topics []string
 	lost   chan struct{}
@@ -101,7 +101,7 @@ func (m *member) assigned(_ context.Context, client *kgo.Client, partitions map[
 	m.update(func() {
 		if m.id, m.generation, m.failure, m.wish.Topics = id, generation, nil, topics; m.seat == nil || !slices.Equal(m.seat.topics, topics) {
 			m.unseat()
-			m.seat = &seat{m, topics, make(chan struct{})}
+			m.seat = &tenure{m, topics, make(chan struct{})}
 		}
 	})
 }
@@ -134,7 +134,7 @@ func (m *member) subscribe(topics []string) {
 	m.client.AddConsumeTopics(topics...)
 }
 
-func (m *member) await(ctx context.Context, topics []string) (s *seat, err error) {
+func (m *member) await(ctx context.Context, topics []string) (s *tenure, err error) {
 	m.subscribe(topics)
 	slow := time.AfterFunc(10*time.Second, func() {
 		m.Log.Info("waiting for the group, where a worker that has died counts until its session times out", "group", m.Group, "timeout", m.SessionTimeout)
@@ -157,7 +157,7 @@ func (m *member) tie(topics []string) {
 }
 
 // as sends a request as the holder of the seat. If a rebalance has come between, it is sent again after that.
-func (s *seat) as(ctx context.Context, send func(id string, generation int32) error) error {
+func (s *tenure) as(ctx context.Context, send func(id string, generation int32) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.SessionTimeout+s.Timeout, fmt.Errorf("%w: the group %s does not settle", cdc.ErrUnavailable, s.Group))
 	defer cancel()
 	var id string
@@ -179,7 +179,7 @@ func (s *seat) as(ctx context.Context, send func(id string, generation int32) er
 	}
 }
 
-func (s *seat) confirm(ctx context.Context) error {
+func (s *tenure) confirm(ctx context.Context) error {
 	return s.as(ctx, func(id string, generation int32) error {
 		request := kmsg.NewPtrHeartbeatRequest()
 		request.Group, request.MemberID, request.Generation = s.Group, id, generation
@@ -193,7 +193,7 @@ func (s *seat) confirm(ctx context.Context) error {
 	})
 }
 
-func (s *seat) commit(ctx context.Context, positions map[string]cdc.Position) error {
+func (s *tenure) commit(ctx context.Context, positions map[string]cdc.Position) error {
 	offsets := map[string]map[int32]kgo.EpochOffset{}
 	for name, at := range positions {
 		offsets[name] = map[int32]kgo.EpochOffset{}

@@ -13,7 +13,7 @@ type intake struct {
 	merge
 	topic  *topic
 	reader *reader
-	inbox  chan parcel
+	inbox  chan fetched
 	// owed is the weight of the last parcel in the reader's room.
 	owed int64
 	// turn is the partitions for which it has a turn, or waits for one. granted is set while it waits.

@@ -39,7 +39,7 @@ type log struct {
 	renamed  map[schema.Name]*followed
 	selected map[schema.Name]bool
 
-	cutEvery, transactions int64
+	boundaryEvery, transactions int64
 	time                   time.Time
 	// These make up the next batch.
 	changes   []cdc.Changes
@@ -62,11 +62,11 @@ type followed struct {
 	dropped *place
 }
 
-func (t *topic) newLog(ctx context.Context, r *reader, from position, cutEvery int64) *log {
+func (t *topic) newLog(ctx context.Context, r *reader, from position, boundaryEvery int64) *log {
 	return &log{
 		topic: t, cfg: t.share.Config, parser: t.share.NewParser(ctx),
-		intake: intake{merge: newMerge(from), topic: t, reader: r, inbox: make(chan parcel)},
-		from:   from, deleted: map[int32][]byte{}, cutEvery: cutEvery,
+		intake: intake{merge: newMerge(from), topic: t, reader: r, inbox: make(chan fetched)},
+		from:   from, deleted: map[int32][]byte{}, boundaryEvery: boundaryEvery,
 		tables: map[schema.Name]*followed{}, renamed: map[schema.Name]*followed{}, selected: map[schema.Name]bool{},
 	}
 }
@@ -126,7 +126,7 @@ func (l *log) Next() (*cdc.Batch, error) {
 			break // what precedes it is delivered first
 		}
 		l.advance(record)
-		if l.cutEvery > 0 && l.transactions > counted && l.transactions%l.cutEvery == 0 {
+		if l.boundaryEvery > 0 && l.transactions > counted && l.transactions%l.boundaryEvery == 0 {
 			break
 		}
 	}

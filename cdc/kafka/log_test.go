@@ -24,8 +24,8 @@ import (
 func readAll(t *testing.T, cfg Config, messages [][]byte) (changes []cdc.Changes, malformed []cdc.Malformed, err error) {
 	t.Helper()
 	from := position{Topic: "pet", Offsets: []int64{0}}
-	source := &topic{share: &share{Config: &cfg}, first: from}
-	source.end.Store(&sighting{position: from})
+	source := &topic{share: &assignment{Config: &cfg}, first: from}
+	source.end.Store(&endOffsets{position: from})
 	l := source.newLog(t.Context(), nil, from, 0)
 	l.begun = true
 	for offset, message := range messages {

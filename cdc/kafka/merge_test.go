@@ -41,18 +41,18 @@ func inOrder(t *testing.T, partitions ...string) string {
 	t.Helper()
 	cfg := &Config{Config: formats.Config{Format: "debezium-json"}, BufferBytes: 1 << 30}
 	from := position{Topic: "pet", Offsets: make([]int64, len(partitions))}
-	end, source := from.with(from.Offsets), &topic{share: &share{Config: cfg}, first: from}
+	end, source := from.with(from.Offsets), &topic{share: &assignment{Config: cfg}, first: from}
 	l := source.newLog(t.Context(), &reader{Config: cfg, life: t.Context(), room: semaphore.NewWeighted(1)}, from, 0)
-	l.begun, l.inbox = true, make(chan parcel, 100)
+	l.begun, l.inbox = true, make(chan fetched, 100)
 	for partition, texts := range slices.Backward(partitions) {
 		for text := range strings.SplitSeq(texts, ",") {
 			record := recordOf(text)
 			record.Partition, record.Offset = int32(partition), end.Offsets[partition]
 			end.Offsets[partition]++
-			l.inbox <- parcel{records: []*kgo.Record{record}}
+			l.inbox <- fetched{records: []*kgo.Record{record}}
 		}
 	}
-	source.end.Store(&sighting{end, time.Now()})
+	source.end.Store(&endOffsets{end, time.Now()})
 	name := schema.Name{Database: "zoo", Table: "pet"}
 	pet, err := cfg.newTable(name, definition{Columns: []column{{Name: "id", Type: schema.String.Type()}}, Key: []string{"id"}})
 	require.NoError(t, err)
@@ -66,7 +66,7 @@ func inOrder(t *testing.T, partitions ...string) string {
 		decoded, _ := batch.Decode()
 		for _, changes := range decoded {
 			for row, op := range changes.Ops {
-				story = append(story, map[cdc.Op]string{cdc.Insert: "+", cdc.Delete: "-", cdc.Moved: "<", cdc.Update: ">"}[op]+changes.Rows.Column(0).ValueStr(row))
+				story = append(story, map[cdc.Op]string{cdc.Insert: "+", cdc.Delete: "-", cdc.KeyChangeBefore: "<", cdc.Update: ">"}[op]+changes.Rows.Column(0).ValueStr(row))
 			}
 		}
 	}

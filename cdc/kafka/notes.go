@@ -19,7 +19,7 @@ import (
 const notePrefix = "note "
 
 // WriteNote implements cdc.Outlets.
-func (p *Producer) WriteNote(ctx context.Context, name string, note json.RawMessage) error {
+func (p *ProducerConfig) WriteNote(ctx context.Context, name string, note json.RawMessage) error {
 	client, err := p.connect(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DisableIdempotentWrite(), kgo.UnknownTopicRetries(0))
 	if err != nil {
 		return err
@@ -29,7 +29,7 @@ func (p *Producer) WriteNote(ctx context.Context, name string, note json.RawMess
 }
 
 // ReadNotes implements cdc.Outlets.
-func (p *Producer) ReadNotes(ctx context.Context) (map[string]json.RawMessage, error) {
+func (p *ProducerConfig) ReadNotes(ctx context.Context) (map[string]json.RawMessage, error) {
 	topic := p.stateTopic()
 	client, err := p.connect(ctx, kgo.KeepControlRecords())
 	if err != nil {

@@ -27,7 +27,7 @@ func lastRow(t *testing.T, cfg formats.Config, messages ...string) string {
 	changes, _, err := readAll(t, Config{Config: cfg, Unnamed: true, Shape: schema.Shape{PrimaryKey: []string{"id"}}}, texts)
 	require.NoError(t, err)
 	last := changes[len(changes)-1]
-	require.Empty(t, last.Rows.Flaws)
+	require.Empty(t, last.Rows.ConversionErrors)
 	return spellRow(last, len(last.Ops)-1)
 }
 

@@ -20,8 +20,8 @@ import (
 	"lakesync/schema"
 )
 
-// Producer implements cdc.Outlets.
-type Producer struct {
+// ProducerConfig implements cdc.Outlets.
+type ProducerConfig struct {
 	Connection
 	// Prefix begins the names of the topics, and is the job's identity.
 	Prefix string
@@ -49,12 +49,12 @@ var notInTopic = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
 func topicName(name string) string { return notInTopic.ReplaceAllString(name, "_") }
 
 // Address implements cdc.Outlets.
-func (p *Producer) Address(table schema.Name) string {
+func (p *ProducerConfig) Address(table schema.Name) string {
 	return topicName(p.Prefix + "." + table.String())
 }
 
-type outlet struct {
-	*Producer
+type producer struct {
+	*ProducerConfig
 	ctx    context.Context
 	client *kgo.Client
 	admin  *kadm.Client
@@ -67,9 +67,9 @@ type outlet struct {
 }
 
 // Open implements cdc.Outlets.
-func (p *Producer) Open(ctx context.Context) (_ cdc.Outlet, err error) {
+func (p *ProducerConfig) Open(ctx context.Context) (_ cdc.Producer, err error) {
 	ctx, abandon := context.WithCancelCause(ctx)
-	o := &outlet{Producer: p, ctx: ctx, state: map[string]json.RawMessage{}}
+	o := &producer{ProducerConfig: p, ctx: ctx, state: map[string]json.RawMessage{}}
 	o.stall = time.AfterFunc(time.Hour, func() { abandon(fmt.Errorf("%w: Kafka has taken no record for %s", cdc.ErrUnavailable, 2*p.Timeout)) })
 	o.stall.Stop()
 	o.client, err = p.connect(ctx, kgo.TransactionalID(o.stateTopic()), kgo.TransactionTimeout(p.TransactionTimeout), kgo.RecordPartitioner(kgo.ManualPartitioner()),
@@ -91,10 +91,10 @@ func (p *Producer) Open(ctx context.Context) (_ cdc.Outlet, err error) {
 	return o, nil
 }
 
-func (p *Producer) stateTopic() string { return p.Prefix + stateSuffix }
+func (p *ProducerConfig) stateTopic() string { return p.Prefix + stateSuffix }
 
 // readState commits a record of its own first. That shuts out the last run, and shows where to stop reading.
-func (o *outlet) readState() error {
+func (o *producer) readState() error {
 	run, _ := json.Marshal(uuid.NewString()) // text cannot fail
 	if err := o.Commit(map[string]json.RawMessage{openedKey: run}); err != nil {
 		return err
@@ -121,10 +121,10 @@ func (o *outlet) readState() error {
 	return nil
 }
 
-func (o *outlet) State() map[string]json.RawMessage { return o.state }
+func (o *producer) State() map[string]json.RawMessage { return o.state }
 
 // ensure creates those of the topics that are missing, and returns them all.
-func (o *outlet) ensure(names []string, partitions int32, config map[string]*string) (map[string]position, error) {
+func (o *producer) ensure(names []string, partitions int32, config map[string]*string) (map[string]position, error) {
 	details, err := o.admin.ListTopics(o.ctx, names...)
 	if err != nil {
 		return nil, o.explain(err)
@@ -153,7 +153,7 @@ func (o *outlet) ensure(names []string, partitions int32, config map[string]*str
 	return topics, o.explain(err)
 }
 
-func (o *outlet) Channels(tables []schema.Name) ([]cdc.Channel, error) {
+func (o *producer) Writers(tables []schema.Name) ([]cdc.TopicWriter, error) {
 	if len(tables) == 0 {
 		return nil, nil
 	}
@@ -174,15 +174,15 @@ func (o *outlet) Channels(tables []schema.Name) ([]cdc.Channel, error) {
 	if err != nil {
 		return nil, err
 	}
-	channels := make([]cdc.Channel, len(tables))
+	channels := make([]cdc.TopicWriter, len(tables))
 	for i, table := range tables {
-		channels[i] = newChannel(o, table, ends[names[i]])
+		channels[i] = newTopicWriter(o, table, ends[names[i]])
 	}
 	return channels, nil
 }
 
 // produce calls settle, which has to include the outlet's own, once the record is written or has failed.
-func (o *outlet) produce(record *kgo.Record, settle func(*kgo.Record, error)) error {
+func (o *producer) produce(record *kgo.Record, settle func(*kgo.Record, error)) error {
 	if !o.begun {
 		if err := o.client.BeginTransaction(); err != nil {
 			return o.explainWrite(err)
@@ -197,7 +197,7 @@ func (o *outlet) produce(record *kgo.Record, settle func(*kgo.Record, error)) er
 	return o.failed()
 }
 
-func (o *outlet) settle(record *kgo.Record, err error) {
+func (o *producer) settle(record *kgo.Record, err error) {
 	if errors.Is(err, kerr.MessageTooLarge) {
 		err = fmt.Errorf("%w; one for %s has %d bytes: raise properties.max.request.size, and the topic's max.message.bytes", err, record.Topic, len(record.Value))
 	}
@@ -206,14 +206,14 @@ func (o *outlet) settle(record *kgo.Record, err error) {
 	}
 }
 
-func (o *outlet) failed() error {
+func (o *producer) failed() error {
 	if err := o.failure.Load(); err != nil {
 		return o.explainWrite(*err)
 	}
 	return nil
 }
 
-func (o *outlet) explainWrite(err error) error {
+func (o *producer) explainWrite(err error) error {
 	switch {
 	case errors.Is(err, kerr.ProducerFenced), errors.Is(err, kerr.InvalidProducerEpoch):
 		return fmt.Errorf("%w with the topic.prefix %s, or a transaction outlasted properties.transaction.timeout.ms: %w", cdc.ErrFenced, o.Prefix, err)
@@ -227,7 +227,7 @@ func (o *outlet) explainWrite(err error) error {
 	return o.explain(err)
 }
 
-func (o *outlet) Commit(state map[string]json.RawMessage) error {
+func (o *producer) Commit(state map[string]json.RawMessage) error {
 	for key, value := range state {
 		if err := o.produce(&kgo.Record{Topic: o.stateTopic(), Key: []byte(key), Value: value}, o.settle); err != nil {
 			return err
@@ -243,7 +243,7 @@ func (o *outlet) Commit(state map[string]json.RawMessage) error {
 }
 
 // Close aborts the transaction, which would otherwise hold the topics' readers up until the next run or its timeout.
-func (o *outlet) Close() {
+func (o *producer) Close() {
 	ctx, cancel := context.WithTimeout(o.ctx, 2*time.Second)
 	defer cancel()
 	if o.begun && o.client.AbortBufferedRecords(ctx) == nil {

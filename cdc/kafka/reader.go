@@ -37,8 +37,8 @@ type reader struct {
 	probes *rate.Limiter
 }
 
-// parcel is the next records of one partition, or why there are none.
-type parcel struct {
+// fetched is the next records of one partition, or why there are none.
+type fetched struct {
 	records []*kgo.Record
 	weight  int64
 	err     error
@@ -145,7 +145,7 @@ func (r *reader) deliver(p kgo.FetchTopicPartition) error {
 	if !known || len(p.Records) == 0 && p.Err == nil {
 		return r.explain(p.Err)
 	}
-	in, next := found.(*intake), parcel{records: p.Records}
+	in, next := found.(*intake), fetched{records: p.Records}
 	switch _, rolledBack := errors.AsType[*kgo.ErrDataLoss](p.Err); {
 	case rolledBack, errors.Is(p.Err, kerr.OffsetOutOfRange):
 		// The next start finds out what is lost, and whether that is allowed.

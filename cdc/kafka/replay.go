@@ -25,7 +25,7 @@ const (
 )
 
 // Replay implements cdc.Channel.
-func (c *channel) Replay(ctx context.Context, after json.RawMessage, apply func([]arrow.Array, []bool) error) (err error) {
+func (c *topicWriter) Replay(ctx context.Context, after json.RawMessage, apply func([]arrow.Array, []bool) error) (err error) {
 	var from position
 	if after == nil {
 		from, err = c.findBeginning(ctx)
@@ -57,13 +57,13 @@ func (c *channel) Replay(ctx context.Context, after json.RawMessage, apply func(
 }
 
 // start returns the oldest offsets that the topic still has.
-func (c *channel) start(ctx context.Context) (position, error) {
+func (c *topicWriter) start(ctx context.Context) (position, error) {
 	starts, err := c.outlet.listed(ctx, c.outlet.admin.ListStartOffsets, map[string]position{c.topic.Topic: c.topic})
 	return starts[c.topic.Topic], err
 }
 
 // findBeginning returns the offsets after the last truncation, or the first ones.
-func (c *channel) findBeginning(ctx context.Context) (position, error) {
+func (c *topicWriter) findBeginning(ctx context.Context) (position, error) {
 	start, err := c.start(ctx)
 	if err != nil {
 		return position{}, err
@@ -83,7 +83,7 @@ func (c *channel) findBeginning(ctx context.Context) (position, error) {
 
 // checkKept fails unless the topic has every record after some offsets. Compaction removes a delete in the end,
 // which misleads only a reader that has the row already. Aborted records are read too, or they would look like a gap.
-func (c *channel) checkKept(ctx context.Context, after json.RawMessage) (position, error) {
+func (c *topicWriter) checkKept(ctx context.Context, after json.RawMessage) (position, error) {
 	var from position
 	err := json.Unmarshal(after, &from)
 	if err != nil || len(from.Offsets) != len(c.ends) || !c.end().Covers(from) {
@@ -100,7 +100,7 @@ func (c *channel) checkKept(ctx context.Context, after json.RawMessage) (positio
 }
 
 // scan visits the records from some offsets to the channel's end, with the markers of transactions.
-func (c *channel) scan(ctx context.Context, from position, isolation kgo.IsolationLevel, visit func(*kgo.Record) error) error {
+func (c *topicWriter) scan(ctx context.Context, from position, isolation kgo.IsolationLevel, visit func(*kgo.Record) error) error {
 	end, unfinished := c.end(), map[int32]kgo.Offset{}
 	for partition, offset := range from.Offsets {
 		if offset < end.Offsets[partition] {
@@ -134,7 +134,7 @@ func (c *channel) scan(ctx context.Context, from position, isolation kgo.Isolati
 	return nil
 }
 
-func (c *channel) poll(ctx context.Context, client *kgo.Client) (kgo.Fetches, error) {
+func (c *topicWriter) poll(ctx context.Context, client *kgo.Client) (kgo.Fetches, error) {
 	limited, cancel := context.WithTimeout(ctx, c.outlet.Timeout)
 	defer cancel()
 	fetches := client.PollFetches(limited)

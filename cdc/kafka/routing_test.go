@@ -23,9 +23,9 @@ func spellAll(t *testing.T, cfg Config, messages ...string) string {
 	changes, _, err := readAll(t, cfg, texts)
 	var lines []string
 	for _, c := range changes {
-		require.Empty(t, c.Rows.Flaws)
+		require.Empty(t, c.Rows.ConversionErrors)
 		for row, op := range c.Ops {
-			if op != cdc.Former {
+			if op != cdc.UpdateBefore {
 				lines = append(lines, fmt.Sprint(map[bool]string{false: "+", true: "-"}[op.IsOld()], c.Table, " ", spellRow(c, row)))
 			}
 		}

@@ -141,16 +141,16 @@ func (r *rows) add(m *formats.Message, record *kgo.Record, commit func() cdc.Pos
 					r.before[place] = r.after[place]
 				}
 			}
-			put(cdc.Moved, r.before)
+			put(cdc.KeyChangeBefore, r.before)
 		case r.interest.OldRows && change.Before != nil:
-			put(cdc.Former, r.before)
+			put(cdc.UpdateBefore, r.before)
 		case r.interest.OldRows: // the key is all that is known of it
 			for place, value := range r.after {
 				if r.interest.Identity[place] {
 					r.before[place] = value
 				}
 			}
-			put(cdc.Former, r.before)
+			put(cdc.UpdateBefore, r.before)
 		}
 		r.noteOmission(m, change.Op)
 		put(change.Op, r.after)
@@ -210,10 +210,10 @@ func (r *rows) put(op cdc.Op, values []formats.Value, record *kgo.Record, micros
 		if out := r.builders[place]; value.IsNull() || op.IsOld() && !r.interest.OldRows && !r.interest.Identity[place] {
 			out.AppendNull()
 		} else if err := r.columns[place].Append(out, value); formats.IsReplaced(err) {
-			c.Rows.Nulled = append(c.Rows.Nulled, schema.Flaw{Row: len(c.Ops), Column: place, Value: string(value.Text()), Err: err})
+			c.Rows.Nulled = append(c.Rows.Nulled, schema.ConversionError{Row: len(c.Ops), Column: place, Value: string(value.Text()), Err: err})
 		} else if err != nil {
 			out.AppendNull()
-			c.Rows.Flaws = append(c.Rows.Flaws, schema.Flaw{Row: len(c.Ops), Column: place, Value: string(value.Text()), Err: fmt.Errorf("%s: %w", locate(record), err)})
+			c.Rows.ConversionErrors = append(c.Rows.ConversionErrors, schema.ConversionError{Row: len(c.Ops), Column: place, Value: string(value.Text()), Err: fmt.Errorf("%s: %w", locate(record), err)})
 		}
 	}
 	for i, m := range r.metadata {
@@ -252,14 +252,14 @@ func (r *rows) finish() cdc.Changes {
 		if columns[place] = out.NewArray(); place >= len(r.columns) {
 			continue
 		}
-		var flaws []schema.Flaw
+		var flaws []schema.ConversionError
 		columns[place], flaws = schema.Widen(columns[place], r.columns[place].Type, r.described.Columns[place].Type)
 		for _, flaw := range flaws {
 			flaw.Column = place
-			c.Rows.Flaws = append(c.Rows.Flaws, flaw)
+			c.Rows.ConversionErrors = append(c.Rows.ConversionErrors, flaw)
 		}
 	}
-	slices.SortStableFunc(c.Rows.Flaws, func(a, b schema.Flaw) int { return a.Row - b.Row })
+	slices.SortStableFunc(c.Rows.ConversionErrors, func(a, b schema.ConversionError) int { return a.Row - b.Row })
 	c.Table, c.Rows.RecordBatch = r.described.Name, array.NewRecordBatch(r.described.Arrow(), columns, int64(len(c.Ops)))
 	r.builders, r.changes = nil, cdc.Changes{}
 	clear(r.before) // they are parts of a whole fetch

@@ -27,11 +27,11 @@ func New(cfg Config) *Topics { return &Topics{cfg: &cfg} }
 // Group implements cdc.Streams.
 func (t *Topics) Group() string { return t.cfg.Group }
 
-// Look implements cdc.Streams.
-func (t *Topics) Look(ctx context.Context) (cdc.Share, error) { return t.open(ctx, false) }
+// Peek implements cdc.Streams.
+func (t *Topics) Peek(ctx context.Context) (cdc.Assignment, error) { return t.open(ctx, false) }
 
 // Join implements cdc.Streams.
-func (t *Topics) Join(ctx context.Context) (cdc.Share, error) { return t.open(ctx, true) }
+func (t *Topics) Join(ctx context.Context) (cdc.Assignment, error) { return t.open(ctx, true) }
 
 // Leave implements cdc.Streams.
 func (t *Topics) Leave() {
@@ -41,7 +41,7 @@ func (t *Topics) Leave() {
 	}
 }
 
-type share struct {
+type assignment struct {
 	*Config
 	client *kgo.Client
 	admin  *kadm.Client
@@ -50,7 +50,7 @@ type share struct {
 	all, own map[string]position
 	latest   atomic.Pointer[map[string]position]
 	topics   []*topic
-	seat     *seat // nil outside a group
+	seat     *tenure // nil outside a group
 
 	// looking lets one lookAgain ask at a time, for all topics that are in wanted by then.
 	looking sync.Mutex
@@ -63,8 +63,8 @@ type share struct {
 	watching sync.WaitGroup
 }
 
-func (t *Topics) open(ctx context.Context, joining bool) (_ cdc.Share, err error) {
-	s := &share{Config: t.cfg, outdated: make(chan struct{})}
+func (t *Topics) open(ctx context.Context, joining bool) (_ cdc.Assignment, err error) {
+	s := &assignment{Config: t.cfg, outdated: make(chan struct{})}
 	ctx, s.end = context.WithCancel(ctx)
 	defer func() {
 		if err != nil {
@@ -109,7 +109,7 @@ func (t *Topics) open(ctx context.Context, joining bool) (_ cdc.Share, err error
 }
 
 // sit narrows a share to what the group gives this process.
-func (t *Topics) sit(ctx context.Context, s *share) (err error) {
+func (t *Topics) sit(ctx context.Context, s *assignment) (err error) {
 	if t.member == nil {
 		if t.member, err = join(s.Config); err != nil {
 			return err
@@ -134,7 +134,7 @@ func (t *Topics) sit(ctx context.Context, s *share) (err error) {
 }
 
 // lookAtEnds notes how far committed records reach.
-func (s *share) lookAtEnds(ctx context.Context, topics []*topic) error {
+func (s *assignment) lookAtEnds(ctx context.Context, topics []*topic) error {
 	asked, wanted := time.Now(), map[string]position{}
 	for _, t := range topics {
 		wanted[t.Address()] = t.first
@@ -152,13 +152,13 @@ func (s *share) lookAtEnds(ctx context.Context, topics []*topic) error {
 		return err
 	}
 	for _, t := range topics {
-		t.end.Store(&sighting{ends[t.Address()], asked})
+		t.end.Store(&endOffsets{ends[t.Address()], asked})
 	}
 	return nil
 }
 
 // lookAgain notes how far a topic reaches now. The logs that ask at about one time share a request.
-func (s *share) lookAgain(ctx context.Context, t *topic) error {
+func (s *assignment) lookAgain(ctx context.Context, t *topic) error {
 	asked := time.Now()
 	s.wanted.Store(t, true)
 	s.looking.Lock()
@@ -179,7 +179,7 @@ func (s *share) lookAgain(ctx context.Context, t *topic) error {
 const heartbeat = 2 * time.Second
 
 // watch shows that the cluster lives while the topics are idle, and finds out when the share is outdated.
-func (s *share) watch(ctx context.Context) error {
+func (s *assignment) watch(ctx context.Context) error {
 	beats, discoveries := time.Tick(heartbeat), time.Tick(s.Discovery)
 	var unseated <-chan struct{}
 	if s.seat != nil {
@@ -209,7 +209,7 @@ func (s *share) watch(ctx context.Context) error {
 }
 
 // differs reports whether a new listing concerns this share. In a group, a new topic is for the next rebalance to deal.
-func (s *share) differs(all map[string]position) bool {
+func (s *assignment) differs(all map[string]position) bool {
 	if s.seat == nil {
 		return !reflect.DeepEqual(all, s.all)
 	}
@@ -217,7 +217,7 @@ func (s *share) differs(all map[string]position) bool {
 	return slices.ContainsFunc(s.seat.topics, func(name string) bool { return !reflect.DeepEqual(all[name], s.all[name]) })
 }
 
-func (s *share) Streams() []cdc.Stream {
+func (s *assignment) Streams() []cdc.Stream {
 	streams := make([]cdc.Stream, len(s.topics))
 	for i, t := range s.topics {
 		streams[i] = t
@@ -225,9 +225,9 @@ func (s *share) Streams() []cdc.Stream {
 	return streams
 }
 
-func (s *share) Has(address string) bool { return (*s.latest.Load())[address].Topic != "" }
+func (s *assignment) Has(address string) bool { return (*s.latest.Load())[address].Topic != "" }
 
-func (s *share) Relist(ctx context.Context) error {
+func (s *assignment) Relist(ctx context.Context) error {
 	all, err := s.subscribed(ctx, s.admin)
 	if err == nil {
 		s.latest.Store(&all)
@@ -235,29 +235,29 @@ func (s *share) Relist(ctx context.Context) error {
 	return err
 }
 
-func (s *share) Outdated() <-chan struct{} { return s.outdated }
+func (s *assignment) Outdated() <-chan struct{} { return s.outdated }
 
-func (s *share) Confirm(ctx context.Context) error {
+func (s *assignment) Confirm(ctx context.Context) error {
 	if s.seat == nil {
 		return nil
 	}
 	return s.seat.confirm(ctx)
 }
 
-func (s *share) Tie(addresses []string) {
+func (s *assignment) Tie(addresses []string) {
 	if s.seat != nil {
 		s.seat.tie(addresses)
 	}
 }
 
-func (s *share) Acknowledge(ctx context.Context, positions map[string]cdc.Position) error {
+func (s *assignment) Acknowledge(ctx context.Context, positions map[string]cdc.Position) error {
 	if s.seat == nil || len(positions) == 0 {
 		return nil
 	}
 	return s.seat.commit(ctx, positions)
 }
 
-func (s *share) Close() {
+func (s *assignment) Close() {
 	s.end()
 	s.watching.Wait()
 	if s.reader != nil {

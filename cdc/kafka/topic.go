@@ -17,17 +17,17 @@ import (
 
 // topic implements cdc.Stream.
 type topic struct {
-	share *share
+	share *assignment
 	// first is before the oldest record, as of when the share was opened.
 	first   position
-	end     atomic.Pointer[sighting]
+	end     atomic.Pointer[endOffsets]
 	history epochHistory
 	// announced has the cdc.Found of each table that the log has met, by name.
 	announced sync.Map
 }
 
-// sighting is where a topic ended at some time.
-type sighting struct {
+// endOffsets is where a topic ended at some time.
+type endOffsets struct {
 	position
 	time time.Time
 }
@@ -51,7 +51,7 @@ func (t *topic) RestoreTable(name schema.Name, stored json.RawMessage) (cdc.Tabl
 	return t.share.newTable(name, d)
 }
 
-func (t *topic) Afresh(known cdc.Table) cdc.Table {
+func (t *topic) ResetDefinition(known cdc.Table) cdc.Table {
 	fresh := *known.(*table)
 	fresh.definition.Provisional, fresh.definition.MayBeMixed, fresh.definition.Dropped = true, false, nil
 	return &fresh
@@ -96,7 +96,7 @@ func (t *topic) CheckPositions(ctx context.Context, saved []cdc.Position) error 
 	return nil
 }
 
-func (t *topic) Salvage(ctx context.Context, saved cdc.Position) (cdc.Position, bool, error) {
+func (t *topic) NearestAvailable(ctx context.Context, saved cdc.Position) (cdc.Position, bool, error) {
 	p, loss, err := t.salvage(ctx, saved.(position))
 	return p, loss != "", err
 }
@@ -137,15 +137,15 @@ func (t *topic) salvage(ctx context.Context, p position) (_ position, loss strin
 	return p, loss, nil
 }
 
-func (t *topic) OpenLog(ctx context.Context, from cdc.Position, cutEvery int64) (cdc.Log, error) {
-	return t.newLog(ctx, t.share.reader, from.(position).later(t.first), cutEvery), nil
+func (t *topic) OpenLog(ctx context.Context, from cdc.Position, boundaryEvery int64) (cdc.Log, error) {
+	return t.newLog(ctx, t.share.reader, from.(position).later(t.first), boundaryEvery), nil
 }
 
 func (t *topic) OpenSideLog(ctx context.Context, from cdc.Position) (cdc.Log, error) {
 	if err := t.CheckPositions(ctx, []cdc.Position{from}); err != nil {
 		return nil, err
 	}
-	from, _, err := t.Salvage(ctx, from)
+	from, _, err := t.NearestAvailable(ctx, from)
 	if err != nil {
 		return nil, err
 	}

@@ -152,9 +152,9 @@ func (l *log) gather(f *followed, e *entry) error {
 		add(cdc.Delete, old)
 		return nil
 	case f.interest.Moves(f.schema, old, row):
-		add(cdc.Moved, old)
+		add(cdc.KeyChangeBefore, old)
 	case f.interest.OldRows:
-		add(cdc.Former, old)
+		add(cdc.UpdateBefore, old)
 	}
 	add(cdc.Update, row)
 	return nil

@@ -22,7 +22,7 @@ type log struct {
 	*miner
 	// refusal is of a table that cannot be followed as was asked.
 	refusal                error
-	cutEvery, transactions int64
+	boundaryEvery, transactions int64
 	heard                  bool
 
 	// unpacking is a committed transaction that is not yet in batches.
@@ -44,8 +44,8 @@ type followed struct {
 }
 
 // OpenLog implements cdc.Source.
-func (s *Source) OpenLog(ctx context.Context, from cdc.Position, cutEvery int64) (cdc.Log, error) {
-	l := &log{miner: s.newMiner(ctx, from.(position)), cutEvery: cutEvery}
+func (s *Source) OpenLog(ctx context.Context, from cdc.Position, boundaryEvery int64) (cdc.Log, error) {
+	l := &log{miner: s.newMiner(ctx, from.(position)), boundaryEvery: boundaryEvery}
 	l.isMain, l.known = true, s.listed
 	return l, nil
 }
@@ -90,7 +90,7 @@ func (l *log) Next() (*cdc.Batch, error) {
 			return nil, err
 		}
 		isDue := windowEnded || !l.heard || len(l.events) > 0 || l.bytes >= batchBytes || time.Since(began) > heartbeat ||
-			l.cutEvery > 0 && l.transactions/l.cutEvery > counted/l.cutEvery
+			l.boundaryEvery > 0 && l.transactions/l.boundaryEvery > counted/l.boundaryEvery
 		if isDue && l.unpacking == nil && l.isAtBoundary() {
 			return l.cut()
 		}

@@ -34,8 +34,8 @@ type miner struct {
 	mined scn
 	last  commit
 	open  transactions
-	// census is the earliest that the mining has not passed, if any. redone is the SCN up to which the latest rewind has records taken again.
-	census *census
+	// openTransactions is the earliest that the mining has not passed, if any. redone is the SCN up to which the latest rewind has records taken again.
+	census *openTransactions
 	redone scn
 
 	window *window

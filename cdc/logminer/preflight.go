@@ -60,7 +60,7 @@ func (s *Source) preflight(ctx context.Context) error {
 	if problems == nil && away == nil {
 		note(s.tryMining(ctx), "the user cannot mine the log; run "+fmt.Sprintf(s.miningRemedy, user))
 	}
-	return cmp.Or(cdc.Unprepared(s.Address(), problems), away)
+	return cmp.Or(cdc.SettingsError(s.Address(), problems), away)
 }
 
 func (s *Source) tryMining(ctx context.Context) error {

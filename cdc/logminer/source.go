@@ -131,8 +131,8 @@ func (s *Source) CheckPositions(ctx context.Context, saved []cdc.Position) error
 // AwaitVisible implements cdc.Database. A query sees all up to the SCN at which it begins.
 func (s *Source) AwaitVisible(context.Context, cdc.Position) error { return nil }
 
-// AwaitCalm implements cdc.Database.
-func (s *Source) AwaitCalm(context.Context) error { return nil }
+// AwaitCapacity implements cdc.Database.
+func (s *Source) AwaitCapacity(context.Context) error { return nil }
 
 // CheckZone implements cdc.Database. The zone is each session's own affair.
 func (s *Source) CheckZone(context.Context, *time.Location) error { return nil }

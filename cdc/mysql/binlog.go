@@ -28,7 +28,7 @@ type binlog struct {
 	source    *Source
 	reader    *transactionReader
 	followers map[schema.Name]*follower // by folded name
-	cutEvery  int64
+	boundaryEvery  int64
 	others    otherTables
 	stops     viewStops
 	parents   parents
@@ -54,8 +54,8 @@ type binlog struct {
 }
 
 // OpenLog implements cdc.Source.
-func (s *Source) OpenLog(ctx context.Context, from cdc.Position, cutEvery int64) (cdc.Log, error) {
-	return s.openLog(ctx, from.(position), s.cfg.ServerID, cutEvery)
+func (s *Source) OpenLog(ctx context.Context, from cdc.Position, boundaryEvery int64) (cdc.Log, error) {
+	return s.openLog(ctx, from.(position), s.cfg.ServerID, boundaryEvery)
 }
 
 // OpenSideLog implements cdc.Source. Of two replicas with one id, the server would drop the first.
@@ -63,14 +63,14 @@ func (s *Source) OpenSideLog(ctx context.Context, from cdc.Position) (cdc.Log, e
 	return s.openLog(ctx, from.(position), 1<<31+rand.Uint32N(1<<30), 0)
 }
 
-func (s *Source) openLog(ctx context.Context, from position, replica uint32, cutEvery int64) (cdc.Log, error) {
+func (s *Source) openLog(ctx context.Context, from position, replica uint32, boundaryEvery int64) (cdc.Log, error) {
 	reader, err := s.readTransactions(ctx, from, replica)
 	if err != nil {
 		return nil, s.logError(err)
 	}
 	reader.oldest = &s.oldestPrepared
 	return &binlog{
-		ctx: ctx, source: s, reader: reader, cutEvery: cutEvery, others: otherTables{source: s},
+		ctx: ctx, source: s, reader: reader, boundaryEvery: boundaryEvery, others: otherTables{source: s},
 		followers: map[schema.Name]*follower{}, mapped: map[uint64]mapping{}, parents: parents{source: s}, ahead: lookAhead{source: s},
 	}, nil
 }
@@ -322,7 +322,7 @@ func (l *binlog) finish() (cut bool) {
 	}
 	if l.changed || l.parents.changed {
 		l.count++
-		cut = l.cutEvery > 0 && l.count%l.cutEvery == 0
+		cut = l.boundaryEvery > 0 && l.count%l.boundaryEvery == 0
 	}
 	l.txn, l.commit, l.changed, l.parents.changed = nil, nil, false, false
 	clear(l.mapped)

@@ -301,9 +301,9 @@ func (f *follower) takeRow(kind rowEvent, at stamp) (err error) {
 	case !kind.after:
 		return f.add(f.before, cdc.Delete, at)
 	case f.Moves(f.table.schema, f.before, f.after):
-		err = f.add(f.before, cdc.Moved, at)
+		err = f.add(f.before, cdc.KeyChangeBefore, at)
 	case f.OldRows:
-		err = f.add(f.before, cdc.Former, at)
+		err = f.add(f.before, cdc.UpdateBefore, at)
 	}
 	if err != nil {
 		return err

@@ -112,7 +112,7 @@ func TestDatesThatDoNotExistKeepTheirText(t *testing.T) {
 			nulled = append(nulled, fmt.Sprintf("%d %d %s", flaw.Row, flaw.Column, flaw.Value))
 		}
 		assert.Equal(t, []string{"0 1 2025-02-31 01:00:00.50", "1 0 1987-00-15"}, nulled)
-		assert.Empty(t, decoded.Flaws)
+		assert.Empty(t, decoded.ConversionErrors)
 		assert.Equal(t, 4, decoded.Column(0).NullN()+decoded.Column(1).NullN())
 	}
 	assert.Equal(t, map[string]int64{"db.t.d": 4, "db.t.at": 4}, source.NulledValues())

@@ -239,7 +239,7 @@ func isFaithful(cells *rows, decoded schema.Rows) bool {
 			return false
 		}
 	}
-	return len(decoded.Flaws)+len(decoded.Nulled) == 0
+	return len(decoded.ConversionErrors)+len(decoded.Nulled) == 0
 }
 
 // decode leaves the values out unless all of them are as the source has them. A zero date, for one,

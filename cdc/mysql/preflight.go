@@ -17,16 +17,16 @@ import (
 	"lakesync/schema"
 )
 
-// checkup collects what is wrong with a server. Grants are tried, not looked
+// preflight collects what is wrong with a server. Grants are tried, not looked
 // up, since roles and proxies make SHOW GRANTS a poor witness.
-type checkup struct {
+type preflight struct {
 	*Source
 	account  string
 	managed  bool // RDS or Aurora, where settings live in a parameter group
 	problems []string
 }
 
-func (c *checkup) report(problem, fix string) {
+func (c *preflight) report(problem, fix string) {
 	if entry := "\n  - " + problem + "\n      " + fix; !slices.Contains(c.problems, entry) {
 		c.problems = append(c.problems, entry)
 	}
@@ -39,7 +39,7 @@ func (s *Source) preflight(ctx context.Context) error {
 		return err
 	}
 	at := strings.LastIndex(rows[0][0], "@")
-	c := &checkup{Source: s, account: ddl.Quote(rows[0][0][:at]) + "@" + ddl.Quote(rows[0][0][at+1:])}
+	c := &preflight{Source: s, account: ddl.Quote(rows[0][0][:at]) + "@" + ddl.Quote(rows[0][0][at+1:])}
 	retention := c.checkManaged(ctx)
 	c.checkSettings()
 	for _, check := range []func(context.Context) error{c.checkReplicaGrant, c.checkStatus, c.checkSelectGrant, c.checkReplica} {
@@ -62,7 +62,7 @@ func (s *Source) preflight(ctx context.Context) error {
 }
 
 // checkManaged finds out whether this is RDS, and returns what is wrong with its retention.
-func (c *checkup) checkManaged(ctx context.Context) string {
+func (c *preflight) checkManaged(ctx context.Context) string {
 	rows, err := c.pool.Query(ctx, "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'")
 	c.managed = err == nil || c.variables["aurora_version"] != "" || strings.HasPrefix(c.variables["basedir"], "/rdsdbbin")
 	switch {
@@ -77,7 +77,7 @@ func (c *checkup) checkManaged(ctx context.Context) string {
 	return "binlog retention hours is not set, so RDS purges the binlog within minutes"
 }
 
-func (c *checkup) checkSettings() {
+func (c *preflight) checkSettings() {
 	if !c.on("log_bin") {
 		fix := "add log_bin (and no skip-log-bin) under [mysqld] in the server's configuration, and restart it"
 		switch {
@@ -98,7 +98,7 @@ func (c *checkup) checkSettings() {
 	c.want("show_gipk_in_create_table_and_information_schema", "ON")
 }
 
-func (c *checkup) want(variable, value string) {
+func (c *preflight) want(variable, value string) {
 	actual, exists := c.variables[variable]
 	if !exists || actual == value {
 		return
@@ -121,7 +121,7 @@ func denied(err error) bool {
 }
 
 // needs reports the grant if err is a denial, and returns any other error.
-func (c *checkup) needs(privilege, on string, err error) error {
+func (c *preflight) needs(privilege, on string, err error) error {
 	if !denied(err) {
 		return err
 	}
@@ -129,7 +129,7 @@ func (c *checkup) needs(privilege, on string, err error) error {
 	return nil
 }
 
-func (c *checkup) checkReplicaGrant(ctx context.Context) error {
+func (c *preflight) checkReplicaGrant(ctx context.Context) error {
 	// The server checks the grant before it looks for the file.
 	dump, err := c.pool.OpenDump(ctx, wire.DumpRequest{File: "lakesync-preflight", Offset: firstOffset})
 	if err != nil {
@@ -142,7 +142,7 @@ func (c *checkup) checkReplicaGrant(ctx context.Context) error {
 	return c.needs("REPLICATION SLAVE", "*.*", err)
 }
 
-func (c *checkup) checkStatus(ctx context.Context) error {
+func (c *preflight) checkStatus(ctx context.Context) error {
 	status, err := c.pool.Query(ctx, c.status)
 	if err != nil || len(status) == 0 {
 		return c.needs("REPLICATION CLIENT", "*.*", err)
@@ -158,7 +158,7 @@ func (c *checkup) checkStatus(ctx context.Context) error {
 	return err
 }
 
-func (c *checkup) checkSelectGrant(ctx context.Context) error {
+func (c *preflight) checkSelectGrant(ctx context.Context) error {
 	_, databases, err := c.databases(ctx)
 	if err != nil {
 		return err
@@ -179,7 +179,7 @@ func (c *checkup) checkSelectGrant(ctx context.Context) error {
 }
 
 // trySelect reads from the first selected table of a database.
-func (c *checkup) trySelect(ctx context.Context, database string) error {
+func (c *preflight) trySelect(ctx context.Context, database string) error {
 	_, tables, err := c.tablesIn(ctx, database)
 	if len(tables) > 0 {
 		if _, err = c.pool.Query(ctx, "SELECT * FROM "+quoteName(tables[0])+" LIMIT 0"); missing(err) {
@@ -190,7 +190,7 @@ func (c *checkup) trySelect(ctx context.Context, database string) error {
 }
 
 // checkReplica finds a replica that keeps what it applies out of its own binlog.
-func (c *checkup) checkReplica(ctx context.Context) error {
+func (c *preflight) checkReplica(ctx context.Context) error {
 	if !c.on("log_bin") || c.logsReplicaUpdates() {
 		return nil
 	}

@@ -115,7 +115,7 @@ func (t *table) altered(s statement, e cdc.Event) cdc.Event {
 	}
 	for name, old := range effect.Origins {
 		if wasExcluded := old != "" && t.schema.Column(old) < 0; wasExcluded && next.schema.Column(name) >= 0 {
-			effect.Converted = true
+			effect.ValuesRewritten = true
 		}
 	}
 	e.Kind, e.Next, e.Effect = cdc.Altered, next, effect

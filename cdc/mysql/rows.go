@@ -49,12 +49,12 @@ func (r *rows) decode() (decoded schema.Rows, err error) {
 	shape, arrays := r.table.schema.Arrow(), make([]arrow.Array, len(r.columns))
 	var notBoolean []string
 	for i, codec := range r.table.codecs {
-		arrays[i], err = r.decodeColumn(i, shape.Field(i).Type, func(row int, m values.Misfit) {
-			flaw := schema.Flaw{Row: row, Column: i, Value: m.Value, Err: m}
+		arrays[i], err = r.decodeColumn(i, shape.Field(i).Type, func(row int, m values.CellError) {
+			flaw := schema.ConversionError{Row: row, Column: i, Value: m.Value, Err: m}
 			if m.Tolerated {
 				decoded.Nulled = append(decoded.Nulled, flaw)
 			} else {
-				decoded.Flaws = append(decoded.Flaws, flaw)
+				decoded.ConversionErrors = append(decoded.ConversionErrors, flaw)
 			}
 		})
 		if errors.Is(err, values.ErrNotBoolean) {
@@ -66,14 +66,14 @@ func (r *rows) decode() (decoded schema.Rows, err error) {
 	if notBoolean != nil {
 		return decoded, r.table.retype(notBoolean)
 	}
-	byRow := func(a, b schema.Flaw) int { return a.Row - b.Row }
-	slices.SortStableFunc(decoded.Flaws, byRow)
+	byRow := func(a, b schema.ConversionError) int { return a.Row - b.Row }
+	slices.SortStableFunc(decoded.ConversionErrors, byRow)
 	slices.SortStableFunc(decoded.Nulled, byRow)
 	decoded.RecordBatch = array.NewRecordBatch(shape, arrays, int64(r.count))
 	return decoded, nil
 }
 
-func (r *rows) decodeColumn(i int, kind arrow.DataType, report func(row int, m values.Misfit)) (arrow.Array, error) {
+func (r *rows) decodeColumn(i int, kind arrow.DataType, report func(row int, m values.CellError)) (arrow.Array, error) {
 	codec, cells := r.table.codecs[i], &r.columns[i]
 	switch {
 	case r.formats == nil:

@@ -201,7 +201,7 @@ func (t *table) readColumns(ctx context.Context, conn *wire.Conn, marked []bool,
 	}
 	return t.narrowed(read).readFrom(ctx, conn, " FROM "+quoteName(t.schema.Name)+hint, func(rows schema.Rows) error {
 		if len(places) == 0 {
-			rows.Flaws, rows.Nulled = nil, nil
+			rows.ConversionErrors, rows.Nulled = nil, nil
 		}
 		return emit(t.widened(rows, places))
 	})
@@ -230,7 +230,7 @@ func (t *table) widened(rows schema.Rows, places []int) schema.Rows {
 			arrays[place] = array.MakeArrayOfNull(memory.DefaultAllocator, shape.Field(place).Type, int(rows.NumRows()))
 		}
 	}
-	for _, flaws := range [][]schema.Flaw{rows.Flaws, rows.Nulled} {
+	for _, flaws := range [][]schema.ConversionError{rows.ConversionErrors, rows.Nulled} {
 		for i := range flaws {
 			flaws[i].Column = places[flaws[i].Column]
 		}

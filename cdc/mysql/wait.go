@@ -86,8 +86,8 @@ func (s *Source) waitBlindly(ctx context.Context) error {
 	return cdc.Sleep(ctx, time.Second)
 }
 
-// AwaitCalm implements cdc.Database.
-func (s *Source) AwaitCalm(ctx context.Context) error {
+// AwaitCapacity implements cdc.Database.
+func (s *Source) AwaitCapacity(ctx context.Context) error {
 	if s.cfg.BusyThreads == 0 {
 		return nil
 	}

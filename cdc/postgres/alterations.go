@@ -14,13 +14,13 @@ import (
 
 // DDL shows in a sighting of the catalog, or sooner in the shape of a transaction's rows.
 
-// takeSightings tells of the latest that the log has reached.
-func (l *log) takeSightings() error {
-	seen := l.sighted
+// takePolls tells of the latest that the log has reached.
+func (l *log) takePolls() error {
+	seen := l.polled
 	for next := seen.next.Load(); next != nil && next.at <= l.reached; next = next.next.Load() {
 		seen = next
 	}
-	if seen.at > l.reached || seen == l.sighted && l.isSighted {
+	if seen.at > l.reached || seen == l.polled && l.isPolled {
 		return nil
 	}
 	isFollowed := map[schema.Name]bool{}
@@ -32,12 +32,12 @@ func (l *log) takeSightings() error {
 		}
 	}
 	for name, def := range seen.tables {
-		old := l.sighted.tables[name]
+		old := l.polled.tables[name]
 		if !isFollowed[name] && !l.side && (old == nil || old.OID != def.OID || l.unfit(name, old) != l.unfit(name, def) || !slices.Equal(old.key(), def.key())) {
 			l.tell(cdc.Replaced, name, 0, "it is new, or has a new key")
 		}
 	}
-	l.sighted, l.isSighted = seen, true
+	l.polled, l.isPolled = seen, true
 	return nil
 }
 
@@ -77,7 +77,7 @@ func (l *log) checkShapes() error {
 }
 
 // alter takes a table to a sighting's definition. With a shape, that is from later than the rows which follow.
-func (l *log) alter(f *followed, seen *sighting, shape *pglogrepl.RelationMessage) error {
+func (l *log) alter(f *followed, seen *catalogPoll, shape *pglogrepl.RelationMessage) error {
 	name, next := f.schema.Name, l.catalog.withTextArrays(seen.tables[f.schema.Name])
 	replace := func(cause string) error {
 		l.tell(cdc.Replaced, name, f.def.OID, cause)
@@ -99,9 +99,9 @@ func (l *log) alter(f *followed, seen *sighting, shape *pglogrepl.RelationMessag
 		if err := l.row(l.ctx, "SELECT coalesce(sum(pg_relation_size(oid)) > 0, false) FROM unnest($1::oid[]) oid", []any{attached}, &hasRows); err != nil {
 			return err
 		}
-		effect.Converted = effect.Converted || hasRows
+		effect.ValuesRewritten = effect.ValuesRewritten || hasRows
 	}
-	if shape != nil && (effect.Converted || effect.Thinned || !next.matches(name, shape)) {
+	if shape != nil && (effect.ValuesRewritten || effect.RowsRemoved || !next.matches(name, shape)) {
 		return replace("its columns or partitions changed in a way that the log does not spell out")
 	}
 	t, err := l.newTable(name, next, seen.number)
@@ -110,7 +110,7 @@ func (l *log) alter(f *followed, seen *sighting, shape *pglogrepl.RelationMessag
 	}
 	isExcluded := func(name string) bool { return t.schema.Column(name) < 0 }
 	maps.DeleteFunc(effect.Origins, func(name, _ string) bool { return isExcluded(name) })
-	maps.DeleteFunc(effect.Filled, func(name string, _ *string) bool { return isExcluded(name) })
+	maps.DeleteFunc(effect.NewColumnDefaults, func(name string, _ *string) bool { return isExcluded(name) })
 	e := l.tell(cdc.Altered, name, f.def.OID, describeChange(f.table, t, effect))
 	e.Next, e.Effect = t, effect
 	return nil
@@ -124,9 +124,9 @@ func describeChange(old, next *table, effect cdc.Effect) string {
 			columns = append(columns, c.Name+" "+c.Type.String())
 		}
 		return "DDL that leaves it with " + strings.Join(columns, ", ")
-	case effect.Converted:
+	case effect.ValuesRewritten:
 		return "DDL that may have changed its values"
-	case effect.Thinned:
+	case effect.RowsRemoved:
 		return "DDL that may have removed the rows of a partition"
 	}
 	return "DDL that leaves its rows as they are"

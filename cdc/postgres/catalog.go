@@ -22,9 +22,9 @@ type catalog struct {
 	// fingerprint changes with any DDL.
 	fingerprint string
 	listing     cdc.Listing
-	latest      *sighting
+	latest      *catalogPoll
 	// listed is the one that Tables answered from, with which a log begins.
-	listed *sighting
+	listed *catalogPoll
 	// textArrays has the columnID of each array column that a value has made text.
 	textArrays sync.Map
 }
@@ -36,14 +36,14 @@ func (c *catalog) outdate() {
 	c.fingerprint = ""
 }
 
-// sighting is the definitions after all DDL up to some moment.
-type sighting struct {
+// catalogPoll is the definitions after all DDL up to some moment.
+type catalogPoll struct {
 	// number counts from 0.
 	number int
 	tables map[schema.Name]*definition
 	// at covers that DDL.
 	at   pglogrepl.LSN
-	next atomic.Pointer[sighting]
+	next atomic.Pointer[catalogPoll]
 	// outlivedWriters is set once the transactions that were open at that moment are known to have ended.
 	outlivedWriters atomic.Bool
 }
@@ -58,7 +58,7 @@ const fingerprintQuery = `SELECT count(*) || ' ' || sum(hashtext(xmin::text)) FR
 	UNION ALL SELECT xmin FROM pg_publication_namespace n) rows`
 
 // look returns the present definitions.
-func (s *Source) look(ctx context.Context) (*sighting, error) {
+func (s *Source) look(ctx context.Context) (*catalogPoll, error) {
 	c := &s.catalog
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -70,7 +70,7 @@ func (s *Source) look(ctx context.Context) (*sighting, error) {
 	if err != nil {
 		return nil, err
 	}
-	seen := &sighting{}
+	seen := &catalogPoll{}
 	if seen.tables, err = s.definitions(ctx, oids...); err != nil {
 		return nil, err
 	}

@@ -88,10 +88,10 @@ func (l *log) add(oid uint32, before, after *pglogrepl.TupleData) *change {
 	case after == nil:
 		row = old
 	case before != nil && f.interest.Moves(f.schema, old.cells, row.cells):
-		old.op = cdc.Moved
+		old.op = cdc.KeyChangeBefore
 		g.changes = append(g.changes, old)
 	case before != nil && f.interest.OldRows:
-		old.op = cdc.Former
+		old.op = cdc.UpdateBefore
 		g.changes = append(g.changes, old)
 	}
 	g.changes = append(g.changes, row)

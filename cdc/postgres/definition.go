@@ -82,7 +82,7 @@ type column struct {
 	Inputs  []int  `json:"inputs,omitempty"`
 	// Stamp changes with any DDL on the column.
 	Stamp string `json:"stamp"`
-	// Filled is its value in the rows that are older than it.
+	// NewColumnDefaults is its value in the rows that are older than it.
 	Filled *string `json:"filled,omitempty"`
 }
 
@@ -147,8 +147,8 @@ func (d *definition) effectOf(next *definition) (effect cdc.Effect, attached []u
 	var rewritten, touched bool
 	for oid, p := range d.Parts {
 		now, stays := next.Parts[oid]
-		rewritten, effect.Thinned = rewritten || stays && now.File != p.File, effect.Thinned || !stays
-		effect.Converted = effect.Converted || stays && now.Link != p.Link
+		rewritten, effect.RowsRemoved = rewritten || stays && now.File != p.File, effect.RowsRemoved || !stays
+		effect.ValuesRewritten = effect.ValuesRewritten || stays && now.Link != p.Link
 	}
 	for oid, p := range next.Parts {
 		if _, known := d.Parts[oid]; !known && p.Attached {
@@ -157,7 +157,7 @@ func (d *definition) effectOf(next *definition) (effect cdc.Effect, attached []u
 			rewritten = true
 		}
 	}
-	effect.Origins, effect.Filled = map[string]string{}, map[string]*string{}
+	effect.Origins, effect.NewColumnDefaults = map[string]string{}, map[string]*string{}
 	var added, kept int
 	for _, c := range next.Columns {
 		old, known := d.column(c.Number)
@@ -168,21 +168,21 @@ func (d *definition) effectOf(next *definition) (effect cdc.Effect, attached []u
 			effect.Origins[c.Name] = old.Name
 			fallthrough
 		default:
-			kept, touched, effect.Converted = kept+1, touched || old.Stamp != c.Stamp, effect.Converted || !old.printsAs(c)
+			kept, touched, effect.ValuesRewritten = kept+1, touched || old.Stamp != c.Stamp, effect.ValuesRewritten || !old.printsAs(c)
 		}
 		if known {
 			continue
 		} else if effect.Origins[c.Name] = ""; rewritten || c.Generated || c.Filled != nil && next.Partitioned {
-			effect.Filled[c.Name] = nil
+			effect.NewColumnDefaults[c.Name] = nil
 		} else if c.Filled != nil {
-			effect.Filled[c.Name] = c.Filled
+			effect.NewColumnDefaults[c.Name] = c.Filled
 		}
 	}
 	// The log tells columns by their names alone, so one that is gone could pass for a new one.
 	ambiguous := added > 0 && (kept < len(d.Columns) || added != next.Width-d.Width)
-	effect.Converted = effect.Converted || ambiguous || rewritten && touched || !slices.Equal(d.key(), next.key()) || d.logsOldRows() && !next.logsOldRows()
+	effect.ValuesRewritten = effect.ValuesRewritten || ambiguous || rewritten && touched || !slices.Equal(d.key(), next.key()) || d.logsOldRows() && !next.logsOldRows()
 	// Neither a truncation of one partition is logged, nor what happens between SET UNLOGGED and SET LOGGED. Both leave the same trace as VACUUM FULL.
-	effect.Thinned = effect.Thinned || rewritten && (d.Partitioned || next.Implicit)
+	effect.RowsRemoved = effect.RowsRemoved || rewritten && (d.Partitioned || next.Implicit)
 	return effect, attached
 }
 

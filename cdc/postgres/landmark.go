@@ -12,22 +12,22 @@ import (
 // A server that is started from a snapshot of its disk keeps its timeline and its slots, and writes another log under
 // the same LSNs. What the slot has confirmed is common to both logs. The rest of the way to a position is read again.
 
-// landmark is the last transaction that a log has brought before a position. One without a Time is where a log began that has brought none.
-type landmark struct {
+// lastCommit is the last transaction that a log has brought before a position. One without a Time is where a log began that has brought none.
+type lastCommit struct {
 	// LSN is where its commit record begins, and Time that of the commit, in microseconds.
 	LSN  pglogrepl.LSN `json:"lsn"`
 	Time int64         `json:"time,omitempty"`
 }
 
-func landmarkOf(begin *pglogrepl.BeginMessage) landmark {
-	return landmark{begin.FinalLSN, begin.CommitTime.UnixMicro()}
+func lastCommitOf(begin *pglogrepl.BeginMessage) lastCommit {
+	return lastCommit{begin.FinalLSN, begin.CommitTime.UnixMicro()}
 }
 
-// checkLandmark fails unless the log leads to the latest of some positions as it did before. Nothing may be reading the slot.
-func (s *Source) checkLandmark(ctx context.Context, confirmed pglogrepl.LSN, saved []cdc.Position) error {
+// checkLastCommit fails unless the log leads to the latest of some positions as it did before. Nothing may be reading the slot.
+func (s *Source) checkLastCommit(ctx context.Context, confirmed pglogrepl.LSN, saved []cdc.Position) error {
 	var latest position
 	for _, stored := range saved {
-		if p := stored.(position); p.Last != (landmark{}) && p.LSN > latest.LSN {
+		if p := stored.(position); p.Last != (lastCommit{}) && p.LSN > latest.LSN {
 			latest = p
 		}
 	}
@@ -62,7 +62,7 @@ func (s *Source) retrace(ctx context.Context, confirmed pglogrepl.LSN, p positio
 		if err != nil {
 			return false, err
 		}
-		switch met := landmarkOf(parsed.(*pglogrepl.BeginMessage)); {
+		switch met := lastCommitOf(parsed.(*pglogrepl.BeginMessage)); {
 		case met.LSN >= p.LSN:
 			return !isDue, nil
 		case met != p.Last:

@@ -32,18 +32,18 @@ type log struct {
 
 	tables    map[uint32]*followed
 	relations map[uint32]*pglogrepl.RelationMessage
-	// sighted is the last sighting that was taken in, or until isSighted the one to begin with.
-	sighted   *sighting
-	isSighted bool
+	// polled is the last sighting that was taken in, or until isPolled the one to begin with.
+	polled   *catalogPoll
+	isPolled bool
 	// refusal is of a table that cannot be followed as was asked.
 	refusal error
 
 	// reached is the boundary up to which all is in batches, last its landmark, and time when the source was there.
 	reached                pglogrepl.LSN
-	last                   landmark
+	last                   lastCommit
 	time                   time.Time
 	transaction            transaction
-	cutEvery, transactions int64
+	boundaryEvery, transactions int64
 
 	// These make up the next batch, which is to end by deadline.
 	gathered []*gathered
@@ -88,12 +88,12 @@ type transaction struct {
 }
 
 // OpenLog implements cdc.Source.
-func (s *Source) OpenLog(ctx context.Context, from cdc.Position, cutEvery int64) (cdc.Log, error) {
+func (s *Source) OpenLog(ctx context.Context, from cdc.Position, boundaryEvery int64) (cdc.Log, error) {
 	l, err := s.openLog(ctx, s.cfg.Slot, false, from)
 	if err != nil {
 		return nil, err
 	}
-	l.cutEvery, s.stream, s.catalog.listed = cutEvery, l.stream, nil
+	l.boundaryEvery, s.stream, s.catalog.listed = boundaryEvery, l.stream, nil
 	s.watching.Go(func() { l.end(l.watch()) })
 	return l, nil
 }
@@ -109,10 +109,10 @@ func (s *Source) openLog(ctx context.Context, slot string, side bool, from cdc.P
 	}
 	l := &log{
 		Source: s, side: side, tables: map[uint32]*followed{}, relations: map[uint32]*pglogrepl.RelationMessage{},
-		sighted: s.catalog.listed, reached: from.(position).LSN, deadline: time.Now(),
+		polled: s.catalog.listed, reached: from.(position).LSN, deadline: time.Now(),
 		transaction: transaction{spool: s.spill.NewSpool(), shapes: map[uint32]*pglogrepl.RelationMessage{}},
 	}
-	l.last = cmp.Or(from.(position).Last, landmark{LSN: l.reached})
+	l.last = cmp.Or(from.(position).Last, lastCommit{LSN: l.reached})
 	l.ctx, l.end = context.WithCancelCause(ctx)
 	if l.stream, err = s.openStream(l.ctx, slot, side, l.reached); err != nil {
 		l.end(nil)
@@ -163,7 +163,7 @@ func (l *log) Close() {
 func (l *log) Follow(known cdc.Table, since cdc.Position, interest cdc.Interest) {
 	t := known.(*table)
 	f := &followed{table: t, since: since.(position).LSN, interest: t.identifyByInputs(interest), largeBytes: firstLargeBytes}
-	latest := l.sighted
+	latest := l.polled
 	for next := latest.next.Load(); next != nil; next = next.next.Load() {
 		latest = next
 	}
@@ -192,9 +192,9 @@ func (l *log) Next() (*cdc.Batch, error) {
 	for t, counted := &l.transaction, l.transactions; ; {
 		var err error
 		if !t.unpacking {
-			err = l.takeSightings()
+			err = l.takePolls()
 		}
-		isFull := l.bytes >= batchBytes || l.cutEvery > 0 && l.transactions > counted && l.transactions%l.cutEvery == 0
+		isFull := l.bytes >= batchBytes || l.boundaryEvery > 0 && l.transactions > counted && l.transactions%l.boundaryEvery == 0
 		switch before := l.reached; {
 		case err != nil:
 		case isFull, len(l.events) > 0 && !t.unpacking:
@@ -303,7 +303,7 @@ func (l *log) unpack() error {
 	}
 	l.endTruncations()
 	l.reached, l.time = max(l.reached, t.commit.TransactionEndLSN), t.commit.CommitTime
-	l.last = landmarkOf(t.begin)
+	l.last = lastCommitOf(t.begin)
 	t.spool.Reset()
 	clear(t.shapes)
 	*t = transaction{spool: t.spool, shapes: t.shapes}
@@ -334,7 +334,7 @@ func (l *log) cut() (*cdc.Batch, error) {
 	}
 	if batch.Time = l.time; !l.transaction.unpacking {
 		end := l.at(l.reached)
-		end.Last, end.told = l.last, l.sighted.number
+		end.Last, end.told = l.last, l.polled.number
 		batch.End, batch.Events, l.events = end, l.events, nil
 	}
 	l.gathered, l.bytes, l.deadline = nil, 0, time.Now().Add(heartbeat)

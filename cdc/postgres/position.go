@@ -15,7 +15,7 @@ type position struct {
 	LSN      pglogrepl.LSN `json:"lsn"`
 	timeline
 	// Last is zero unless a log has led here.
-	Last landmark `json:"last,omitzero"`
+	Last lastCommit `json:"last,omitzero"`
 	// unkept means that it was taken while there was no slot, so that a plan can be made, and no more.
 	unkept bool
 	// DDL is found beside the log, so a log may be at an LSN both before and after it has told of some.

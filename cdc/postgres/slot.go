@@ -54,7 +54,7 @@ func (s *Source) CheckPositions(ctx context.Context, saved []cdc.Position) error
 	if err != nil || s.pinned != "" {
 		return err
 	}
-	return s.checkLandmark(ctx, state.confirmed, saved)
+	return s.checkLastCommit(ctx, state.confirmed, saved)
 }
 
 const lostCommits = "a failover or a restore has lost commits that the lake may have"
@@ -104,8 +104,8 @@ func (s *Source) checkSlot(ctx context.Context, name string, saved ...cdc.Positi
 	return state, nil
 }
 
-// Keep implements cdc.Keeper. The publication comes first, because the slot reads it as of each change.
-func (s *Source) Keep(ctx context.Context, names []schema.Name) (changed bool, err error) {
+// EnsurePublished implements cdc.Keeper. The publication comes first, because the slot reads it as of each change.
+func (s *Source) EnsurePublished(ctx context.Context, names []schema.Name) (changed bool, err error) {
 	if changed, err = s.publish(ctx, names); err != nil {
 		return false, err
 	}
@@ -151,8 +151,8 @@ func (s *Source) enableFailover(ctx context.Context) error {
 	return nil
 }
 
-// Release implements cdc.Keeper.
-func (s *Source) Release(before cdc.Position) error { return s.stream.confirm(before.(position).LSN) }
+// ConfirmFlush implements cdc.Keeper.
+func (s *Source) ConfirmFlush(before cdc.Position) error { return s.stream.confirm(before.(position).LSN) }
 
 // Pin implements cdc.Keeper. Without a slot, a side log will say that its position is lost.
 func (s *Source) Pin(ctx context.Context) error {

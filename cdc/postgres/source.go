@@ -45,7 +45,7 @@ type Source struct {
 }
 
 var (
-	_ cdc.Keeper      = (*Source)(nil)
+	_ cdc.ReplicationSlot      = (*Source)(nil)
 	_ cdc.Snapshotter = (*table)(nil)
 )
 
@@ -113,7 +113,7 @@ func (s *Source) preflight(ctx context.Context) error {
 			problems = append(problems, check.problem)
 		}
 	}
-	return cdc.Unprepared(s.Address(), problems)
+	return cdc.SettingsError(s.Address(), problems)
 }
 
 // portable fits a query to a server before 15, which cannot publish whole schemas.
@@ -204,8 +204,8 @@ func (s *Source) End(ctx context.Context) (cdc.Position, error) {
 	return end, err
 }
 
-// AwaitCalm implements cdc.Database.
-func (s *Source) AwaitCalm(context.Context) error { return nil }
+// AwaitCapacity implements cdc.Database.
+func (s *Source) AwaitCapacity(context.Context) error { return nil }
 
 // CheckZone implements cdc.Database. The zone is each client's own affair.
 func (s *Source) CheckZone(context.Context, *time.Location) error { return nil }

@@ -52,7 +52,7 @@ func (l *log) fill(g *gathered) error {
 		}
 	}
 	for i, c := range g.changes {
-		if len(c.unchanged) > 0 && i > 0 && g.changes[i-1].op == cdc.Moved {
+		if len(c.unchanged) > 0 && i > 0 && g.changes[i-1].op == cdc.KeyChangeBefore {
 			g.changes[i-1].op = cdc.Delete
 		}
 	}

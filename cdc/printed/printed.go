@@ -41,7 +41,7 @@ type Rows struct {
 	builders      []array.Builder
 	appenders     []Appender
 	syntax        Syntax
-	flaws, nulled []schema.Flaw
+	flaws, nulled []schema.ConversionError
 	// replaced says why the value that is being added, or an element of it, has something else in its place.
 	replaced     error
 	count, bytes int
@@ -92,10 +92,10 @@ func (r *Rows) appendCell(column int, text []byte) {
 	}
 	if err != nil {
 		err = fmt.Errorf("%.80s does not fit %s: %w", text, r.schema.Columns[column].Type, err)
-		r.flaws = append(r.flaws, schema.Flaw{Row: r.count, Column: column, Value: string(text), Err: err})
+		r.flaws = append(r.flaws, schema.ConversionError{Row: r.count, Column: column, Value: string(text), Err: err})
 	} else if r.replaced != nil {
 		r.syntax.Nulled(column)
-		r.nulled = append(r.nulled, schema.Flaw{Row: r.count, Column: column, Value: string(text), Err: r.replaced})
+		r.nulled = append(r.nulled, schema.ConversionError{Row: r.count, Column: column, Value: string(text), Err: r.replaced})
 	}
 }
 
@@ -114,7 +114,7 @@ func (r *Rows) finish(more bool) schema.Rows {
 			out.(*array.StringBuilder).ReserveData(len(texts.ValueBytes()) * 9 / 8)
 		}
 	}
-	finished := schema.Rows{RecordBatch: array.NewRecordBatch(r.schema.Arrow(), columns, int64(r.count)), Flaws: r.flaws, Nulled: r.nulled}
+	finished := schema.Rows{RecordBatch: array.NewRecordBatch(r.schema.Arrow(), columns, int64(r.count)), ConversionErrors: r.flaws, Nulled: r.nulled}
 	r.flaws, r.nulled, r.count, r.bytes = nil, nil, 0, 0
 	return finished
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 )
 
 // Pick is a row of one of several batches.
@@ -18,7 +18,7 @@ type Pick struct{ Batch, Row int32 }
 
 // Gather copies the picked rows into one batch. Arrow's own Take needs the
 // batches joined first, and is several times slower on text.
-func Gather(from []arrow.RecordBatch, picks []Pick, helpers crew.Crew) arrow.RecordBatch {
+func Gather(from []arrow.RecordBatch, picks []Pick, helpers pool.Pool) arrow.RecordBatch {
 	columns := make([]arrow.Array, from[0].NumCols())
 	_ = helpers.Each(len(columns), func(i int) error { // nothing here fails
 		columns[i] = array.MakeFromData(gather(Column(from, i), picks))
@@ -28,7 +28,7 @@ func Gather(from []arrow.RecordBatch, picks []Pick, helpers crew.Crew) arrow.Rec
 }
 
 // Arrange yields the picked rows in batches of about so many bytes.
-func Arrange(from []arrow.RecordBatch, picks []Pick, bytes int64, helpers crew.Crew) iter.Seq[arrow.RecordBatch] {
+func Arrange(from []arrow.RecordBatch, picks []Pick, bytes int64, helpers pool.Pool) iter.Seq[arrow.RecordBatch] {
 	return func(yield func(arrow.RecordBatch) bool) {
 		sizes := make([][]int32, len(from))
 		for i, batch := range from {
@@ -80,7 +80,7 @@ func Picks(from []arrow.RecordBatch, keep func(row int) bool) []Pick {
 }
 
 // Filter returns the rows that keep accepts, or nil if there are none.
-func Filter(batch arrow.RecordBatch, keep func(row int) bool, helpers crew.Crew) arrow.RecordBatch {
+func Filter(batch arrow.RecordBatch, keep func(row int) bool, helpers pool.Pool) arrow.RecordBatch {
 	from := []arrow.RecordBatch{batch}
 	switch picks := Picks(from, keep); len(picks) {
 	case 0:
@@ -98,7 +98,7 @@ func Select(columns []arrow.Array, keep func(row int) bool) []arrow.Array {
 	for i, column := range columns {
 		fields[i].Type = column.DataType()
 	}
-	if batch := Filter(array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(columns[0].Len())), keep, crew.Crew{}); batch != nil {
+	if batch := Filter(array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(columns[0].Len())), keep, pool.Pool{}); batch != nil {
 		return batch.Columns()
 	}
 	return nil

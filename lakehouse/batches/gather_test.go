@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 )
 
 func batchOf(t *testing.T, kind arrow.DataType, values ...string) arrow.RecordBatch {
@@ -34,7 +34,7 @@ func TestGatherTakesFromSlicesAndNulls(t *testing.T) {
 			batchOf(t, kind, v[0], "null", v[1]).NewSlice(1, 3), batchOf(t, kind, v[1], v[0]),
 			array.NewRecordBatch(nulls.Schema(), []arrow.Array{array.MakeArrayOfNull(memory.DefaultAllocator, kind, 1)}, 1),
 		}
-		got := Gather(from, []Pick{{1, 1}, {0, 0}, {0, 1}, {2, 0}, {1, 1}}, crew.New(2))
+		got := Gather(from, []Pick{{1, 1}, {0, 0}, {0, 1}, {2, 0}, {1, 1}}, pool.New(2))
 		assert.True(t, array.RecordEqual(batchOf(t, kind, v[0], "null", v[1], "null", v[0]), got), "%v", got)
 	}
 }
@@ -43,7 +43,7 @@ func TestArrangeGoesByEachRowsOwnSize(t *testing.T) {
 	large := `"` + strings.Repeat("x", 1000) + `"`
 	from := []arrow.RecordBatch{batchOf(t, arrow.BinaryTypes.String, large, large, `"a"`, `"b"`, `"c"`, `"d"`)}
 	var sizes []int64
-	for batch := range Arrange(from, Picks(from, func(row int) bool { return row != 3 }), 1000, crew.Crew{}) {
+	for batch := range Arrange(from, Picks(from, func(row int) bool { return row != 3 }), 1000, pool.Pool{}) {
 		sizes = append(sizes, batch.NumRows())
 	}
 	assert.Equal(t, []int64{1, 1, 3}, sizes)

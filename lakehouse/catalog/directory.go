@@ -15,7 +15,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/store"
 )
 
@@ -26,8 +26,8 @@ type Directory struct {
 	files           store.Store
 	warehouse, root string
 	readOnly        bool
-	// errands lets requests to a server overlap.
-	errands crew.Crew
+	// ioWorkers lets requests to a server overlap.
+	ioWorkers pool.Pool
 	latest  sync.Map // table name to version, which spares a commit the parsing
 }
 
@@ -41,7 +41,7 @@ func openDirectory(ctx context.Context, cfg Config, database string, readOnly bo
 	d := &Directory{warehouse: cfg.Warehouse, readOnly: readOnly}
 	d.stores = store.New(ctx, cfg.Storage, strings.TrimSuffix(d.warehouse, "/")+"/"+directoryName(database))
 	if d.files = d.stores.At(d.warehouse); !cfg.IsLocal() {
-		d.errands = crew.New(store.MaxRequests())
+		d.ioWorkers = pool.New(store.MaxRequests())
 		d.warehouse, err = d.stores.Qualify(d.warehouse)
 	}
 	if d.root = strings.TrimSuffix(d.warehouse, "/") + "/" + directoryName(database); err == nil && !cfg.IsLocal() {
@@ -67,7 +67,7 @@ func (d *Directory) Databases(context.Context) ([]string, error) {
 // List implements Catalog.
 func (d *Directory) List(context.Context) ([]string, error) {
 	names, err := subdirectories(d.files, d.root)
-	_ = d.errands.Each(len(names), func(i int) error {
+	_ = d.ioWorkers.Each(len(names), func(i int) error {
 		if d.isMissing(d.metadataPath(names[i], hintFile)) {
 			names[i] = ""
 		}
@@ -134,7 +134,7 @@ func (d *Directory) newestChecks(name string, v version) []func() bool {
 // all makes the checks at once where each has to wait for a server.
 func (d *Directory) all(checks ...func() bool) bool {
 	passed := make([]bool, len(checks))
-	_ = d.errands.Each(len(checks), func(i int) error {
+	_ = d.ioWorkers.Each(len(checks), func(i int) error {
 		passed[i] = checks[i]()
 		return nil
 	})

@@ -21,7 +21,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"lakesync/lakehouse/batches"
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 )
 
 const magic = "PAR1"
@@ -30,7 +30,7 @@ const magic = "PAR1"
 type Writer struct {
 	out         sink
 	compression Compression
-	crew        crew.Crew
+	workers        pool.Pool
 	schema      *schema.Schema
 	footer      *metadata.FileMetaDataBuilder
 	groups      int16
@@ -52,14 +52,14 @@ func (s *sink) Write(p []byte) (int, error) {
 func (s *sink) Tell() int64 { return s.size }
 
 // NewWriter starts a file.
-func NewWriter(out io.Writer, columns *arrow.Schema, compression Compression, helpers crew.Crew) (*Writer, error) {
+func NewWriter(out io.Writer, columns *arrow.Schema, compression Compression, helpers pool.Pool) (*Writer, error) {
 	properties := parquet.NewWriterProperties(parquet.WithCompression(compression.Codec), parquet.WithStoreDecimalAsInteger(true))
 	converted, err := pqarrow.ToParquet(columns, properties, pqarrow.DefaultWriterProps())
 	if err != nil {
 		return nil, err
 	}
 	w := &Writer{
-		out: sink{Writer: bufio.NewWriterSize(out, 16<<10)}, compression: compression, crew: helpers,
+		out: sink{Writer: bufio.NewWriterSize(out, 16<<10)}, compression: compression, workers: helpers,
 		schema: converted, footer: metadata.NewFileMetadataBuilder(converted, properties, nil),
 	}
 	_, err = w.out.Write([]byte(magic))
@@ -72,7 +72,7 @@ func (w *Writer) Size() int64 { return w.out.size }
 // WriteRowGroup writes batches that have some rows.
 func (w *Writer) WriteRowGroup(group ...arrow.RecordBatch) error {
 	chunks := make([]*chunk, w.schema.NumColumns())
-	err := w.crew.Each(len(chunks), func(i int) (err error) {
+	err := w.workers.Each(len(chunks), func(i int) (err error) {
 		chunks[i], err = encode(w.schema.Column(i), batches.Column(group, i), w.compression)
 		return err
 	})

@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"lakesync/integration/testseed"
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 )
 
 // samples spell the nth value of each type that a target can have.
@@ -44,7 +44,7 @@ var samples = map[arrow.DataType]func(n int) string{
 func write(t *testing.T, codec compress.Compression, group ...arrow.RecordBatch) ([]byte, *metadata.FileMetaData) {
 	t.Helper()
 	var out bytes.Buffer
-	w, err := NewWriter(&out, group[0].Schema(), Compression{codec, FastestZstd}, crew.New(2))
+	w, err := NewWriter(&out, group[0].Schema(), Compression{codec, FastestZstd}, pool.New(2))
 	require.NoError(t, err)
 	require.NoError(t, w.WriteRowGroup(group...))
 	footer, err := w.Finish()
@@ -117,7 +117,7 @@ func TestBoundsThatWouldMisleadAreLeftOut(t *testing.T) {
 func TestNullInARequiredColumnIsRefused(t *testing.T) {
 	for kind := range samples {
 		batch := batchOf(array.MakeArrayOfNull(memory.DefaultAllocator, kind, 1), false)
-		w, err := NewWriter(&bytes.Buffer{}, batch.Schema(), Compression{}, crew.Crew{})
+		w, err := NewWriter(&bytes.Buffer{}, batch.Schema(), Compression{}, pool.Pool{})
 		require.NoError(t, err)
 		assert.ErrorContains(t, w.WriteRowGroup(batch), "has a NULL", kind)
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"lakesync/lakehouse/batches"
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 )
 
 // fanIn is how many spilled runs are merged at once, each a batch at a time.
@@ -29,7 +29,7 @@ type Sorter struct {
 	order  Order
 	memory int64
 	spill  *os.File
-	crew   crew.Crew
+	workers   pool.Pool
 
 	held      []arrow.RecordBatch
 	heldBytes int64
@@ -43,8 +43,8 @@ type Run func(Sink) error
 type Sink func(arrow.RecordBatch) error
 
 // New returns a sorter that holds about memory bytes of rows, and the rest in spill.
-func New(schema *arrow.Schema, order Order, memory int64, spill *os.File, helpers crew.Crew) *Sorter {
-	return &Sorter{schema: schema, order: order, memory: memory, spill: spill, crew: helpers}
+func New(schema *arrow.Schema, order Order, memory int64, spill *os.File, helpers pool.Pool) *Sorter {
+	return &Sorter{schema: schema, order: order, memory: memory, spill: spill, workers: helpers}
 }
 
 // Add takes a batch.
@@ -72,7 +72,7 @@ func (s *Sorter) Drain(ctx context.Context, runs []Run, out Sink) error {
 func (s *Sorter) release(out Sink) error {
 	held := s.held
 	s.held, s.heldBytes = nil, 0
-	for batch := range batches.Arrange(held, s.order.Sort(held, batches.Picks(held, nil)), s.memory/fanIn, s.crew) {
+	for batch := range batches.Arrange(held, s.order.Sort(held, batches.Picks(held, nil)), s.memory/fanIn, s.workers) {
 		if err := out(batch); err != nil {
 			return err
 		}
@@ -174,7 +174,7 @@ func (s *Sorter) merge(ctx context.Context, runs []Run, out Sink) error {
 				picks = append(picks, batches.Pick{Batch: int32(i), Row: int32(c.row)})
 			}
 		}
-		if err := out(batches.Gather(from, sortPicks(keys, picks), s.crew)); err != nil {
+		if err := out(batches.Gather(from, sortPicks(keys, picks), s.workers)); err != nil {
 			return err
 		}
 	}

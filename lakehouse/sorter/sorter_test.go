@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"lakesync/integration/testseed"
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 )
 
 // sorted takes each row as a JSON object, and gives its cells back as text.
@@ -31,7 +31,7 @@ func sorted(t *testing.T, types []arrow.DataType, curve Curve, memoryBytes int64
 	require.NoError(t, err)
 	defer spill.Close()
 	schema := arrow.NewSchema(fields, nil)
-	s := New(schema, order, memoryBytes, spill, crew.New(2))
+	s := New(schema, order, memoryBytes, spill, pool.New(2))
 	for part := range slices.Chunk(rows, 20) {
 		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+strings.Join(part, ",")+"]"))
 		require.NoError(t, err)
@@ -111,7 +111,7 @@ func TestMergesRunsAndLosesNoRowOfOneThatIsOutOfOrder(t *testing.T) {
 				return err
 			})
 		}
-		require.NoError(t, New(schema, Order{[]int{0}, Lexical}, 1<<20, nil, crew.Crew{}).Drain(t.Context(), sources, func(batch arrow.RecordBatch) error {
+		require.NoError(t, New(schema, Order{[]int{0}, Lexical}, 1<<20, nil, pool.Pool{}).Drain(t.Context(), sources, func(batch arrow.RecordBatch) error {
 			all = append(all, batch.Column(0).(*array.Int64).Values()...)
 			return nil
 		}))

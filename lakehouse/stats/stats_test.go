@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"lakesync/integration/testseed"
-	"lakesync/lakehouse/crew"
+	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/pages"
 )
 
@@ -32,7 +32,7 @@ func describe(t *testing.T, kind iceberg.Type, properties iceberg.Properties, gr
 	schema := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "a.b", Type: kind})
 	columns, err := table.SchemaToArrowSchema(schema, nil, true, false)
 	require.NoError(t, err)
-	w, err := pages.NewWriter(&bytes.Buffer{}, columns, pages.Compression{Codec: compress.Codecs.Snappy}, crew.Crew{})
+	w, err := pages.NewWriter(&bytes.Buffer{}, columns, pages.Compression{Codec: compress.Codecs.Snappy}, pool.Pool{})
 	require.NoError(t, err)
 	observed := Observe(schema)
 	for _, group := range groups {

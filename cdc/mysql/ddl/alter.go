@@ -40,7 +40,7 @@ func (s Statement) Apply(t *Table) (*Table, cdc.Effect, error) {
 
 func (s Statement) apply(t *Table, isOutline bool) *alteration {
 	a := &alteration{parser: &s.clauses, old: t, next: t.clone(), ofOutline: isOutline}
-	a.effect = cdc.Effect{Origins: map[string]string{}, Filled: map[string]*string{}}
+	a.effect = cdc.Effect{Origins: map[string]string{}, NewColumnDefaults: map[string]*string{}}
 	if a.SQLMode&(modeOracle|modeMaxDB) != 0 {
 		a.fail(errors.New("its sql_mode renames types"))
 		return a
@@ -52,7 +52,7 @@ func (s Statement) apply(t *Table, isOutline bool) *alteration {
 	}
 	a.applyEdits()
 	a.followGenerated()
-	a.effect.Converted = a.effect.Converted || a.rebuildChangesValues()
+	a.effect.ValuesRewritten = a.effect.ValuesRewritten || a.rebuildChangesValues()
 	return a
 }
 
@@ -253,9 +253,9 @@ func (a *alteration) applyEdits() {
 			column := a.settle(e.declared)
 			a.effect.Origins[e.name] = ""
 			if slices.Contains(a.altered, strings.ToLower(e.name)) {
-				a.effect.Filled[e.name] = nil
+				a.effect.NewColumnDefaults[e.name] = nil
 			} else if column.NotNull || column.Generated || e.declared.hasDefault {
-				a.effect.Filled[e.name] = e.declared.initialValue(a.Dialect)
+				a.effect.NewColumnDefaults[e.name] = e.declared.initialValue(a.Dialect)
 			}
 			a.place(column, e)
 		case e.first || e.after != "":
@@ -297,7 +297,7 @@ func (a *alteration) edited(old Column, e *edit) Column {
 		feedsGenerated := !sameType(old, next) && slices.ContainsFunc(a.old.Columns, func(c Column) bool { return c.Generated })
 		padded := old.Type == "char" && next.Type != "char" && a.SQLMode&modePadChars != 0
 		shifted := old.Type == "timestamp" && !sameType(old, next) && a.Zone == ZoneShifting
-		a.effect.Converted = a.effect.Converted || !keepsValues(old, next) || feedsGenerated || padded || shifted
+		a.effect.ValuesRewritten = a.effect.ValuesRewritten || !keepsValues(old, next) || feedsGenerated || padded || shifted
 	}
 	if next.Name = e.name; next.Name != old.Name {
 		a.effect.Origins[next.Name] = old.Name

@@ -67,9 +67,9 @@ func TestStatementsThatChangeValuesUnasked(t *testing.T) {
 		switch {
 		case err != nil:
 			got = "unknown"
-		case effect.Converted:
+		case effect.ValuesRewritten:
 			got = "converted"
-		case effect.Thinned:
+		case effect.RowsRemoved:
 			got = "thinned"
 		}
 		assert.Equal(t, c.want, got, "%s, with %s and %+v", c.statement, c.columns, c.dialect)

@@ -4,13 +4,13 @@ package ddl
 func (a *alteration) partitionClause() bool {
 	switch {
 	case a.accept("DROP PARTITION", "TRUNCATE PARTITION"):
-		a.effect.Thinned = true
+		a.effect.RowsRemoved = true
 	case a.accept("REBUILD PARTITION"):
 		// It drops the rows that an exchange WITHOUT VALIDATION brought in, and that fit no partition.
-		a.effect.Thinned = true
+		a.effect.RowsRemoved = true
 	case a.accept("REORGANIZE PARTITION"):
 		// The server drops, without a word, the rows that fit none of the new partitions.
-		a.effect.Thinned = !a.hasUnboundedRange()
+		a.effect.RowsRemoved = !a.hasUnboundedRange()
 	case a.accept("ADD PARTITION", "PARTITION BY", "REMOVE PARTITIONING", "COALESCE PARTITION",
 		"ANALYZE PARTITION", "CHECK PARTITION", "OPTIMIZE PARTITION"):
 	default:

@@ -130,7 +130,7 @@ func TestAlterations(t *testing.T) {
 			for _, c := range next.Columns {
 				got = append(got, c.Name)
 			}
-			for name, is := range map[string]bool{"filled": len(effect.Filled) > 0, "converted": effect.Converted, "thinned": effect.Thinned} {
+			for name, is := range map[string]bool{"filled": len(effect.NewColumnDefaults) > 0, "converted": effect.ValuesRewritten, "thinned": effect.RowsRemoved} {
 				if is {
 					got = append(got, name)
 				}
@@ -173,8 +173,8 @@ func TestInitialValues(t *testing.T) {
 	} {
 		_, effect, err := Parse("ALTER TABLE t ADD x "+column, "db", Dialect{}).Apply(table)
 		require.NoError(t, err, column)
-		require.Contains(t, effect.Filled, "x", column)
-		assert.Equal(t, want, *cmp.Or(effect.Filled["x"], new("?")), column)
+		require.Contains(t, effect.NewColumnDefaults, "x", column)
+		assert.Equal(t, want, *cmp.Or(effect.NewColumnDefaults["x"], new("?")), column)
 	}
 }
 

@@ -56,8 +56,8 @@ func (c *Cells) at(row int) []byte { return c.data[c.offsets[row]:c.offsets[row+
 
 func (c *Cells) len() int { return len(c.offsets) - 1 }
 
-// Misfit is a value that the server holds, and its column's type in the lake cannot.
-type Misfit struct {
+// CellError is a value that the server holds, and its column's type in the lake cannot.
+type CellError struct {
 	error
 	Value string
 	// Tolerated means that no other type would hold it either. Its row is synced all the same,
@@ -65,11 +65,11 @@ type Misfit struct {
 	Tolerated bool
 }
 
-func (m Misfit) Unwrap() error { return m.error }
+func (m CellError) Unwrap() error { return m.error }
 
 // Decode returns the cells as an array of the type that Describe gave, and reports each
 // misfit. They are a result's, or the log's in a format that Fits.
-func (c *Codec) Decode(cells *Cells, kind arrow.DataType, logged *Format, report func(row int, m Misfit)) (arrow.Array, error) {
+func (c *Codec) Decode(cells *Cells, kind arrow.DataType, logged *Format, report func(row int, m CellError)) (arrow.Array, error) {
 	if (logged == nil || !logged.Compressed) && c.keeps(cells) {
 		return cells.array(kind), nil
 	}
@@ -87,7 +87,7 @@ func (c *Codec) Decode(cells *Cells, kind arrow.DataType, logged *Format, report
 			out.AppendNull()
 			nulls = nulls[1:]
 		} else if err := decode(cells.at(row)); err != nil {
-			m, isMisfit := errors.AsType[Misfit](err)
+			m, isMisfit := errors.AsType[CellError](err)
 			if !isMisfit {
 				return nil, err
 			}

@@ -19,7 +19,7 @@ func TestTextIsCheckedCellByCell(t *testing.T) {
 			cells.Append(text)
 		}
 		codec := &Codec{Definition: ddl.Column{Type: kind}, Charset: utf8Charset, CountNull: func() {}}
-		column, err := codec.Decode(&cells, arrow.BinaryTypes.String, nil, func(row int, m Misfit) { misfits[row] = m.Value })
+		column, err := codec.Decode(&cells, arrow.BinaryTypes.String, nil, func(row int, m CellError) { misfits[row] = m.Value })
 		require.NoError(t, err)
 		return column, misfits
 	}
@@ -57,12 +57,12 @@ func TestTextThatUnicodeDoesNotHold(t *testing.T) {
 		{"ascii", "a?", "a?", false, true},
 		{"ascii", "a\xe9", "a?", true, false},
 	} {
-		decode := func(inKey bool) (string, []Misfit) {
+		decode := func(inKey bool) (string, []CellError) {
 			cells := NewCells(Cells{})
 			cells.Append([]byte(c.cell))
 			codec := &Codec{Definition: ddl.Column{Type: "text"}, Charset: NewCharset(c.charset, asciiOnly), InKey: inKey, CountNull: func() {}}
-			var misfits []Misfit
-			column, err := codec.Decode(&cells, arrow.BinaryTypes.String, nil, func(_ int, m Misfit) { misfits = append(misfits, m) })
+			var misfits []CellError
+			column, err := codec.Decode(&cells, arrow.BinaryTypes.String, nil, func(_ int, m CellError) { misfits = append(misfits, m) })
 			require.NoError(t, err)
 			require.Equal(t, 1, column.Len())
 			return column.ValueStr(0), misfits
@@ -81,9 +81,9 @@ func TestDamagedGeometryKeepsItsBytes(t *testing.T) {
 	cells := NewCells(Cells{})
 	cells.Append([]byte(lineOfNinePoints))
 	codec := &Codec{Definition: ddl.Column{Type: "geometry"}, CountNull: func() {}}
-	var misfits []Misfit
-	column, err := codec.Decode(&cells, arrow.BinaryTypes.String, nil, func(_ int, m Misfit) { misfits = append(misfits, m) })
+	var misfits []CellError
+	column, err := codec.Decode(&cells, arrow.BinaryTypes.String, nil, func(_ int, m CellError) { misfits = append(misfits, m) })
 	require.NoError(t, err)
 	assert.Equal(t, "[(null)]", column.String())
-	assert.Equal(t, []Misfit{{error: errNoGeoJSON, Value: "0x00000000010200000009000000", Tolerated: true}}, misfits)
+	assert.Equal(t, []CellError{{error: errNoGeoJSON, Value: "0x00000000010200000009000000", Tolerated: true}}, misfits)
 }

@@ -24,12 +24,12 @@ import (
 type decoder func(cell []byte) error
 
 func misfit(value any, complaint string) error {
-	return Misfit{error: fmt.Errorf("%v %s", value, complaint), Value: fmt.Sprint(value)}
+	return CellError{error: fmt.Errorf("%v %s", value, complaint), Value: fmt.Sprint(value)}
 }
 
 // mappingMisfit is for a value that the column's default type holds, and the one that --type_mapping chose does not.
 func mappingMisfit(value any, complaint string) error {
-	return Misfit{error: schema.Remap(misfit(value, complaint), schema.DefaultMapping), Value: fmt.Sprint(value)}
+	return CellError{error: schema.Remap(misfit(value, complaint), schema.DefaultMapping), Value: fmt.Sprint(value)}
 }
 
 func hexLiteral(cell []byte) string { return fmt.Sprintf("0x%x", cell) }
@@ -55,7 +55,7 @@ type Codec struct {
 // nulled is the outcome for a value that no type of the lake holds.
 func (c *Codec) nulled(reason error, original string) error {
 	c.CountNull()
-	return Misfit{error: reason, Value: original, Tolerated: true}
+	return CellError{error: reason, Value: original, Tolerated: true}
 }
 
 func (c *Codec) fromResult(out array.Builder) decoder {
@@ -287,7 +287,7 @@ func (c *Codec) text(out array.Builder, charset *Charset) decoder {
 		case err != nil && !errors.Is(err, errNotUnicode):
 			return nil, err
 		case c.InKey && fidelity != Exact:
-			return nil, Misfit{error: errAmbiguousKey, Value: hexLiteral(cell)}
+			return nil, CellError{error: errAmbiguousKey, Value: hexLiteral(cell)}
 		case err != nil:
 			return nil, c.nulled(err, hexLiteral(cell))
 		}
@@ -299,7 +299,7 @@ func (c *Codec) text(out array.Builder, charset *Charset) decoder {
 		}
 		err := convert(cell)
 		if err == nil && fidelity == Lossy {
-			return Misfit{error: errNoUnicodeForm, Value: hexLiteral(cell), Tolerated: true}
+			return CellError{error: errNoUnicodeForm, Value: hexLiteral(cell), Tolerated: true}
 		}
 		return err
 	}

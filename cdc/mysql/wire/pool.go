@@ -13,11 +13,11 @@ import (
 // A connection idle for longer may have been dropped on the way, and another client may need its place.
 const maxIdle = 5 * time.Second
 
-// loan is how long a connection is borrowed for.
-type loan int
+// borrowed is how long a connection is borrowed for.
+type borrowed int
 
 const (
-	shortLoan loan = iota
+	shortLoan borrowed = iota
 	longLoan
 )
 
@@ -71,7 +71,7 @@ func (p *Pool) WithLong(ctx context.Context, use func(*Conn) error) error {
 	return p.lend(ctx, longLoan, use)
 }
 
-func (p *Pool) lend(ctx context.Context, kind loan, use func(*Conn) error) error {
+func (p *Pool) lend(ctx context.Context, kind borrowed, use func(*Conn) error) error {
 	conn, err := p.borrow(ctx, kind)
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func (p *Pool) lend(ctx context.Context, kind loan, use func(*Conn) error) error
 	return err
 }
 
-func (p *Pool) borrow(ctx context.Context, kind loan) (*Conn, error) {
+func (p *Pool) borrow(ctx context.Context, kind borrowed) (*Conn, error) {
 	began, hasDialled := time.Now(), false
 	for {
 		p.mu.Lock()
@@ -123,7 +123,7 @@ func (p *Pool) borrow(ctx context.Context, kind loan) (*Conn, error) {
 }
 
 // mayDial needs mu.
-func (p *Pool) mayDial(kind loan) bool {
+func (p *Pool) mayDial(kind borrowed) bool {
 	if p.lent[longLoan] == 0 {
 		kind = shortLoan
 	}
@@ -132,7 +132,7 @@ func (p *Pool) mayDial(kind loan) bool {
 
 // take returns an idle connection, if the borrower may have one. It needs mu.
 // A borrower dials for a spare only once, since the other connection may go stale during each slow dial.
-func (p *Pool) take(kind loan, hasDialled bool) *Conn {
+func (p *Pool) take(kind borrowed, hasDialled bool) *Conn {
 	p.dropStale()
 	if len(p.idle) == 0 {
 		return nil
@@ -164,7 +164,7 @@ func (p *Pool) dial(ctx context.Context) error {
 }
 
 // endLoan takes back a connection, or nil for one that is of no more use.
-func (p *Pool) endLoan(kind loan, conn *Conn) {
+func (p *Pool) endLoan(kind borrowed, conn *Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lent[kind]--

@@ -1,5 +1,5 @@
-// Package crew lends idle cores to whoever has work that can be split.
-package crew
+// Package pool lends idle cores to whoever has work that can be split.
+package pool
 
 import (
 	"cmp"
@@ -7,23 +7,23 @@ import (
 	"sync/atomic"
 )
 
-// Crew is a number of helpers that all its callers share. The zero Crew has none.
-type Crew struct{ busy chan struct{} }
+// Pool is a number of helpers that all its callers share. The zero Pool has none.
+type Pool struct{ busy chan struct{} }
 
 // New returns a crew with which one caller works on that many cores.
-func New(cores int) Crew { return Crew{make(chan struct{}, max(cores-1, 0))} }
+func New(cores int) Pool { return Pool{make(chan struct{}, max(cores-1, 0))} }
 
 // Each calls do for 0 to n-1, in this goroutine and in those of idle helpers.
 // It never waits for a helper to come free, so calls may nest.
-func (c Crew) Each(n int, do func(i int) error) error {
+func (c Pool) Each(n int, do func(i int) error) error {
 	var next atomic.Int64
-	var helpers sync.WaitGroup
+	var workers sync.WaitGroup
 	errs := make([]error, n)
 	var work func()
 	work = func() {
 		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-			if i+1 < n && c.hire() {
-				helpers.Go(func() {
+			if i+1 < n && c.tryAcquire() {
+				workers.Go(func() {
 					work()
 					<-c.busy
 				})
@@ -34,11 +34,11 @@ func (c Crew) Each(n int, do func(i int) error) error {
 		}
 	}
 	work()
-	helpers.Wait()
+	workers.Wait()
 	return cmp.Or(errs...)
 }
 
-func (c Crew) hire() bool {
+func (c Pool) tryAcquire() bool {
 	select {
 	case c.busy <- struct{}{}:
 		return true

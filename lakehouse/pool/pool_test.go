@@ -1,4 +1,4 @@
-package crew
+package pool
 
 import (
 	"io"
@@ -11,14 +11,14 @@ import (
 
 func TestNestedCallsShareTheHelpers(t *testing.T) {
 	const cores = 3
-	crew := New(cores)
+	workers := New(cores)
 	var allBusy sync.WaitGroup
 	var calls atomic.Int64
 	allBusy.Add(cores)
-	assert.NoError(t, crew.Each(cores, func(int) error {
+	assert.NoError(t, workers.Each(cores, func(int) error {
 		allBusy.Done()
 		allBusy.Wait() // never returns unless each has a goroutine
-		return crew.Each(100, func(int) error {
+		return workers.Each(100, func(int) error {
 			calls.Add(1)
 			return nil
 		})
@@ -28,7 +28,7 @@ func TestNestedCallsShareTheHelpers(t *testing.T) {
 
 func TestAnErrorEndsTheWork(t *testing.T) {
 	calls := 0
-	assert.ErrorIs(t, Crew{}.Each(5, func(int) error {
+	assert.ErrorIs(t, Pool{}.Each(5, func(int) error {
 		calls++
 		return io.EOF
 	}), io.EOF)
