@@ -31,6 +31,8 @@ linters:
           deny: [{pkg: lakesync/integration}]
         actions:
           files: ["${base-path}/actions/**"]
+          list-mode: lax
+          allow: [lakesync/cdc/logreader, lakesync/cdc/cdctest]
           deny:
             - {pkg: lakesync/factory}
             - {pkg: lakesync/integration}

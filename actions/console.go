@@ -8,10 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"lakesync/actions/engine/status"
+
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
-	"lakesync/actions/engine"
 	"lakesync/schema"
 )
 
@@ -87,7 +88,7 @@ func (c *Console) setLine(line string) {
 }
 
 // show reports on a job until stop is called.
-func (c *Console) show(progress *engine.Progress) (stop func()) {
+func (c *Console) show(progress *status.Progress) (stop func()) {
 	interval, report := 10*time.Second, c.logProgress()
 	if c.terminal != nil {
 		interval, report = 200*time.Millisecond, func(m measure) { c.setLine(m.String()) }
@@ -103,11 +104,11 @@ func (c *Console) show(progress *engine.Progress) (stop func()) {
 			case <-done:
 				return
 			case now := <-ticker.C:
-				m := measure{Status: progress.Status(), at: now}
+				m := measure{Job: progress.Job(), at: now}
 				if copyBegan.at.IsZero() {
 					copyBegan.at = now.Add(-interval)
 				}
-				if m.rate = float64(m.CopiedRows-copyBegan.CopiedRows) / now.Sub(copyBegan.at).Seconds(); m.Phase != engine.Copying {
+				if m.rate = float64(m.CopiedRows-copyBegan.CopiedRows) / now.Sub(copyBegan.at).Seconds(); m.Phase != status.Copying {
 					copyBegan = m
 				}
 				report(m)
@@ -127,9 +128,9 @@ func (c *Console) logProgress() func(measure) {
 	var last time.Time
 	return func(m measure) {
 		switch {
-		case m.Phase == engine.Copying:
+		case m.Phase == status.Copying:
 			c.Log.Info("copying", "tables", m.TablesCopying, "rows", m.CopiedRows, "rows_per_second", int64(m.rate), "time_left", m.timeLeft())
-		case m.Phase == engine.Following && m.at.Sub(last) >= time.Minute:
+		case m.Phase == status.Following && m.at.Sub(last) >= time.Minute:
 			c.Log.Info("following the log", "changes", m.Changes, "lag", m.Lag.Round(time.Millisecond))
 			last = m.at
 		}
@@ -138,7 +139,7 @@ func (c *Console) logProgress() func(measure) {
 
 // measure is a status with the rate of the copy so far.
 type measure struct {
-	engine.Status
+	status.Job
 	at   time.Time
 	rate float64
 }
@@ -152,12 +153,12 @@ func (m measure) timeLeft() string {
 
 func (m measure) String() string {
 	switch m.Phase {
-	case engine.Copying:
+	case status.Copying:
 		return fmt.Sprintf("Copying %s: %s, %s rows/s, time left %s",
 			schema.Count(m.TablesCopying, "table"), schema.Count(m.CopiedRows, "row"), humanize.Comma(int64(m.rate)), m.timeLeft())
-	case engine.Following:
+	case status.Following:
 		return fmt.Sprintf("Following the log: %s, lag %.1fs", schema.Count(m.Changes, "change"), m.Lag.Seconds())
-	case engine.StandingBy:
+	case status.StandingBy:
 		return "Standing by"
 	default:
 		return "Connecting"

@@ -8,7 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/retry"
+
 	"lakesync/actions/maintain"
 	"lakesync/lakehouse"
 )
@@ -31,7 +32,7 @@ func (m *Maintenance) Run(ctx context.Context) error {
 	limitMemory(m.MemoryLimit)
 	tables, err := m.Job(ctx, m.Lake)
 	if err != nil && ctx.Err() != nil {
-		err = engine.ErrInterrupted
+		err = retry.ErrInterrupted
 	}
 	if len(tables) == 0 {
 		return err

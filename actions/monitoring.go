@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/config"
+	"lakesync/actions/engine/status"
+
 	"lakesync/actions/metrics"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
@@ -18,7 +20,7 @@ type Monitoring struct {
 }
 
 // watch shows the progress while run lasts, and writes the file afterwards.
-func (m Monitoring) watch(ctx context.Context, job engine.Config, progress *engine.Progress, run func() error) error {
+func (m Monitoring) watch(ctx context.Context, job config.Job, progress *status.Progress, run func() error) error {
 	if m.MetricsAddress != "" {
 		stopServing, err := metrics.Serve(ctx, m.MetricsAddress, job, progress)
 		if err != nil {

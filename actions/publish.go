@@ -8,7 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/status"
+
 	"lakesync/actions/publish"
 	"lakesync/cdc"
 	"lakesync/schema"
@@ -33,7 +35,7 @@ func (p *Publish) Run(ctx context.Context) error {
 	limitMemory(p.MemoryLimit)
 	began := time.Now()
 	summary, err := p.publish(ctx)
-	if summary.Tables == nil || err != nil && !errors.Is(err, engine.ErrInterrupted) && !errors.Is(err, engine.ErrShortfall) {
+	if summary.Tables == nil || err != nil && !errors.Is(err, retry.ErrInterrupted) && !errors.Is(err, status.ErrShortfall) {
 		return err
 	}
 	result := publishResult{summary, time.Since(began).Round(time.Millisecond).Seconds()}
@@ -56,8 +58,8 @@ func (p *Publish) publish(ctx context.Context) (summary publish.Summary, err err
 	if p.DryRun {
 		return publish.DryRun(ctx, p.Config)
 	}
-	labels, progress := p.Config.Config, engine.NewProgress()
-	labels.Lake.Database = p.Job // it has none, and the dashboard groups by that label
+	labels, progress := p.Config.Job, status.NewProgress()
+	labels.Lake.Database = p.Name // it has none, and the dashboard groups by that label
 	err = p.watch(ctx, labels, progress, func() (err error) {
 		summary, err = publish.Run(ctx, p.Config, progress)
 		return err
@@ -67,25 +69,25 @@ func (p *Publish) publish(ctx context.Context) (summary publish.Summary, err err
 
 // PublishStatus is Status for the job of a Publish.
 type PublishStatus struct {
-	Job     string
-	Outlets cdc.Topics
-	MaxLag  time.Duration
-	Output  Output
+	Job    string
+	Topics cdc.Topics
+	MaxLag time.Duration
+	Output Output
 }
 
 // Run implements Action.
 func (s *PublishStatus) Run(ctx context.Context) error {
-	job, err := publish.Report(ctx, s.Job, s.Outlets)
+	job, err := publish.Report(ctx, s.Job, s.Topics)
 	if err != nil {
 		return err
 	}
-	result := statusResult{Database: s.Job, Jobs: []engine.JobReport{job}, printTables: printTopics}
+	result := statusResult{Database: s.Job, Jobs: []status.JobReport{job}, printTables: printTopics}
 	return errors.Join(s.Output.print(result, result.print), result.checkLag(s.MaxLag))
 }
 
-func printTopics(text *strings.Builder, topics []engine.TargetReport) {
+func printTopics(text *strings.Builder, topics []status.TargetReport) {
 	text.WriteString("\nTOPIC\tPHASE\tLAG\n")
 	for _, t := range topics {
-		fmt.Fprintf(text, "%s\t%s\t%s\n", t.Target, t.Phase, engine.ShowLag(t.Lag))
+		fmt.Fprintf(text, "%s\t%s\t%s\n", t.Target, t.Phase, status.ShowLag(t.Lag))
 	}
 }

@@ -9,10 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"lakesync/actions/engine/status"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/dustin/go-humanize"
 
-	"lakesync/actions/engine"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
@@ -28,9 +29,9 @@ type Show struct {
 
 type showResult struct {
 	Table string `json:"table"`
-	engine.LayoutPlan
+	status.LayoutPlan
 	Snapshots []lakehouse.SnapshotInfo `json:"snapshots"`
-	Rows      []schema.Object   `json:"rows"`
+	Rows      []schema.Object          `json:"rows"`
 }
 
 // Run implements Action.
@@ -51,7 +52,7 @@ func (s *Show) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	result := showResult{table.String(), engine.PlanOf(table.Main().Layout()), table.Ancestry(), rows}
+	result := showResult{table.String(), status.PlanOf(table.Main().Layout()), table.Ancestry(), rows}
 	return s.Output.print(result, result.print)
 }
 

@@ -10,9 +10,11 @@ import (
 	"strings"
 	"time"
 
+	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/status"
+
 	"github.com/dustin/go-humanize"
 
-	"lakesync/actions/engine"
 	"lakesync/lakehouse"
 	"lakesync/schema"
 )
@@ -29,8 +31,8 @@ type Status struct {
 
 type statusResult struct {
 	Database    string             `json:"database"`
-	Jobs        []engine.JobReport `json:"jobs"`
-	printTables func(*strings.Builder, []engine.TargetReport)
+	Jobs        []status.JobReport `json:"jobs"`
+	printTables func(*strings.Builder, []status.TargetReport)
 }
 
 // Run implements Action.
@@ -40,12 +42,12 @@ func (s *Status) Run(ctx context.Context) error {
 		return err
 	}
 	defer lake.Close()
-	jobs, err := engine.Reports(ctx, lake, max(s.Lake.Cores, s.Lake.IOConcurrency))
+	jobs, err := status.Reports(ctx, lake, max(s.Lake.Cores, s.Lake.IOConcurrency))
 	if err != nil {
 		return err
 	}
 	var names []string
-	jobs = slices.DeleteFunc(jobs, func(job engine.JobReport) bool {
+	jobs = slices.DeleteFunc(jobs, func(job status.JobReport) bool {
 		names = append(names, job.Job)
 		return s.Job != "" && job.Job != s.Job
 	})
@@ -59,14 +61,14 @@ func (s *Status) Run(ctx context.Context) error {
 }
 
 func (r statusResult) checkLag(maxLag time.Duration) error {
-	var shortfalls []engine.Shortfall
+	var shortfalls []status.Shortfall
 	for _, job := range r.Jobs {
 		shortfalls = append(shortfalls, job.Shortfalls(maxLag)...)
 	}
 	if maxLag == 0 || shortfalls == nil {
 		return nil
 	}
-	return fmt.Errorf("not within %s of the source: %s", maxLag, engine.Enumerate(shortfalls))
+	return fmt.Errorf("not within %s of the source: %s", maxLag, status.Enumerate(shortfalls))
 }
 
 func showTime(t *time.Time) string {
@@ -79,7 +81,7 @@ func showTime(t *time.Time) string {
 func (r statusResult) print(w io.Writer) error {
 	var text strings.Builder
 	for _, job := range r.Jobs {
-		fmt.Fprintf(&text, "Job %s: %s, lag %s, last commit %s\n", job.Job, job.Phase, engine.ShowLag(job.Lag), showTime(job.LastCommit))
+		fmt.Fprintf(&text, "Job %s: %s, lag %s, last commit %s\n", job.Job, job.Phase, status.ShowLag(job.Lag), showTime(job.LastCommit))
 		if job.Holder != "" {
 			fmt.Fprintf(&text, "Run by %s\n", job.Holder)
 		}
@@ -89,7 +91,7 @@ func (r statusResult) print(w io.Writer) error {
 		if job.KeptBytes > 0 {
 			fmt.Fprintf(&text, "The source kept %s of log for it, when last seen\n", humanize.IBytes(uint64(job.KeptBytes)))
 		}
-		if failure := job.LastError; failure != nil && (job.Phase == engine.JobFailed || job.Phase == engine.JobRetrying) {
+		if failure := job.LastError; failure != nil && (job.Phase == status.JobFailed || job.Phase == status.JobRetrying) {
 			fmt.Fprintf(&text, "Last error, at %s: %s\n", showTime(&failure.Time), failure.Message)
 		} else if failure != nil {
 			cause, _, _ := strings.Cut(failure.Message, "\n") // the remedy below it is no longer called for
@@ -107,19 +109,19 @@ func (r statusResult) print(w io.Writer) error {
 	return printColumns(w, strings.TrimRight(text.String(), "\n")+"\n")
 }
 
-func printTargets(text *strings.Builder, targets []engine.TargetReport) {
+func printTargets(text *strings.Builder, targets []status.TargetReport) {
 	text.WriteString("\nTABLE\tPHASE\tLAG\tROWS\tFILES\tSIZE\tLAST COMMIT\tPOSITION\n")
 	for _, t := range targets {
-		fmt.Fprintf(text, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", cell(t.Target), t.Phase, engine.ShowLag(t.Lag), humanize.Comma(t.Rows), t.Files,
+		fmt.Fprintf(text, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", cell(t.Target), t.Phase, status.ShowLag(t.Lag), humanize.Comma(t.Rows), t.Files,
 			humanize.IBytes(uint64(t.Bytes)), showTime(t.LastCommit), t.Position)
 	}
 }
 
-func printRemarks(text *strings.Builder, t engine.TargetReport) {
+func printRemarks(text *strings.Builder, t status.TargetReport) {
 	remark := func(format string, args ...any) {
 		fmt.Fprintf(text, "%s: %s\n", cell(t.Target), fmt.Sprintf(format, args...))
 	}
-	if t.Phase == engine.TablePaused {
+	if t.Phase == state.Paused {
 		remark("paused since %s: %s", showTime(&t.LastError.Time), t.LastError.Message)
 	} else if t.LastError != nil {
 		remark("%s", t.LastError.Message)
@@ -128,7 +130,7 @@ func printRemarks(text *strings.Builder, t engine.TargetReport) {
 		remark("keeps %s of the dropped shard %s; drop_shard removes them", schema.Count(shard.Rows, "row"), cell(shard.Source))
 	}
 	if t.DeadLetters > 0 {
-		remark("%s in %s", schema.Count(t.DeadLetters, "row"), engine.DeadLetterTable)
+		remark("%s in %s", schema.Count(t.DeadLetters, "row"), state.DeadLetterTable)
 	}
 	if v := t.Verification; v != nil && v.Error != "" {
 		remark("could not be verified at %s: %s", showTime(&v.Time), v.Error)

@@ -11,6 +11,11 @@ import (
 	"sync"
 	"time"
 
+	"lakesync/actions/engine/config"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/status"
+
 	"github.com/dustin/go-humanize"
 
 	"lakesync/actions/engine"
@@ -19,10 +24,10 @@ import (
 
 // Sync keeps the targets of a job equal to their sources.
 type Sync struct {
-	Job         engine.Config
-	MemoryLimit int64
-	DryRun      bool
-	BackgroundVerifier      BackgroundVerifier
+	Job                config.Job
+	MemoryLimit        int64
+	DryRun             bool
+	BackgroundVerifier BackgroundVerifier
 	Monitoring
 	Output Output
 }
@@ -38,34 +43,34 @@ func (s *Sync) Run(ctx context.Context) error {
 	}
 
 	limitMemory(s.MemoryLimit)
-	began, progress := time.Now(), engine.NewProgress()
+	began, progress := time.Now(), status.NewProgress()
 	err := s.watch(ctx, s.Job, progress, func() error { return s.sync(ctx, progress) })
 	result := syncResult{progress.Summary(), time.Since(began).Round(time.Millisecond).Seconds()}
-	if result.Tables == nil || err != nil && !errors.Is(err, engine.ErrInterrupted) && !errors.Is(err, engine.ErrShortfall) {
+	if result.Tables == nil || err != nil && !errors.Is(err, retry.ErrInterrupted) && !errors.Is(err, status.ErrShortfall) {
 		return err
 	}
 	return errors.Join(err, s.Output.print(result, result.print))
 }
 
-func (s *Sync) sync(ctx context.Context, progress *engine.Progress) error {
+func (s *Sync) sync(ctx context.Context, progress *status.Progress) error {
 	var patrol sync.WaitGroup
 	defer patrol.Wait()
 	running, end := context.WithCancel(ctx)
 	defer end()
-	if s.Job.Patrolled = s.BackgroundVerifier.Interval > 0 && !s.Job.Bounded; s.Job.Patrolled {
+	if s.Job.VerifiedInBackground = s.BackgroundVerifier.Interval > 0 && !s.Job.Bounded; s.Job.VerifiedInBackground {
 		patrol.Go(func() { s.BackgroundVerifier.run(running, s.Job, progress) })
 	}
 	return engine.Sync(ctx, s.Job, progress)
 }
 
 type syncResult struct {
-	engine.Summary
+	status.Summary
 	Seconds float64 `json:"seconds"`
 }
 
 func (r syncResult) print(w io.Writer) error {
 	var text strings.Builder
-	synced := slices.DeleteFunc(slices.Clone(r.Tables), func(t engine.TableSummary) bool { return t.Phase == engine.TableDetached })
+	synced := slices.DeleteFunc(slices.Clone(r.Tables), func(t status.TableSummary) bool { return t.Phase == state.Detached })
 	fmt.Fprintf(&text, "Synced %s into %s in %.1fs: copied %s, applied %s from %s.\n", schema.Count(len(synced), "table"), r.Database,
 		r.Seconds, schema.Count(r.CopiedRows, "row"), schema.Count(r.Changes, "change"), schema.Count(r.Transactions, "transaction"))
 	for _, server := range slices.Sorted(maps.Keys(r.Positions)) {
@@ -77,7 +82,7 @@ func (r syncResult) print(w io.Writer) error {
 		printTableRemarks(&text, table)
 	}
 	if malformed > 0 {
-		fmt.Fprintf(&text, "Put %s into %s\n", schema.Count(malformed, "malformed message"), engine.DeadLetterTable)
+		fmt.Fprintf(&text, "Put %s into %s\n", schema.Count(malformed, "malformed message"), state.DeadLetterTable)
 	}
 	for _, column := range slices.Sorted(maps.Keys(r.NulledValues)) {
 		fmt.Fprintf(&text, "Zero dates or invalid values replaced: %s in %s\n", humanize.Comma(r.NulledValues[column]), column)
@@ -88,38 +93,38 @@ func (r syncResult) print(w io.Writer) error {
 	return err
 }
 
-func printTableRemarks(text *strings.Builder, table engine.TableSummary) {
+func printTableRemarks(text *strings.Builder, table status.TableSummary) {
 	switch {
-	case table.Phase == engine.TableDetached:
+	case table.Phase == state.Detached:
 		fmt.Fprintf(text, "Kept as it was, since its source is dropped or left out: %s\n", table.Target)
-	case table.Phase == engine.TableCopying, table.Phase == engine.TableRecopying:
+	case table.Phase == state.Copying, table.Phase == state.Recopying:
 		fmt.Fprintf(text, "Still being copied: %s\n", table.Target)
-	case table.Phase == engine.TableReconciling:
+	case table.Phase == state.Reconciling:
 		fmt.Fprintf(text, "Still to be compared with its source: %s\n", table.Target)
 	case !table.Consistent:
 		fmt.Fprintf(text, "Not equal to its source: %s\n", table.Target)
 	}
 	if rejected := table.DeadLetters - table.NulledRows; rejected > 0 {
-		fmt.Fprintf(text, "Rejected %s of %s into %s\n", schema.Count(rejected, "row"), table.Target, engine.DeadLetterTable)
+		fmt.Fprintf(text, "Rejected %s of %s into %s\n", schema.Count(rejected, "row"), table.Target, state.DeadLetterTable)
 	}
 	if table.NulledRows > 0 {
-		fmt.Fprintf(text, "Kept the invalid values of %s of %s in %s\n", schema.Count(table.NulledRows, "row"), table.Target, engine.DeadLetterTable)
+		fmt.Fprintf(text, "Kept the invalid values of %s of %s in %s\n", schema.Count(table.NulledRows, "row"), table.Target, state.DeadLetterTable)
 	}
 }
 
-func printPaused(text *strings.Builder, paused []engine.Skipped) {
+func printPaused(text *strings.Builder, paused []status.Skipped) {
 	for _, p := range paused {
 		fmt.Fprintf(text, "Paused %s: %s\n", p.Table, p.Reason)
 	}
 }
 
-func printSkipped(text *strings.Builder, skipped []engine.Skipped) {
+func printSkipped(text *strings.Builder, skipped []status.Skipped) {
 	for _, s := range skipped {
 		fmt.Fprintf(text, "Skipped %s: %s\n", s.Table, s.Reason)
 	}
 }
 
-func printPlan(w io.Writer, plan *engine.Plan) error {
+func printPlan(w io.Writer, plan *status.Plan) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Job %s\n", plan.Job)
 	for _, t := range plan.Tables {
@@ -134,7 +139,7 @@ func printPlan(w io.Writer, plan *engine.Plan) error {
 	return printColumns(w, text.String())
 }
 
-func printLayout(text *strings.Builder, t engine.LayoutPlan) {
+func printLayout(text *strings.Builder, t status.LayoutPlan) {
 	for _, column := range t.Columns {
 		if fmt.Fprintf(text, "  %s\t%s", cell(column.Name), column.Type); slices.Contains(t.Key, column.Name) {
 			text.WriteString(", key")

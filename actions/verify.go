@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/status"
+
 	"github.com/dustin/go-humanize"
 
 	"lakesync/actions/engine"
@@ -37,18 +40,18 @@ type verifyResult struct {
 // Run implements Action.
 func (v *Verify) Run(ctx context.Context) error {
 	limitMemory(v.MemoryLimit)
-	began, job := time.Now(), v.Config.Config
+	began, job := time.Now(), v.Config.Job
 	job.Bounded, job.Standby = true, false
-	v.CatchUp = func(ctx context.Context) error { return engine.Sync(ctx, job, engine.NewProgress()) }
+	v.CatchUp = func(ctx context.Context) error { return engine.Sync(ctx, job, status.NewProgress()) }
 	reports, err := verify.Run(ctx, v.Config)
 	if err != nil && ctx.Err() != nil {
-		return engine.ErrInterrupted
+		return retry.ErrInterrupted
 	} else if err != nil {
 		return err
 	}
 	result := verifyResult{v.Lake.Database, reports, time.Since(began).Round(time.Millisecond).Seconds()}
 	if err = v.Output.print(result, result.print); err == nil && v.MetricsFile != "" {
-		verdicts := map[string]engine.Verdict{}
+		verdicts := map[string]status.Verdict{}
 		for _, report := range reports {
 			if report.Outcome != verify.Skipped {
 				verdicts[report.Target] = report.Verdict()

@@ -24,6 +24,8 @@ type Interest struct {
 	Identity []bool
 	// OldRows asks for all their columns, and for the old row of every update.
 	OldRows bool
+	// OldRowsIfLogged lets a log that lacks the old rows do without them, where it would otherwise fail.
+	OldRowsIfLogged bool
 	// Commits asks for Changes.Commits.
 	Commits bool
 	// Fitting has a Stream leave out the changes that the definition does not cover, and not alter it.

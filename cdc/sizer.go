@@ -46,6 +46,14 @@ func (p Pace) NewSizer(rows, bytes, done int64) Sizer {
 	return s
 }
 
+// AtMost returns the sizer with a limit on the rows of a chunk, unless that is zero.
+func (s Sizer) AtMost(rows int64) Sizer {
+	if rows > 0 {
+		s.most = min(s.most, rows)
+	}
+	return s
+}
+
 // Left estimates the rows that are yet to be read.
 func (s *Sizer) Left() int64 { return s.left }
 

@@ -11,11 +11,25 @@ import (
 	"lakesync/schema"
 )
 
-// Position is a transaction boundary in one server's log. It marshals to JSON.
+// Position is a transaction boundary in one server's log. It is immutable, and marshals to JSON without fail.
 type Position interface {
 	// Covers reports whether every transaction up to other is also up to here.
 	Covers(other Position) bool
 	String() string
+}
+
+// Same reports whether two positions are one boundary.
+func Same(a, b Position) bool { return a.Covers(b) && b.Covers(a) }
+
+// Earlier returns the latest position that both cover. In a database's log that is one of the two, and b on a tie.
+func Earlier(source Source, a, b Position) Position {
+	if stream, ok := source.(Stream); ok {
+		return stream.Earlier(a, b)
+	}
+	if a.Covers(b) {
+		return b
+	}
+	return a
 }
 
 // DecodePosition is RestorePosition for a source whose positions are plain JSON.

@@ -8,7 +8,8 @@ import (
 	"regexp"
 	"strings"
 
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/config"
+
 	"lakesync/schema"
 )
 
@@ -26,7 +27,7 @@ var notInJobName = regexp.MustCompile(`[^a-z0-9]+`)
 // selectionID is also a MySQL job's default name. It depends on what the job selects and where it writes, and not
 // on the host, so a job keeps its name over a failover. Stored jobs are found
 // by it: what goes into it must not change.
-func selectionID(job engine.Config) string {
+func selectionID(job config.Job) string {
 	var patterns []string
 	for _, filter := range []schema.Filter{job.Selection.Databases, job.Selection.Tables} {
 		for _, p := range filter.Include {

@@ -11,9 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"lakesync/actions/engine/config"
+
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"lakesync/actions/engine"
 	"lakesync/cdc/kafka"
 	"lakesync/cdc/kafka/formats"
 	"lakesync/schema"
@@ -156,15 +157,15 @@ func (k *kafkaLayer) finish() error {
 	if err := errors.Join(k.client.finish(), k.finishRegistry()); err != nil {
 		return err
 	}
-	job.Keyless = cmp.Or(job.Keyless, engine.AppendInserts)
-	job.NewTablesAtOnce, k.shape.AppendKeyless = true, job.Keyless != engine.SyncKeyless
-	job.Job = cmp.Or(job.Job, k.defaultName())
+	job.Keyless = cmp.Or(job.Keyless, config.AppendInserts)
+	job.NewTablesAtOnce, k.shape.AppendKeyless = true, job.Keyless != config.SyncKeyless
+	job.Name = cmp.Or(job.Name, k.defaultName())
 	source.Connection, source.Mapping = k.client.Connection, k.shape.Mapping
 	source.Log, source.Heartbeat = job.Log, min(source.Heartbeat, source.SessionTimeout/3)
-	source.Job = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", k.lake.Database, job.Job, job.SelectionID, k.subscription())))
+	source.Job = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", k.lake.Database, job.Name, job.SelectionID, k.subscription())))
 	source.Selection, source.ExcludeColumns, source.MetadataPrefix = job.Selection, job.ExcludedColumns, k.shape.MetadataPrefix
 	source.Shape, source.Naming, source.IgnoreCase = k.shape, job.Naming, k.shape.LowerCase
-	source.PassMalformed, source.KeepsTruncated = k.shape.RejectUnconvertible, k.lake.IgnoreDeletes || job.SchemaChange == engine.Lenient
+	source.PassMalformed, source.KeepsTruncated = k.shape.RejectUnconvertible, k.lake.IgnoreDeletes || job.SchemaChange == config.Lenient
 	source.BufferBytes = k.memoryLimit / 16
 	job.Streams = kafka.New(*source)
 	return nil

@@ -30,6 +30,6 @@ func (k *kafkaStatusFactory) build(out *actions.Output, console *actions.Console
 		return nil, err
 	}
 	k.action.Job, k.action.Output = k.producer.Prefix, *out
-	k.action.Outlets = &kafka.ProducerConfig{Connection: k.client.Connection, Prefix: k.producer.Prefix}
+	k.action.Topics = &kafka.ProducerConfig{Connection: k.client.Connection, Prefix: k.producer.Prefix}
 	return &k.action, nil
 }

@@ -13,7 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/config"
+
 	"lakesync/cdc"
 	"lakesync/cdc/logminer"
 )
@@ -131,9 +132,9 @@ func (m *logMinerLayer) finish() error {
 	source.URL.RawQuery, source.Container = query.Encode(), strings.ToUpper(source.Container)
 	source.Selection, source.ExcludeColumns, source.SpillDir, source.Log = job.Selection, job.ExcludedColumns, m.lake.CacheDir, job.Log
 	source.Poll, source.Mapping = time.Duration(m.pollMillis)*time.Millisecond, m.shape.Mapping
-	job.Keyless = cmp.Or(job.Keyless, engine.SyncKeyless)
+	job.Keyless = cmp.Or(job.Keyless, config.SyncKeyless)
 	// As stable as selectionID has to be.
-	job.Job = cmp.Or(job.Job, nameJob(job.Selection.Databases.Include[0].Text(), []byte(m.name+" "+source.Container+" "+job.SelectionID)))
+	job.Name = cmp.Or(job.Name, nameJob(job.Selection.Databases.Include[0].Text(), []byte(m.name+" "+source.Container+" "+job.SelectionID)))
 	job.Sources = append(job.Sources, func(ctx context.Context) (cdc.Database, error) { return logminer.Open(ctx, *source) })
 	job.Log.Warn("the " + source.Dialect.Name + " source is " + logminer.Experimental + "; verify what it writes")
 	return nil

@@ -8,7 +8,7 @@ import (
 	"lakesync/lakehouse"
 )
 
-var status = command{
+var lakeStatus = command{
 	name: "status", summary: "Tell how each job and its tables stand, from the lake alone",
 	example: "lakesync status --warehouse ./lake --database ods --max_lag 15min",
 	factory: func() factory {

@@ -14,7 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/config"
+
 	"lakesync/cdc"
 	"lakesync/cdc/mysql"
 )
@@ -170,7 +171,7 @@ func (m *mysqlLayer) finish() error {
 	}
 	source.Selection, source.ExcludeColumns = m.job.Selection, m.job.ExcludedColumns
 	source.Numeric = mysql.NewNumericColumns(m.job.Naming.Target)
-	m.job.ChunkColumns, m.job.Keyless = source.ChunkColumns, cmp.Or(m.job.Keyless, engine.SyncKeyless)
+	m.job.ChunkColumns, m.job.Keyless = source.ChunkColumns, cmp.Or(m.job.Keyless, config.SyncKeyless)
 	source.SpillDir, source.Log = m.lake.CacheDir, m.job.Log
 	if m.serverIDs[0] == 0 {
 		m.serverIDs = [2]uint32{1 << 30, math.MaxInt32}

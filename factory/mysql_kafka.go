@@ -112,7 +112,7 @@ func (p *publishFactory) build(out *actions.Output, console *actions.Console) (a
 		const limit = "max.message.bytes"
 		producer.TopicConfig[limit] = cmp.Or(producer.TopicConfig[limit], new(strconv.Itoa(int(producer.MaxMessageBytes))))
 	}
-	p.job.Job, p.monitoring.Console = producer.Prefix, console
-	job := publish.Config{Config: p.job, Outlets: producer}
+	p.job.Name, p.monitoring.Console = producer.Prefix, console
+	job := publish.Config{Job: p.job, Topics: producer}
 	return &actions.Publish{Config: job, MemoryLimit: p.memoryLimit, DryRun: p.dryRun, Monitoring: p.monitoring, Output: *out}, nil
 }

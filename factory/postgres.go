@@ -16,9 +16,10 @@ import (
 	"strings"
 	"time"
 
+	"lakesync/actions/engine/config"
+
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"lakesync/actions/engine"
 	"lakesync/cdc"
 	"lakesync/cdc/postgres"
 )
@@ -153,9 +154,9 @@ func (p *postgresLayer) finish() error {
 	source.Selection, source.ExcludeColumns, source.SpillDir, source.Log = job.Selection, job.ExcludedColumns, p.lake.CacheDir, job.Log
 	source.Mapping = p.shape.Mapping
 	source.NamesOtherSchemas = job.Selection.Databases.Include[0].Text() == "public"
-	job.Keyless = cmp.Or(job.Keyless, engine.SyncKeyless)
+	job.Keyless = cmp.Or(job.Keyless, config.SyncKeyless)
 	// As stable as selectionID has to be.
-	job.Job = cmp.Or(job.Job, nameJob(p.database, []byte("postgres "+p.database+" "+job.SelectionID)))
+	job.Name = cmp.Or(job.Name, nameJob(p.database, []byte("postgres "+p.database+" "+job.SelectionID)))
 	job.Sources = append(job.Sources, func(ctx context.Context) (cdc.Database, error) { return postgres.Open(ctx, *source) })
 	return nil
 }

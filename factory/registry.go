@@ -38,7 +38,7 @@ var registry = []command{
 	verifying(damengSyncDatabase, "Compare the targets of dameng_sync_database with their sources; it takes the same flags"),
 	verifying(damengSyncTable, "Compare the target of dameng_sync_table with its sources; it takes the same flags"),
 
-	status, kafkaStatus, show,
+	lakeStatus, kafkaStatus, show,
 
 	compact, compactDatabase, compactManifest, expireSnapshots, removeOrphanFiles,
 	createTag, replaceTag, createTagFromTimestamp, renameTag, deleteTag, expireTags,

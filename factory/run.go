@@ -8,10 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"lakesync/actions/engine/retry"
+
 	"github.com/urfave/cli/v2"
 
 	"lakesync/actions"
-	"lakesync/actions/engine"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/schema"
@@ -40,7 +41,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return exitUsage
 	case errors.Is(err, actions.ErrDifferences):
 		return exitDifferences
-	case errors.Is(err, engine.ErrInterrupted):
+	case errors.Is(err, retry.ErrInterrupted):
 		return exitInterrupted
 	case errors.Is(err, lakehouse.ErrJobHeld), errors.Is(err, cdc.ErrFenced):
 		return exitJobHeld

@@ -5,10 +5,11 @@ import (
 	"testing"
 	"time"
 
+	"lakesync/actions/engine/config"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"lakesync/actions/engine"
 	"lakesync/schema"
 )
 
@@ -188,5 +189,5 @@ func TestDefaultJobNameIsStable(t *testing.T) {
 		}
 		return f
 	}
-	assert.Equal(t, "shop_74822040", selectionID(engine.Config{Selection: schema.Selection{Databases: filter("shop", ".*"), Tables: filter(".*")}}))
+	assert.Equal(t, "shop_74822040", selectionID(config.Job{Selection: schema.Selection{Databases: filter("shop", ".*"), Tables: filter(".*")}}))
 }

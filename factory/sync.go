@@ -9,8 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"lakesync/actions/engine/config"
+
 	"lakesync/actions"
-	"lakesync/actions/engine"
 	"lakesync/schema"
 )
 
@@ -18,7 +19,7 @@ import (
 // database or of one table takes, and a source its own conf.
 type syncLayer struct {
 	lakeLayer
-	job   engine.Config
+	job   config.Job
 	shape schema.Shape
 	// oneTable means that the scope is that of one table.
 	oneTable bool
@@ -83,7 +84,7 @@ func (f syncFactory) finishJob(out *actions.Output, console *actions.Console) er
 	f.job.Parallelism = min(workers, cmp.Or(f.mostWorkers, workers))
 	f.job.BufferBytes, f.lake.Cores = f.shareMemory(f.job.Parallelism), f.job.Parallelism
 	f.job.Lake = f.lake
-	f.job.Job = cmp.Or(f.job.Job, f.job.SelectionID)
+	f.job.Name = cmp.Or(f.job.Name, f.job.SelectionID)
 	return nil
 }
 
@@ -127,10 +128,10 @@ func (s *syncLayer) shapeOptions() []option {
 		{name: "excluding_columns", value: "PATTERN", set: into(&s.job.ExcludedColumns, pattern("--excluding_columns")),
 			usage: "Leave out the columns whose `table.column` matches. Their values never reach the lake."},
 		{name: "schema_change", value: "mirror|lenient|fail", fallback: "mirror",
-			set:   into(&s.job.SchemaChange, oneOf(map[string]engine.SchemaPolicy{"mirror": engine.Mirror, "lenient": engine.Lenient, "fail": engine.Fail})),
+			set:   into(&s.job.SchemaChange, oneOf(map[string]config.SchemaPolicy{"mirror": config.Mirror, "lenient": config.Lenient, "fail": config.Fail})),
 			usage: "Follow a schema change exactly, only add to the target, or stop before it."},
 		{name: "keyless_tables", value: "skip|sync",
-			set:   into(&s.job.Keyless, oneOf(map[string]engine.KeylessPolicy{"skip": engine.SkipKeyless, "sync": engine.SyncKeyless})),
+			set:   into(&s.job.Keyless, oneOf(map[string]config.KeylessPolicy{"skip": config.SkipKeyless, "sync": config.SyncKeyless})),
 			usage: "What to do with a table that has no primary key: `sync` by default. From Kafka, `skip` keeps every version of its rows; by default its inserts are appended, and any other change pauses it."},
 	}
 }
@@ -147,9 +148,9 @@ func (s *syncLayer) runOptions() []option {
 			usage: "Copy these tables afresh, catch up and exit. It matches `table`, `database.table` or the target's name."},
 		{name: "dry_run", value: boolean, set: into(&s.dryRun, truth),
 			usage: "Check the source, print the plan, and write nothing."},
-		{name: "job_name", value: "NAME", set: into(&s.job.Job, jobName),
+		{name: "job_name", value: "NAME", set: into(&s.job.Name, jobName),
 			usage: "The name of the job. By default it is made from what the job selects and how it names the targets."},
-		{name: "on_table_error", value: "stop|pause", set: into(&s.job.OnTableError, oneOf(map[string]engine.ErrorPolicy{"stop": engine.AlwaysStop, "pause": engine.AlwaysPause})),
+		{name: "on_table_error", value: "stop|pause", set: into(&s.job.OnTableError, oneOf(map[string]config.ErrorPolicy{"stop": config.AlwaysStop, "pause": config.AlwaysPause})),
 			usage: "With pause, a table that cannot go on keeps its position and is tried again later, while the others continue. " +
 				"A sync of a database pauses by default, except for `--schema_change fail`, `--max_rejected_share` and options that contradict the lake. A sync from Kafka stops."},
 		{name: "retry_for", value: "DURATION", fallback: "10min", set: into(&s.job.RetryFor, duration),

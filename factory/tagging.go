@@ -5,12 +5,12 @@ import (
 	"strings"
 	"time"
 
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/config"
 )
 
 // tagKeys are the keys of --table_conf that have a sync tag its targets.
 type tagKeys struct {
-	engine.Tagging
+	config.Tagging
 	mode     string
 	duration time.Duration
 	compact  bool
@@ -34,10 +34,10 @@ func (k *tagKeys) options() []option {
 	}
 }
 
-func (k tagKeys) tagging() engine.Tagging {
+func (k tagKeys) tagging() config.Tagging {
 	switch {
 	case k.mode == "":
-		return engine.Tagging{}
+		return config.Tagging{}
 	case k.duration%time.Minute != 0:
 		k.Period, k.Layout = k.duration, "20060102150405"
 	case k.duration != 0:

@@ -25,7 +25,7 @@ func (f verifyFactory) build(out *actions.Output, console *actions.Console) (act
 	}
 	f.job.Recopy = nil
 	action := &actions.Verify{
-		Config:      verify.Config{Config: f.job, Listed: f.patrol.Listed, Repair: f.patrol.Repair && !f.dryRun},
+		Config:      verify.Config{Job: f.job, Listed: f.patrol.Listed, Repair: f.patrol.Repair && !f.dryRun},
 		MemoryLimit: f.memoryLimit, Output: *out,
 	}
 	// The file that the command line names is the sync's.

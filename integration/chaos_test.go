@@ -253,7 +253,7 @@ func TestMySQLHarnessCatchesPlantedFaults(t *testing.T) {
 			"../lakehouse/store/disk.go", "f.disk.do(OpSync, f.file.Name(), f.file.Sync), ", "", "Traceback|JSON input|read .*metadata.json",
 		},
 		"a rewrite revives deleted rows": {
-			"../lakehouse/rewrite.go", "f.kill(row)", "_ = row", "no transaction boundary|and the lake",
+			"../lakehouse/rewrite.go", "f.markDeleted(row)", "_ = row", "no transaction boundary|and the lake",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

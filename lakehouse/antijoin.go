@@ -84,9 +84,9 @@ func (j *AntiJoin) start(ctx context.Context, by []schema.FieldID) (err error) {
 	if err != nil {
 		return err
 	}
-	j.files = make([]*joinedFile, len(b.files))
-	err = b.table.lake.ioWorkers.Each(len(b.files), func(i int) (err error) {
-		j.files[i], err = j.open(ctx, b.files[i])
+	j.files = make([]*joinedFile, len(b.files.data))
+	err = b.table.lake.ioWorkers.Each(len(b.files.data), func(i int) (err error) {
+		j.files[i], err = j.open(ctx, b.files.data[i])
 		return err
 	})
 	if err != nil {

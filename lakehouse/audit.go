@@ -31,7 +31,7 @@ func (t *Table) AuditManifests() ([]MetadataFault, error) {
 }
 
 func (b *Branch) auditManifests() (faults []MetadataFault) {
-	for _, m := range b.manifests {
+	for _, m := range b.files.manifests {
 		if len(m.entries) == 0 {
 			continue
 		}
@@ -154,7 +154,7 @@ func (t *Table) RepairMetadata(ctx context.Context, faults []MetadataFault) erro
 			return err
 		}
 		main := latest.main
-		for _, f := range slices.Clone(main.files) {
+		for _, f := range slices.Clone(main.files.data) {
 			fault, isFaulty := byPath[f.file.FilePath()]
 			if !isFaulty {
 				continue
@@ -164,7 +164,7 @@ func (t *Table) RepairMetadata(ctx context.Context, faults []MetadataFault) erro
 				return err
 			}
 		}
-		main.rewriteManifests()
+		main.files.rewriteManifests()
 		_, err = latest.commitFiles(ctx, nil, false)
 		return err
 	})
@@ -199,8 +199,7 @@ func (b *Branch) repartition(ctx context.Context, f *dataFile) error {
 		w.abort()
 		return err
 	}
-	b.removeFile(f)
-	b.files = slices.DeleteFunc(b.files, func(other *dataFile) bool { return other == f })
+	b.files.remove(func(other *dataFile) bool { return other == f })
 	for _, file := range w.done {
 		b.addFile(file)
 	}

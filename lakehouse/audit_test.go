@@ -34,17 +34,17 @@ func TestAuditFindsAndRepairMendsWrongMetadata(t *testing.T) {
 	long := func(n uint64) []byte { return binary.LittleEndian.AppendUint64(nil, n) }
 	changeMetrics := func(change func(*stats.Metrics)) func(*testing.T, *Branch) {
 		return func(t *testing.T, b *Branch) {
-			metrics := stats.Of(b.files[0].file)
+			metrics := stats.Of(b.files.data[0].file)
 			change(metrics)
-			require.NoError(t, b.setMetrics(b.files[0], metrics))
+			require.NoError(t, b.setMetrics(b.files.data[0], metrics))
 		}
 	}
 	// misplace gives an entry the partition of the second file.
 	misplace := func(t *testing.T, b *Branch, e *entry) {
 		var err error
-		e.file, err = b.describeAgain(e.file, b.files[1].file, nil, nil)
+		e.file, err = b.describeAgain(e.file, b.files.data[1].file, nil, nil)
 		require.NoError(t, err)
-		b.rewriteManifests()
+		b.files.rewriteManifests()
 	}
 	for name, c := range map[string]struct {
 		transform, reason string
@@ -55,11 +55,11 @@ func TestAuditFindsAndRepairMendsWrongMetadata(t *testing.T) {
 		"upper bound": {"identity", "bounds of the column k", changeMetrics(func(m *stats.Metrics) { m.Upper[1] = long(0) }), true},
 		"short bound": {"identity", "bounds of the column k", changeMetrics(func(m *stats.Metrics) { m.Upper[1] = []byte{0x7f} }), true},
 		"NULLs":       {"identity", "count of NULLs of the column v is 2, and not 0", changeMetrics(func(m *stats.Metrics) { m.Nulls[2] = 2 }), true},
-		"identity":    {"identity", "value of the partition field v", func(t *testing.T, b *Branch) { misplace(t, b, b.files[0].entry) }, false},
-		"bucket":      {"bucket[1000]", "value of the partition field v_bucket", func(t *testing.T, b *Branch) { misplace(t, b, b.files[0].entry) }, false},
-		"deletes":     {"identity", "a delete file has another value", func(t *testing.T, b *Branch) { misplace(t, b, b.files[0].deletes[0]) }, false},
+		"identity":    {"identity", "value of the partition field v", func(t *testing.T, b *Branch) { misplace(t, b, b.files.data[0].entry) }, false},
+		"bucket":      {"bucket[1000]", "value of the partition field v_bucket", func(t *testing.T, b *Branch) { misplace(t, b, b.files.data[0].entry) }, false},
+		"deletes":     {"identity", "a delete file has another value", func(t *testing.T, b *Branch) { misplace(t, b, b.files.data[0].deletes[0]) }, false},
 		"summary": {"identity", "summary of the partition field v", func(_ *testing.T, b *Branch) {
-			m := b.files[0].manifest
+			m := b.files.data[0].manifest
 			m.file = withSummaries(m.file, []iceberg.FieldSummary{{LowerBound: new(long(8)), UpperBound: new(long(8))}})
 		}, true},
 	} {

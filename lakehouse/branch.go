@@ -22,48 +22,39 @@ type Branch struct {
 	format *format
 	head   *table.Snapshot // nil before the first
 
-	// An idle table's manifests are never read.
-	loaded    bool
-	manifests []*manifest
-	files     []*dataFile
-	// sharedDeletes are other engines' delete files that cover several data files.
-	sharedDeletes []*entry
+	files  fileSet
+	buffer changeBuffer
+	copies []*Copy
 
-	added []*entry
-	dirty bool
-	// adopts is set while added has files of the staging branch.
+	// adopts is set while the files that are new to the branch include some of the staging branch.
 	adopts bool
 	// emptied is set if all rows were removed since the last commit.
 	emptied bool
 	// outdated is set while its metadata is as an earlier release wrote it.
 	outdated bool
-
-	pending      []changes
-	pendingBytes int64
-	// superseding is how many of the pending batches have had the rows that they supersede marked as dead.
-	superseding int
-	found       foundRows
-	copies      []*Copy
 }
 
 // Layout returns the shape of the rows.
 func (b *Branch) Layout() *schema.Layout { return b.format.layout }
 
 // Buffered returns the memory that the next Flush frees.
-func (b *Branch) Buffered() int64 { return b.pendingBytes + b.found.size() }
+func (b *Branch) Buffered() int64 { return b.buffer.size() }
+
+func (b *Branch) changed() bool { return len(b.buffer.batches) > 0 || b.files.changed() }
 
 func (b *Branch) load() error {
-	if b.loaded {
+	if b.files.loaded {
 		return nil
 	}
 	if b.head != nil {
-		if err := b.readManifests(); err != nil {
+		if err := b.files.read(b.head, b.table.files(), b.Layout().KeyFields()[0], b.table.lake.ioWorkers); err != nil {
 			return fmt.Errorf("read the manifests of snapshot %d: %w", b.head.SnapshotID, err)
 		}
 	}
-	if b.loaded = true; b.ref == table.MainBranch && b.table.staging == nil {
+	b.files.loaded = true
+	if b.ref == table.MainBranch && b.table.staging == nil {
 		live := map[string]bool{}
-		for _, f := range b.files {
+		for _, f := range b.files.data {
 			live[indexName(f.file, b.format.layout)] = true
 		}
 		b.table.cache().Keep(func(part string) bool {
@@ -74,71 +65,17 @@ func (b *Branch) load() error {
 	return nil
 }
 
-func (b *Branch) readManifests() error {
-	files := b.table.files()
-	listed, err := b.head.Manifests(files)
-	if err != nil {
-		return err
-	}
-	manifests := make([]*manifest, len(listed))
-	err = b.table.lake.ioWorkers.Each(len(listed), func(i int) error {
-		m := &manifest{file: listed[i]}
-		for committed, err := range m.file.Entries(files, true) {
-			if err != nil {
-				return err
-			}
-			m.entries = append(m.entries, &entry{file: committed.DataFile(), committed: committed, manifest: m, firstRow: committed.DataFile().FirstRowID()})
-		}
-		manifests[i] = m
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	b.manifests = manifests
-	byPath := map[string]*dataFile{}
-	var deletes []*entry
-	for _, m := range manifests {
-		for _, e := range m.entries {
-			if e.file.ContentType() != iceberg.EntryContentData {
-				deletes = append(deletes, e)
-				continue
-			}
-			f := b.newDataFile(e)
-			b.files, byPath[e.file.FilePath()] = append(b.files, f), f
-		}
-	}
-	for _, e := range deletes {
-		if path := coveredFile(e.file); path == "" {
-			b.sharedDeletes = append(b.sharedDeletes, e)
-		} else if f := byPath[path]; f != nil {
-			f.deletes = append(f.deletes, e)
-		} else {
-			e.removed, e.manifest.stale = true, true // its data file was compacted away
-		}
-	}
-	return nil
-}
-
 func (b *Branch) addFile(file iceberg.DataFile) *dataFile {
-	f := b.newDataFile(b.addEntry(file))
-	b.files = append(b.files, f)
+	f := newDataFile(b.files.addEntry(file), b.Layout().KeyFields()[0])
+	b.files.data = append(b.files.data, f)
 	return f
-}
-
-// removeFile leaves it to the caller to take f out of files.
-func (b *Branch) removeFile(f *dataFile) {
-	for _, e := range append(f.deletes, f.entry) {
-		b.removeEntry(e)
-	}
-	f.dropIndex()
 }
 
 // Remove deletes the rows that have all the given values in the named text
 // columns. With none, that is every row.
 func (b *Branch) Remove(ctx context.Context, values map[string]string) error {
 	if len(values) == 0 {
-		b.takePending()
+		b.buffer.take()
 	}
 	if err := b.Flush(ctx); err != nil {
 		return err
@@ -147,15 +84,11 @@ func (b *Branch) Remove(ctx context.Context, values map[string]string) error {
 		return err
 	}
 	if len(values) == 0 {
-		for _, f := range b.files {
-			b.removeFile(f)
-		}
-		for _, e := range b.sharedDeletes {
-			b.removeEntry(e)
-		}
-		b.files, b.sharedDeletes, b.emptied = nil, nil, true
+		b.files.remove(func(*dataFile) bool { return true })
+		b.files.removeSharedDeletes()
+		b.emptied = true
 	}
-	for _, f := range b.files {
+	for _, f := range b.files.data {
 		if err := b.removeMatching(ctx, f, values); err != nil {
 			return err
 		}
@@ -199,7 +132,7 @@ func (b *Branch) Evolve(ctx context.Context, layout *schema.Layout) error {
 	if err := b.setLayout(layout); err != nil {
 		return err
 	}
-	for _, f := range b.files {
+	for _, f := range b.files.data {
 		if indexName(f.file, old) != indexName(f.file, layout) {
 			f.dropIndex()
 			f.span = spanOf(f.file, layout.KeyFields()[0])
@@ -232,6 +165,6 @@ func (b *Branch) setLayout(layout *schema.Layout) error {
 	if b.table.lake.limits.NoIdentifierFields {
 		format.schema = iceberg.NewSchema(0, format.schema.Fields()...)
 	}
-	b.format, b.dirty = format, true
+	b.format, b.files.dirty = format, true
 	return nil
 }

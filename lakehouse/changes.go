@@ -3,13 +3,12 @@ package lakehouse
 import (
 	"context"
 	"slices"
-	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"lakesync/lakehouse/batches"
-	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/keyindex"
+	"lakesync/lakehouse/pool"
 	"lakesync/schema"
 )
 
@@ -45,17 +44,15 @@ func (b *Branch) Apply(columns []arrow.Array, deleted []bool, during *Copy) {
 	if during != nil {
 		during.observe(c)
 	}
-	const bytesPerKey = int64(unsafe.Sizeof(keyindex.Key{}) + unsafe.Sizeof(keyindex.Entry{})*2)
-	b.pending = append(b.pending, c)
-	b.pendingBytes += batches.Size(c.rows) + bytesPerKey*int64(len(deleted))
+	b.buffer.add(c)
 }
 
 // Flush moves the buffered changes into files. Only the last change to each key
 // is written, and the rows that it supersedes are marked as dead.
 func (b *Branch) Flush(ctx context.Context) error {
 	err := b.supersede(ctx)
-	b.found = nil
-	if err != nil || len(b.pending) == 0 {
+	b.buffer.found = nil
+	if err != nil || len(b.buffer.batches) == 0 {
 		return err
 	}
 	for _, c := range b.copies {
@@ -64,7 +61,7 @@ func (b *Branch) Flush(ctx context.Context) error {
 		}
 	}
 	w := b.table.storage().newRowWriter(b.format, changeFile)
-	err = writeInserts(w, b.takePending())
+	err = writeInserts(w, b.buffer.take())
 	if err != nil {
 		w.abort()
 		return err
@@ -75,26 +72,17 @@ func (b *Branch) Flush(ctx context.Context) error {
 	return nil
 }
 
-func (b *Branch) takePending() []changes {
-	pending := b.pending
-	b.pending, b.pendingBytes, b.superseding = nil, 0, 0
-	return pending
-}
-
 // supersede marks as dead the rows in files that the buffered changes delete or replace.
 // The branch's rows are then the live ones in its files, and the buffered inserts that remain.
 func (b *Branch) supersede(ctx context.Context) error {
-	if b.superseding == len(b.pending) {
+	if b.buffer.isCollapsed() {
 		return nil
 	}
 	err := b.load()
 	if err != nil {
 		return err
 	}
-	v := collapse(b.pending, b.superseding, b.format.layout.Mode)
-	b.superseding = len(b.pending)
-	v.keys = b.found.markDeleted(v.keys)
-	return b.markDeleted(ctx, b.files, v)
+	return b.markDeleted(ctx, b.files.data, b.buffer.takeSuperseded(b.format.layout.Mode))
 }
 
 // writeInserts sorts by the key, so that a look-up or a merge reads the files in order, and only in part.

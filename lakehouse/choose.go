@@ -25,7 +25,7 @@ type Chooser func(fields []string) (func(Partition) bool, error)
 
 // choosePartitions returns the files and the name of each partition that is chosen.
 func (t *Table) choosePartitions(choose Chooser) (chosen [][]*dataFile, names []string, err error) {
-	all := t.main.partitions(func(*dataFile) bool { return true })
+	all := t.main.files.partitions(func(*dataFile) bool { return true })
 	if choose == nil {
 		return all, nil, nil
 	}

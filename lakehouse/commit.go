@@ -67,14 +67,16 @@ func (t *Table) Create(ctx context.Context, state json.RawMessage) error {
 	maps.Copy(properties, t.lake.cfg.Defaults)
 	properties[table.PropertyFormatVersion], t.stored.Swept = strconv.Itoa(t.formatVersion()), time.Now().UTC()
 	own, err := t.changedProperties(state)
-	if err == nil {
-		maps.Copy(properties, own)
-		t.metadata, err = t.lake.catalog.Create(ctx, t.name, t.main.format.schema, &t.main.format.spec, properties)
+	if err != nil {
+		return err
 	}
+	maps.Copy(properties, own)
+	metadata, err := t.lake.catalog.Create(ctx, t.name, t.main.format.schema, &t.main.format.spec, properties)
 	if err != nil {
 		return fmt.Errorf("create %s: %w", t, err)
 	}
-	t.main.dirty = false
+	t.setMetadata(metadata)
+	t.main.files.dirty = false
 	return nil
 }
 
@@ -99,8 +101,13 @@ func (t *Table) changedProperties(state json.RawMessage) (iceberg.Properties, er
 
 // Changed reports whether a commit would have anything to store but the state.
 func (t *Table) Changed() bool {
-	return slices.ContainsFunc(t.branches(), func(b *Branch) bool { return b.changed() || b.outdated }) || t.dueUpkeep() != noStep ||
+	return slices.ContainsFunc(t.branches(), func(b *Branch) bool { return b.changed() || b.outdated }) || t.keepHead || t.dueUpkeep() != noStep ||
 		t.formatVersion() != t.metadata.Version() || !maps.Equal(t.properties(), t.metadata.Properties())
+}
+
+// UpkeepNeedsCommit reports whether upkeep can go on only after a commit of the sync, even one without changes.
+func (t *Table) UpkeepNeedsCommit() bool {
+	return t.Compactor.HasFinished() || t.Sweeper.found.Load() || t.Expirer.needsCommit()
 }
 
 // Trimmed reports whether rows were removed by an action, and the table has not been emptied since.
@@ -108,14 +115,10 @@ func (t *Table) Trimmed() bool {
 	return t.metadata != nil && t.metadata.Properties()[trimmedProperty] != "" && !t.main.emptied
 }
 
-func (b *Branch) changed() bool {
-	return b.dirty || len(b.pending) > 0 || slices.ContainsFunc(b.files, func(f *dataFile) bool { return f.deadChanged })
-}
-
 // commit gathers the changes to a table's metadata. It adds one snapshot at most.
 type commit struct {
-	table *Table
-	*history.History
+	table   *Table
+	history *history.History
 	// Of the rewrites offered, those that are not out of date land.
 	offered, landed []*Rewrite
 	// unused has the paths of new files that were rewritten before any snapshot had them.
@@ -128,18 +131,20 @@ type commit struct {
 
 func (t *Table) newCommit() *commit {
 	m := t.metadata
-	c := &commit{table: t, History: history.Of(m), sequence: m.LastSequenceNumber(), nextRow: m.NextRowID(), schemas: m.Schemas(), specs: m.PartitionSpecs()}
+	c := &commit{table: t, history: history.Of(m), sequence: m.LastSequenceNumber(), nextRow: m.NextRowID(), schemas: m.Schemas(), specs: m.PartitionSpecs()}
 	if t.formatVersion() != m.Version() {
 		c.update(table.NewUpgradeFormatVersionUpdate(t.formatVersion()))
 	}
 	return c
 }
 
-func (c *commit) update(updates ...table.Update) { c.Updates = append(c.Updates, updates...) }
+func (c *commit) update(updates ...table.Update) {
+	c.history.Updates = append(c.history.Updates, updates...)
+}
 
 func (c *commit) publish(ctx context.Context) error {
 	t := c.table
-	next, err := t.tracker.commit(ctx, t.metadata, c.Updates)
+	next, err := t.tracker.commit(ctx, t.metadata, c.history.Updates)
 	if !errors.Is(err, catalog.ErrConflict) {
 		c.keepFiles()
 	}
@@ -151,7 +156,7 @@ func (c *commit) publish(ctx context.Context) error {
 
 func (c *commit) published(next table.Metadata) {
 	t := c.table
-	t.metadata = next
+	t.setMetadata(next)
 	if !t.lake.limits.OwnsFiles {
 		_ = t.lake.remove(t.tracker.locationOf(next), c.unused) // what is left over, a sweep finds
 	}
@@ -177,10 +182,10 @@ func (c *commit) prepare(ctx context.Context, next step, stamp Stamp) error {
 	if err := c.addStep(ctx, next, stamp); err != nil {
 		return err
 	}
-	if t.expires() {
-		c.ExpireRefs(table.TagRef)
-		c.ExpireRefs(table.BranchRef)
-		c.Expire(t.Retention(time.Time{}), stamp.Pinned)
+	if t.policy().expires {
+		c.history.ExpireRefs(table.TagRef)
+		c.history.ExpireRefs(table.BranchRef)
+		c.history.Expire(t.Retention(time.Time{}), stamp.Pinned)
 	}
 	properties, err := t.changedProperties(stamp.State)
 	c.update(table.NewSetPropertiesUpdate(properties))
@@ -190,10 +195,10 @@ func (c *commit) prepare(ctx context.Context, next step, stamp Stamp) error {
 // keep spares a snapshot from expiry for a week.
 func (c *commit) keep(head *table.Snapshot) {
 	if c.table.lake.limits.NoTags {
-		c.Keep(head, keptHeadAge)
+		c.history.Keep(head, keptHeadAge)
 		return
 	}
-	c.SetTag("lakesync-before-"+time.Now().UTC().Format("20060102T150405")+"-"+strconv.FormatInt(head.SequenceNumber, 10), head, keptHeadAge)
+	c.history.SetTag("lakesync-before-"+time.Now().UTC().Format("20060102T150405")+"-"+strconv.FormatInt(head.SequenceNumber, 10), head, keptHeadAge)
 }
 
 // addStep adds the step's snapshot, and leaves the table with the schema and the spec of its main branch.
@@ -237,7 +242,7 @@ func (c *commit) addToMain(ctx context.Context, next step, schemaID int, stamp S
 	}
 	switch next {
 	case landRewrites:
-		return c.addRewrites(ctx, t.rewritten(), schemaID, summary)
+		return c.addRewrites(ctx, t.Compactor.finished(), schemaID, summary)
 	case reviseMetadata:
 		return c.addRevision(ctx, t.main, schemaID, summary)
 	case dropDeleteFiles:
@@ -285,7 +290,7 @@ func (c *commit) addSnapshot(ctx context.Context, b *Branch, schemaID int, summa
 	if err := c.writeSnapshot(b, schemaID, summary); err != nil {
 		return err
 	}
-	c.Add(b.head, b.ref)
+	c.history.Add(b.head, b.ref)
 	return nil
 }
 
@@ -311,8 +316,8 @@ func (c *commit) writeSnapshot(b *Branch, schemaID int, summary iceberg.Properti
 		return err
 	}
 	var live []*entry
-	manifests, firstRow := make([]iceberg.ManifestFile, len(b.manifests)), c.nextRow
-	for i, m := range b.manifests {
+	manifests, firstRow := make([]iceberg.ManifestFile, len(b.files.manifests)), c.nextRow
+	for i, m := range b.files.manifests {
 		if manifests[i], live = m.file, append(live, m.entries...); version >= 3 {
 			c.nextRow += m.numberRows(c.nextRow)
 		}
@@ -330,9 +335,9 @@ func (c *commit) writeSnapshot(b *Branch, schemaID int, summary iceberg.Properti
 		return err
 	}
 	for i, listed := range manifests {
-		b.manifests[i].file = listed
+		b.files.manifests[i].file = listed
 	}
-	b.head, b.dirty, b.adopts, b.emptied = snapshot, false, false, false
+	b.head, b.files.dirty, b.adopts, b.emptied = snapshot, false, false, false
 	return nil
 }
 

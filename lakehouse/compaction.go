@@ -2,10 +2,7 @@ package lakehouse
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-
-	"github.com/apache/iceberg-go"
 )
 
 // TriggerProperty is how many small files of like size a merge waits for.
@@ -22,29 +19,6 @@ const (
 	// mergeFiles bounds one rewrite, in files of the target size.
 	mergeFiles = 4
 )
-
-// partitions returns the files that a rewrite could take, by partition.
-func (b *Branch) partitions(take func(*dataFile) bool) [][]*dataFile {
-	return b.byPartition(func(f *dataFile) bool {
-		return !f.rewriting && f.committed != nil && f.file.FileFormat() == iceberg.ParquetFile && take(f)
-	})
-}
-
-func (b *Branch) byPartition(take func(*dataFile) bool) [][]*dataFile {
-	var partitions [][]*dataFile
-	places := map[string]int{}
-	for _, f := range b.files {
-		if !take(f) {
-			continue
-		}
-		id := fmt.Sprintf("%d %#v", f.file.SpecID(), f.file.Partition())
-		if _, known := places[id]; !known {
-			places[id], partitions = len(partitions), append(partitions, nil)
-		}
-		partitions[places[id]] = append(partitions[places[id]], f)
-	}
-	return partitions
-}
 
 // dueForMerging returns the files of one partition that are worth rewriting now.
 //

@@ -13,7 +13,7 @@ import (
 // IsEmpty reports whether the branch has neither files nor buffered changes.
 func (b *Branch) IsEmpty() (bool, error) {
 	err := b.load()
-	return len(b.files) == 0 && len(b.pending) == 0, err
+	return len(b.files.data) == 0 && len(b.buffer.batches) == 0, err
 }
 
 // Conversion makes new rows of a branch's rows.
@@ -36,7 +36,7 @@ func (b *Branch) Import(ctx context.Context, from *Branch, buffer int64, convers
 				return err
 			}
 			b.Apply(columns, make([]bool, columns[0].Len()), nil)
-			if b.pendingBytes > buffer {
+			if b.buffer.bytes > buffer {
 				return b.Flush(ctx)
 			}
 			return nil
@@ -63,7 +63,7 @@ func (b *Branch) extract(ctx context.Context, layout *schema.Layout, marks schem
 	if err != nil {
 		return nil, err
 	}
-	converted.loaded = true
+	converted.files.loaded = true
 	if err := converted.Import(ctx, b, buffer, conversions...); err != nil {
 		return nil, err
 	}
@@ -84,8 +84,8 @@ func (b *Branch) adopt(ctx context.Context, from *Branch, supersede bool) error 
 	if err := b.Evolve(ctx, from.format.layout); err != nil {
 		return err
 	}
-	older := slices.Clone(b.files)
-	for _, f := range from.files {
+	older := slices.Clone(b.files.data)
+	for _, f := range from.files.data {
 		if err := from.loadDead(ctx, f); err != nil {
 			return err
 		}

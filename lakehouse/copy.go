@@ -106,7 +106,7 @@ func (c *Copy) Add(ctx context.Context, chunk *Chunk) error {
 // dropSupersededRows drops the rows of a new file that the log has overtaken.
 func (c *Copy) dropSupersededRows(ctx context.Context, f *dataFile) error {
 	b, loser := c.branch, []*dataFile{f}
-	for _, other := range b.files {
+	for _, other := range b.files.data {
 		if other != f && other.span.Overlaps(f.span) && (c.keysRepeat || !other.isFromCopy()) {
 			if err := b.deleteRowsOf(ctx, b, other, f.span, loser); err != nil {
 				return err
@@ -151,7 +151,7 @@ func (c *Copy) applyDeletes(ctx context.Context, surplus map[keyindex.Key]int64)
 				surplus[key] += seen
 			}
 		}
-		return b.markDeleted(ctx, b.files, v)
+		return b.markDeleted(ctx, b.files.data, v)
 	})
 	if err != nil {
 		return err
@@ -162,7 +162,7 @@ func (c *Copy) applyDeletes(ctx context.Context, surplus map[keyindex.Key]int64)
 			v.keys, v.counts = append(v.keys, key), append(v.counts, int(surplus[key]))
 		}
 	}
-	return b.markDeleted(ctx, b.files, v)
+	return b.markDeleted(ctx, b.files.data, v)
 }
 
 // Restart forgets a multiset's rows, which are those with the given marks, and the deletes so far.

@@ -49,22 +49,16 @@ func (b *Branch) rewriteWithoutDeadRows(ctx context.Context) (unused []string, e
 	if err := b.foldSharedDeletes(ctx); err != nil {
 		return nil, err
 	}
-	isAffected := func(f *dataFile) bool { return !f.removed && (f.deadChanged || len(f.deletes) > 0) }
-	for _, f := range b.files {
-		if !isAffected(f) {
-			continue
-		}
-		if f.committed == nil && !b.adopts {
+	isAffected := func(f *dataFile) bool { return f.deadChanged || len(f.deletes) > 0 }
+	for _, f := range b.files.data {
+		if isAffected(f) && f.committed == nil && !b.adopts {
 			unused = append(unused, f.file.FilePath())
 		}
-		if f.deadChanged && f.deadRows() == f.file.Count() {
-			b.removeFile(f)
-		}
 	}
-	b.files = slices.DeleteFunc(b.files, func(f *dataFile) bool { return f.removed })
+	b.files.remove((*dataFile).hasLostAllRows)
 
 	fileBytes := b.table.storage().fileBytes()
-	for _, partition := range b.byPartition(isAffected) {
+	for _, partition := range b.files.byPartition(isAffected) {
 		for _, files := range groupForCopying(partition, fileBytes) {
 			if err := b.rewriteInTurn(ctx, files); err != nil {
 				return nil, fmt.Errorf("rewrite %s without its deleted rows: %w", files[0].file.FilePath(), err)

@@ -113,7 +113,7 @@ func TestCopyOnWriteKeepsFewFiles(t *testing.T) {
 		m.delete(100*n + 49)
 		m.commit()
 	}
-	assert.Len(t, m.target.main.files, 1)
+	assert.Len(t, m.target.main.files.data, 1)
 	assert.Equal(t, m.rows, scan(t, m.latest()))
 	actions := m.actions()
 	actions.cfg.ReadOnly = true

@@ -37,8 +37,8 @@ type dataFile struct {
 	rewriting bool
 }
 
-func (b *Branch) newDataFile(e *entry) *dataFile {
-	f := &dataFile{entry: e, span: spanOf(e.file, b.format.layout.KeyFields()[0])}
+func newDataFile(e *entry, key schema.Field) *dataFile {
+	f := &dataFile{entry: e, span: spanOf(e.file, key)}
 	if e.committed == nil {
 		f.dead = roaring.New()
 	}
@@ -56,6 +56,8 @@ func (f *dataFile) deadRows() int64 {
 	}
 	return min(count(f.deletes).deletes, f.file.Count())
 }
+
+func (f *dataFile) hasLostAllRows() bool { return f.deadChanged && f.deadRows() == f.file.Count() }
 
 func (f *dataFile) liveBytes() int64 {
 	return int64(float64(f.file.FileSizeBytes()) * (1 - float64(f.deadRows())/float64(max(f.file.Count(), 1))))

@@ -46,7 +46,7 @@ func TestADeleteIndexesOnlyTheRowGroupOfItsKey(t *testing.T) {
 			}
 			apply(false, all...)
 			apply(true, -900, 900)
-			file := target.main.files[0]
+			file := target.main.files.data[0]
 			assert.Equal(t, []uint32{99, 1899}, file.dead.ToArray())
 			built, err := os.ReadDir(target.cache().Dir)
 			require.NoError(t, err)
@@ -54,7 +54,7 @@ func TestADeleteIndexesOnlyTheRowGroupOfItsKey(t *testing.T) {
 			assert.Greater(t, len(file.index), 5)
 
 			apply(true, all...)
-			assert.Empty(t, target.main.files, "the first and the last key of each row group are found too")
+			assert.Empty(t, target.main.files.data, "the first and the last key of each row group are found too")
 		})
 	}
 }

@@ -40,7 +40,7 @@ func (b *Branch) loadDead(ctx context.Context, f *dataFile) error {
 	}
 	dead, path := roaring.New(), f.file.FilePath()
 	slices.SortFunc(f.deletes, func(a, b *entry) int { return cmp.Compare(b.file.Count(), a.file.Count()) })
-	for _, e := range slices.Concat(f.deletes, b.sharedDeletes) {
+	for _, e := range slices.Concat(f.deletes, b.files.sharedDeletes) {
 		if e.file.FileFormat() == iceberg.PuffinFile {
 			if err := b.readVector(e.file, dead); err != nil {
 				return err
@@ -82,15 +82,8 @@ func (f *dataFile) unsettled() (rows *roaring.Bitmap, keepsFirst bool) {
 // writeDeletes leaves each data file with one deletion vector, or with at most two
 // delete files of its own. Compacting a data file then cannot strand another's deletes.
 func (b *Branch) writeDeletes(ctx context.Context) (err error) {
-	var changed []*dataFile
-	for _, f := range b.files {
-		if f.deadChanged && f.deadRows() == f.file.Count() {
-			b.removeFile(f)
-		} else if f.deadChanged {
-			changed = append(changed, f)
-		}
-	}
-	b.files = slices.DeleteFunc(b.files, func(f *dataFile) bool { return f.removed })
+	b.files.remove((*dataFile).hasLostAllRows)
+	changed := slices.DeleteFunc(slices.Clone(b.files.data), func(f *dataFile) bool { return !f.deadChanged })
 
 	described, kept := make([]iceberg.DataFile, len(changed)), make([]int, len(changed))
 	if b.table.formatVersion() >= 3 {
@@ -118,28 +111,25 @@ func (b *Branch) writeDeletes(ctx context.Context) (err error) {
 	}
 	for i, f := range changed {
 		for _, old := range f.deletes[kept[i]:] {
-			b.removeEntry(old)
+			b.files.removeEntry(old)
 		}
-		f.deletes, f.deadChanged = append(f.deletes[:kept[i]], b.addEntry(described[i])), false
+		f.deletes, f.deadChanged = append(f.deletes[:kept[i]], b.files.addEntry(described[i])), false
 	}
 	return nil
 }
 
 // foldSharedDeletes replaces other engines' delete files with one for each data file.
 func (b *Branch) foldSharedDeletes(ctx context.Context) error {
-	if len(b.sharedDeletes) == 0 {
+	if len(b.files.sharedDeletes) == 0 {
 		return nil
 	}
-	for _, f := range b.files {
+	for _, f := range b.files.data {
 		if err := b.loadDead(ctx, f); err != nil {
 			return err
 		}
 		f.deadChanged = !f.dead.IsEmpty()
 	}
-	for _, e := range b.sharedDeletes {
-		b.removeEntry(e)
-	}
-	b.sharedDeletes = nil
+	b.files.removeSharedDeletes()
 	return nil
 }
 

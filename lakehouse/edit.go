@@ -30,10 +30,10 @@ func IsReserved(ref string) bool { return ref == table.MainBranch || ref == stag
 func (l *Lake) Edit(ctx context.Context, name string, edit func(*Table, *history.History) error) (o Outcome, err error) {
 	err = l.changeTable(ctx, name, func(t *Table) error {
 		c := t.newCommit()
-		if err := edit(t, c.History); err != nil || len(c.Updates) == 0 {
+		if err := edit(t, c.history); err != nil || len(c.history.Updates) == 0 {
 			return err
 		}
-		if head := c.Head(table.MainBranch); head != nil && isOurs(head) {
+		if head := c.history.Head(table.MainBranch); head != nil && isOurs(head) {
 			c.setFlag(trimmedProperty, head.Summary.Properties[trimmedProperty] != "")
 		}
 		if !l.cfg.ReadOnly {
@@ -41,14 +41,14 @@ func (l *Lake) Edit(ctx context.Context, name string, edit func(*Table, *history
 				return fmt.Errorf("commit %s: %w", t, err)
 			}
 		}
-		for _, s := range c.Removed {
+		for _, s := range c.history.Removed {
 			o.RemovedSnapshots = append(o.RemovedSnapshots, s.SnapshotID)
 		}
-		if o.RemovedRefs = c.RemovedRefs; !t.removesFiles() {
+		if o.RemovedRefs = c.history.RemovedRefs; !t.policy().removesFiles {
 			return nil
 		}
 		// A sync's expiry may take away, meanwhile, a snapshot that has to be read.
-		h, garbage := c.History, c.Garbage()
+		h, garbage := c.history, c.history.Garbage()
 		for try := 1; ; try++ {
 			o.RemovedFiles, err = h.Freed(ctx, t.files(), garbage)
 			if !IsRetryable(err) || try == 10 || l.cfg.ReadOnly {
@@ -67,8 +67,8 @@ func (l *Lake) Edit(ctx context.Context, name string, edit func(*Table, *history
 }
 
 func (c *commit) publishEdit(ctx context.Context) error {
-	if t := c.table; t.removesFiles() {
-		if err := t.tracker.archive(t.metadata, c.History); err != nil {
+	if t := c.table; t.policy().removesFiles {
+		if err := t.tracker.archive(t.metadata, c.history); err != nil {
 			return err
 		}
 	}
@@ -81,8 +81,8 @@ func (t *Table) Retag(ctx context.Context, edit func(*history.History)) error {
 		return err
 	}
 	c := t.newCommit()
-	if edit(c.History); t.expires() {
-		c.ExpireRefs(table.TagRef)
+	if edit(c.history); t.policy().expires {
+		c.history.ExpireRefs(table.TagRef)
 	}
 	if err := c.publish(ctx); err != nil {
 		return fmt.Errorf("tag %s: %w", t, err)

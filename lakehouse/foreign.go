@@ -25,7 +25,7 @@ func (t *Table) Refresh(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("check %s: %w", t, err)
 	}
-	t.metadata = latest
+	t.setMetadata(latest)
 	return nil
 }
 

@@ -25,7 +25,8 @@ func (t *Table) Fork() (*Branch, error) {
 	}
 	lake := *t.lake
 	lake.cfg.ReadOnly = true
-	view := &Table{lake: &lake, name: t.name, tracker: lake.newFileTracker(t.name), metadata: t.metadata}
+	view := lake.newTable(t.name)
+	view.metadata = t.metadata
 	b, err := view.newBranch(table.MainBranch, t.stored.Layout)
 	if err != nil {
 		return nil, err
@@ -36,15 +37,16 @@ func (t *Table) Fork() (*Branch, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a working copy of %s; check --cache_dir: %w", t, err)
 	}
+	view.setMetadata(t.metadata) // now that new files have their place
 	return b, nil
 }
 
 // CloseFork frees the memory and removes the files of a branch that Fork returned.
 func (b *Branch) CloseFork() {
-	for _, f := range b.files {
+	for _, f := range b.files.data {
 		f.dropIndex()
 	}
-	b.takePending()
+	b.buffer.take()
 	b.table.fork.remove()
 }
 

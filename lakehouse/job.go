@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"sync"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -16,6 +15,7 @@ import (
 
 	"lakesync/lakehouse/catalog"
 	"lakesync/lakehouse/history"
+	"lakesync/lakehouse/pool"
 	"lakesync/schema"
 )
 
@@ -23,15 +23,15 @@ import (
 // that asserts its parent, since Iceberg cannot assert a property. It is safe
 // for concurrent use, and outlives errors.
 type Job struct {
-	lake   *Lake
-	name   string
+	lake    *Lake
+	name    string
 	tracker *fileTracker
 	// Annotator, if set, renews the notes at each write of the record.
 	Annotator func(stored json.RawMessage) json.RawMessage
 	// Group, if set, lets all runs that name it hold the job together.
 	Group string
 
-	mu       sync.Mutex
+	mu       pool.Mutex
 	metadata table.Metadata // nil until the first write
 	stored   storedJob
 
@@ -56,7 +56,7 @@ type storedJob struct {
 
 // Job returns a job whose record is yet to be read.
 func (l *Lake) Job(name string) *Job {
-	return &Job{lake: l, name: name, tracker: l.newFileTracker(jobPrefix + name)}
+	return &Job{lake: l, name: name, mu: pool.NewMutex(), tracker: l.newFileTracker(jobPrefix + name)}
 }
 
 const jobPrefix = schema.ReservedPrefix + "job_"

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"lakesync/lakehouse/catalog"
-	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/keyindex"
+	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/store"
 )
 
@@ -27,6 +27,8 @@ import (
 type Config struct {
 	Catalog  catalog.Config
 	Database string
+	// OpenCatalog, if set, gives the catalog instead of Catalog. The simulation has one in memory.
+	OpenCatalog func() catalog.Catalog
 	// Properties are set on every target, Defaults on new ones only.
 	Properties, Defaults iceberg.Properties
 	// IgnoreDeletes keeps deleted rows in the targets.
@@ -51,11 +53,11 @@ type Config struct {
 
 // Lake is the target database. It is safe for concurrent use; its tables are not.
 type Lake struct {
-	cfg     Config
-	catalog catalog.Catalog
-	limits  catalog.Limits
-	indexes *keyindex.Budget
-	workers    pool.Pool
+	cfg       Config
+	catalog   catalog.Catalog
+	limits    catalog.Limits
+	indexes   *keyindex.Budget
+	workers   pool.Pool
 	ioWorkers pool.Pool
 	// commitRewrites bounds the memory of the rewrites that commits wait for, however many tables commit at once.
 	commitRewrites *semaphore.Weighted
@@ -64,7 +66,7 @@ type Lake struct {
 // Open returns the lake, having seen that its servers answer. It writes nothing until a table or job is created.
 func Open(ctx context.Context, cfg Config) (*Lake, error) {
 	cfg.Catalog.Storage.CacheDir = cfg.CacheDir
-	opened, err := catalog.Open(ctx, cfg.Catalog, cfg.Database, cfg.ReadOnly)
+	opened, err := cfg.openCatalog(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -74,6 +76,13 @@ func Open(ctx context.Context, cfg Config) (*Lake, error) {
 		l.ioWorkers = pool.New(cfg.IOConcurrency)
 	}
 	return l, nil
+}
+
+func (c Config) openCatalog(ctx context.Context) (catalog.Catalog, error) {
+	if c.OpenCatalog != nil {
+		return c.OpenCatalog(), nil
+	}
+	return catalog.Open(ctx, c.Catalog, c.Database, c.ReadOnly)
 }
 
 // asAction returns the lake for writes that may be committed onto a later version. It is closed with l.

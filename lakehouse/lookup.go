@@ -343,18 +343,18 @@ func (l *lookup) deliver(ctx context.Context, g *indexedGroup, result groupResul
 
 func (l *lookup) remember(g *indexedGroup, batch foundBatch) {
 	b := l.branch
-	if l.key == nil || len(b.found)+len(batch.rows) > mostFoundRows {
+	if l.key == nil || len(b.buffer.found)+len(batch.rows) > mostFoundRows {
 		return
 	}
 	for i, key := range keyindex.Append(nil, pick(l.key, l.read, batch.columns)) {
-		b.found = append(b.found, foundRow{key: key, file: g.file, row: g.firstRow + batch.rows[i]})
+		b.buffer.found = append(b.buffer.found, foundRow{key: key, file: g.file, row: g.firstRow + batch.rows[i]})
 	}
 }
 
 // searchBuffered relies on supersede having left only the inserts that last.
 func (l *lookup) searchBuffered(visit func([]arrow.Array) error) error {
 	fields := l.branch.Layout().Fields
-	for _, c := range l.branch.pending {
+	for _, c := range l.branch.buffer.batches {
 		if !c.hasInserts() {
 			continue
 		}

@@ -268,7 +268,7 @@ func (m *rowModel) evolve() {
 func (m *rowModel) commit() {
 	commitNow(m.T, m.target)
 	m.committed = slices.Clone(m.rows)
-	tasks, err := m.target.Rewrites(m.Context(), false)
+	tasks, err := m.target.Compactor.Tasks(m.Context(), false)
 	require.NoError(m, err)
 	for _, task := range tasks {
 		require.NoError(m, task.Run(m.Context()))

@@ -195,7 +195,7 @@ func (l *Lake) CompactManifests(ctx context.Context, name string) (o Outcome, er
 		}
 		var merged []string
 		kinds := map[[2]int32]bool{}
-		for _, m := range t.main.manifests {
+		for _, m := range t.main.files.manifests {
 			m.stale, merged = true, append(merged, m.file.FilePath())
 			kinds[[2]int32{int32(m.file.ManifestContent()), m.file.PartitionSpecID()}] = true
 		}
@@ -206,7 +206,7 @@ func (l *Lake) CompactManifests(ctx context.Context, name string) (o Outcome, er
 			if o, err = t.commitFiles(ctx, nil, false); err != nil {
 				return err
 			}
-			for _, m := range t.main.manifests {
+			for _, m := range t.main.files.manifests {
 				o.AddedFiles = append(o.AddedFiles, m.file.FilePath())
 			}
 		}
@@ -227,10 +227,12 @@ func (l *Lake) DropPartitions(ctx context.Context, name string, choose Chooser) 
 			return err
 		}
 		var removed []string
+		chosen := map[*dataFile]bool{}
 		for _, f := range slices.Concat(partitions...) {
-			t.main.removeFile(f)
+			chosen[f] = true
 			removed = append(removed, f.file.FilePath())
 		}
+		t.main.files.remove(func(f *dataFile) bool { return chosen[f] })
 		if len(removed) > 0 && !l.cfg.ReadOnly {
 			o, err = t.commitFiles(ctx, nil, true)
 		}

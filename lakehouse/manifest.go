@@ -38,27 +38,15 @@ const (
 	smallEntries = 256
 )
 
-func (b *Branch) addEntry(file iceberg.DataFile) *entry {
-	e := &entry{file: file}
-	b.added, b.dirty = append(b.added, e), true
-	return e
-}
-
-func (b *Branch) removeEntry(e *entry) {
-	if e.removed, b.dirty = true, true; e.manifest != nil {
-		e.manifest.stale = true
-	}
-}
-
 // writeManifests records the added and removed files in new manifests, and
 // returns both.
 func (b *Branch) writeManifests(snapshotID, sequence int64) (added, removed []*entry, err error) {
 	isSmall := func(m *manifest) bool { return len(m.entries) < smallEntries }
-	merge := len(slices.DeleteFunc(slices.Clone(b.manifests), func(m *manifest) bool { return !isSmall(m) })) >= mergeAtCount
+	merge := len(slices.DeleteFunc(slices.Clone(b.files.manifests), func(m *manifest) bool { return !isSmall(m) })) >= mergeAtCount
 
-	added = slices.DeleteFunc(b.added, func(e *entry) bool { return e.removed })
+	added = slices.DeleteFunc(b.files.added, func(e *entry) bool { return e.removed })
 	pending := slices.Clone(added)
-	b.added, b.manifests = nil, slices.DeleteFunc(b.manifests, func(m *manifest) bool {
+	b.files.added, b.files.manifests = nil, slices.DeleteFunc(b.files.manifests, func(m *manifest) bool {
 		rewrite := m.stale || len(m.entries) == 0 || merge && isSmall(m)
 		if rewrite {
 			pending = append(pending, m.entries...)
@@ -89,7 +77,7 @@ func (b *Branch) writeManifests(snapshotID, sequence int64) (added, removed []*e
 		if err != nil {
 			return nil, nil, fmt.Errorf("write a manifest: %w", err)
 		}
-		b.manifests = append(b.manifests, m)
+		b.files.manifests = append(b.files.manifests, m)
 	}
 	return added, removed, nil
 }

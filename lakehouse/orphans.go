@@ -24,7 +24,7 @@ func (l *Lake) RemoveOrphans(ctx context.Context, name string, before time.Time)
 		return o, err
 	case l.limits.OwnsFiles:
 		return o, fmt.Errorf("the catalog of %s removes orphan files itself, and lets no writer do so", t)
-	case !t.removesFiles():
+	case !t.policy().removesFiles:
 		return o, fmt.Errorf("%s has gc.enabled=false, so its files may be shared with other tables", t)
 	}
 	const tries = 10

@@ -25,14 +25,16 @@ func (t *Table) Prepare(ctx context.Context, stamp Stamp) (*Prepared, error) {
 	if err := t.Refresh(ctx); err != nil {
 		return nil, err
 	}
-	p, next := &Prepared{stamp: stamp, suspects: t.listSuspects()}, t.nextStep()
+	t.Expirer.served = t.Expirer.stale
+	p := &Prepared{stamp: stamp, suspects: t.Sweeper.listSuspects()}
+	next := t.nextStep()
 	err := t.commitAhead(ctx, next)
 	if err == nil {
 		p.commit = t.newCommit()
 		err = p.commit.prepare(ctx, next, stamp)
 	}
 	if err == nil {
-		err = t.tracker.archive(t.metadata, p.commit.History)
+		err = t.tracker.archive(t.metadata, p.commit.history)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("commit %s: %w", t, err)
@@ -84,7 +86,7 @@ func (l *Lake) PublishAll(ctx context.Context, all []*Prepared) error {
 	changes := make([]catalog.Change, len(all))
 	for i, p := range all {
 		c := p.commit
-		change, err := c.table.tracker.change(c.table.metadata, c.Updates)
+		change, err := c.table.tracker.change(c.table.metadata, c.history.Updates)
 		if err != nil {
 			return fmt.Errorf("commit %s: %w", c.table, err)
 		}

@@ -25,10 +25,10 @@ func (m *model) outlive() {
 	m.lake.cfg.Properties = iceberg.Properties{table.MaxSnapshotAgeMsKey: "1"}
 	for more := true; more; {
 		var err error
-		more, err = m.target.Expire(m.Context(), 0)
+		more, err = m.target.Expirer.Run(m.Context(), 0)
 		require.NoError(m, err)
 	}
-	m.tasks = append(m.target.CleanUps(), m.target.Searches()...)
+	m.tasks = append(m.target.Collector.Tasks(), m.target.Sweeper.Tasks()...)
 	m.runChores()
 }
 
@@ -95,13 +95,13 @@ func TestReadersKeepTheirFilesWhateverHappens(t *testing.T) {
 					m.restart()
 				default:
 					m.runChores()
-					err = m.target.CleanUp(t.Context())
+					err = m.target.Collector.Run(t.Context())
 				}
 				require.NoError(t, err)
 			}
 			m.restart()
 			m.commit()
-			require.NoError(t, m.target.CleanUp(t.Context()))
+			require.NoError(t, m.target.Collector.Run(t.Context()))
 			assert.LessOrEqual(t, len(m.latest().Snapshots()), listed+1)
 			for _, read := range readers {
 				require.Equal(t, m.rowsOf(read.CurrentSnapshot()), scan(t, read))
@@ -109,7 +109,7 @@ func TestReadersKeepTheirFilesWhateverHappens(t *testing.T) {
 
 			m.restart()
 			m.outlive()
-			if m.target.TakeCommitRequest() { // the last sweep was put off, after a rollback
+			if m.target.UpkeepNeedsCommit() { // the last sweep was put off, after a rollback
 				m.commit()
 				m.outlive()
 			}
@@ -131,15 +131,15 @@ func TestAnIdleTableExpiresAndCostsNothingUntilThen(t *testing.T) {
 	m.commit()
 	m.delete(1)
 	m.commit()
-	assert.False(t, m.target.IsExpiryDue())
+	assert.False(t, m.target.Expirer.IsDue())
 	m.lake, m.target = lake, open(t, lake, nil)
 	head := m.target.Version()
 
 	calls.Store(0)
-	require.True(t, m.target.IsExpiryDue())
-	_, err = m.target.Expire(t.Context(), 0)
+	require.True(t, m.target.Expirer.IsDue())
+	_, err = m.target.Expirer.Run(t.Context(), 0)
 	require.NoError(t, err)
-	assert.Empty(t, append(m.target.CleanUps(), m.target.Searches()...))
+	assert.Empty(t, append(m.target.Collector.Tasks(), m.target.Sweeper.Tasks()...))
 	assert.Zero(t, calls.Load())
 	assert.NotEmpty(t, m.unneeded())
 
@@ -147,7 +147,7 @@ func TestAnIdleTableExpiresAndCostsNothingUntilThen(t *testing.T) {
 	assert.Positive(t, calls.Load())
 	assert.Empty(t, m.unneeded())
 	assert.Equal(t, head, open(t, lake, nil).Version())
-	assert.False(t, m.target.TakeCommitRequest())
+	assert.False(t, m.target.UpkeepNeedsCommit())
 }
 
 func TestAnIdleTableIsSweptDaily(t *testing.T) {
@@ -160,9 +160,9 @@ func TestAnIdleTableIsSweptDaily(t *testing.T) {
 	m.target, m.rows = open(t, m.lake, nil), map[int64]int64{}
 	m.target.stored.Swept = time.Now().Add(-sweepInterval)
 	m.outlive()
-	assert.False(t, open(t, m.lake, nil).dailySweepIsDue())
+	assert.False(t, open(t, m.lake, nil).Sweeper.isDailyDue())
 	assert.FileExists(t, orphans[0], "its writer may commit it until the head has moved")
-	require.True(t, m.target.TakeCommitRequest())
+	require.True(t, m.target.UpkeepNeedsCommit())
 	m.commit()
 	m.runChores()
 	assert.NoFileExists(t, orphans[0])

@@ -3,7 +3,6 @@ package lakehouse
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/parquet"
@@ -26,22 +25,22 @@ type revision struct {
 // reviseFiles describes the files again, and rewrites those that some reader would get wrong. It changes no row.
 func (b *Branch) reviseFiles(ctx context.Context) error {
 	storage := b.table.storage()
-	revisions := make([]revision, len(b.files))
-	err := b.table.lake.ioWorkers.Each(len(b.files), func(i int) (err error) {
-		revisions[i], err = storage.planRevision(ctx, b.files[i], b.format.schema)
+	revisions := make([]revision, len(b.files.data))
+	err := b.table.lake.ioWorkers.Each(len(b.files.data), func(i int) (err error) {
+		revisions[i], err = storage.planRevision(ctx, b.files.data[i], b.format.schema)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	var due []*dataFile
-	for i, f := range b.files {
+	for i, f := range b.files.data {
 		err = b.setMetrics(f, revisions[i].metrics)
 		if err != nil {
 			return err
 		}
 		switch {
-		case b.hasEqualityDeletes(f): // a rewrite would bring their rows back
+		case b.files.hasEqualityDeletes(f): // a rewrite would bring their rows back
 		case revisions[i].rewriteRows:
 			due = append(due, f)
 		case revisions[i].rewriteDeletes:
@@ -182,17 +181,4 @@ func (b *Branch) setMetrics(f *dataFile, metrics *stats.Metrics) (err error) {
 		f.manifest.stale = true
 	}
 	return nil
-}
-
-// rewriteManifests has the next snapshot write all of them anew.
-func (b *Branch) rewriteManifests() {
-	for _, m := range b.manifests {
-		m.stale = true
-	}
-}
-
-func (b *Branch) hasEqualityDeletes(f *dataFile) bool {
-	return slices.ContainsFunc(slices.Concat(f.deletes, b.sharedDeletes), func(e *entry) bool {
-		return e.file.ContentType() == iceberg.EntryContentEqDeletes
-	})
 }

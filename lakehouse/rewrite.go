@@ -236,10 +236,10 @@ func (b *Branch) land(ctx context.Context, r *Rewrite) (landed bool, err error) 
 		return false, err
 	}
 	byPath := map[string]*dataFile{}
-	for _, f := range b.files {
+	for _, f := range b.files.data {
 		byPath[f.file.FilePath()] = f
 	}
-	var replaced []*dataFile
+	replaced := map[*dataFile]bool{}
 	died := make([]*roaring.Bitmap, len(r.inputs))
 	for i, in := range r.inputs {
 		f := byPath[in.file.FilePath()]
@@ -250,16 +250,13 @@ func (b *Branch) land(ctx context.Context, r *Rewrite) (landed bool, err error) 
 		if err := b.loadDead(ctx, f); err != nil || (in.firstRow == nil) != (f.firstRow == nil) || !roaring.AndNot(in.dead, f.dead).IsEmpty() {
 			return false, err
 		}
-		replaced, died[i] = append(replaced, f), roaring.AndNot(f.dead, in.dead)
+		replaced[f], died[i] = true, roaring.AndNot(f.dead, in.dead)
 	}
 	if len(replaced) == 0 {
 		return false, nil
 	}
 
-	for _, f := range replaced {
-		b.removeFile(f)
-	}
-	b.files = slices.DeleteFunc(b.files, func(f *dataFile) bool { return f.removed })
+	b.files.remove(func(f *dataFile) bool { return replaced[f] })
 	origins := bufio.NewReaderSize(r.origins.Reader(), 256<<10)
 	for _, output := range r.outputs {
 		described, err := b.describeAgain(output, r.inputs[0].file, nil, nil)

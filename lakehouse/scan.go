@@ -32,8 +32,8 @@ func (b *Branch) parts() (parts []Part, err error) {
 	if err := b.load(); err != nil {
 		return nil, err
 	}
-	for _, f := range b.files {
-		if b.hasEqualityDeletes(f) {
+	for _, f := range b.files.data {
+		if b.files.hasEqualityDeletes(f) {
 			return nil, fmt.Errorf("another engine wrote equality deletes to %s, which lakesync does not read; copy the table again with --recopy", b.table)
 		}
 		parts = append(parts, Part{f.span, b, f})

@@ -27,7 +27,7 @@ func (c *commit) addStaged(ctx context.Context) error {
 	if err := c.writeSnapshot(staging, schemaID, iceberg.Properties{consistentKey: "false", stagedKey: "true"}); err != nil {
 		return err
 	}
-	c.AddUnreferenced(staging.head)
+	c.history.AddUnreferenced(staging.head)
 	return nil
 }
 
@@ -46,17 +46,17 @@ func (t *Table) stageAhead(ctx context.Context) error {
 // one. Left for another engine to expire, those could take with them the files that they added, which are by then
 // in the main branch.
 func (c *commit) moveStagingRef() {
-	staging, listed := c.table.staging, c.Head(stagingRef)
+	staging, listed := c.table.staging, c.history.Head(stagingRef)
 	switch {
 	case staging != nil && (listed == nil || listed.SnapshotID != staging.head.SnapshotID):
-		c.SetBranch(stagingRef, staging.head)
+		c.history.SetBranch(stagingRef, staging.head)
 	case staging == nil && listed != nil:
-		c.RemoveRef(stagingRef)
+		c.history.RemoveRef(stagingRef)
 	default:
 		return
 	}
-	live := slices.Collect(c.Ancestry(stagingRef))
-	c.Remove(slices.DeleteFunc(c.Snapshots(), func(s *table.Snapshot) bool {
+	live := slices.Collect(c.history.Ancestry(stagingRef))
+	c.history.Remove(slices.DeleteFunc(c.history.Snapshots(), func(s *table.Snapshot) bool {
 		return s.Summary == nil || s.Summary.Properties[stagedKey] == "" || slices.Contains(live, s)
 	}))
 }
@@ -82,7 +82,7 @@ func (c *commit) repeatMain(schemaID int) error {
 		return err
 	}
 	t.main.head.Summary.Operation = table.OpReplace
-	c.Add(t.main.head, table.MainBranch)
+	c.history.Add(t.main.head, table.MainBranch)
 	return nil
 }
 
@@ -92,13 +92,13 @@ func (t *Table) restoreUnlisted() error {
 	if err != nil {
 		return err
 	}
-	staging.head, staging.dirty = t.stored.StagedHead, false
+	staging.head, staging.files.dirty = t.stored.StagedHead, false
 	err = staging.checkFiles()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	// Its spec is not in the table either, so another engine may have taken the id.
-	if err == nil && !slices.ContainsFunc(staging.files, func(f *dataFile) bool { return int(f.file.SpecID()) != staging.format.spec.ID() }) {
+	if err == nil && !slices.ContainsFunc(staging.files.data, func(f *dataFile) bool { return int(f.file.SpecID()) != staging.format.spec.ID() }) {
 		t.staging = staging
 	}
 	return err
@@ -109,7 +109,7 @@ func (b *Branch) checkFiles() error {
 	if err := b.load(); err != nil {
 		return err
 	}
-	if _, err := b.table.statFiles(b.files); err != nil {
+	if _, err := b.table.statFiles(b.files.data); err != nil {
 		return fmt.Errorf("check the files of the new copy: %w", err)
 	}
 	return nil

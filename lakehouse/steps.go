@@ -46,7 +46,7 @@ func (t *Table) dueUpkeep() step {
 	switch {
 	case t.main == nil:
 		return noStep
-	case t.HasRewritten():
+	case t.Compactor.HasFinished():
 		return landRewrites
 	case t.staging != nil && t.CheckUntouched() != nil:
 		return noStep // what another engine did to a table that is being copied anew must not pass for ours

@@ -120,7 +120,7 @@ func TestAnUnlistedCopyThatLostAFileIsGivenUp(t *testing.T) {
 	commitNow(t, target)
 	require.NotNil(t, open(t, lake, nil).Staging())
 
-	require.NoError(t, os.Remove(target.staging.files[0].file.FilePath()))
+	require.NoError(t, os.Remove(target.staging.files.data[0].file.FilePath()))
 	assert.True(t, IsRetryable(target.Promote(t.Context(), false)))
 	assert.Nil(t, open(t, lake, nil).Staging())
 }
@@ -136,7 +136,7 @@ func TestASnapshotIsKeptWithoutATag(t *testing.T) {
 		m.delete(1)
 		m.commit()
 	}
-	require.NoError(t, m.target.CleanUp(t.Context()))
+	require.NoError(t, m.target.Collector.Run(t.Context()))
 	assert.Empty(t, m.target.History().Refs(table.TagRef))
 	assert.Equal(t, map[int64]int64{1: 1}, scan(t, m.latest(), table.WithSnapshotID(kept)))
 

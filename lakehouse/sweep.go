@@ -19,48 +19,50 @@ const (
 	actionTime = 24 * time.Hour
 )
 
-// sweeper is a table's need of a sweep before its daily one.
-type sweeper struct {
+// Sweeper finds a table's orphans: once a day, and on request.
+type Sweeper struct {
+	table *Table
 	// sweepSoon has the next commit sweep, and searchSoon has a chore look whether that is worth a commit.
 	sweepSoon, searchSoon bool
 	// found is set by a search that has found a sync's orphans.
 	found atomic.Bool
 }
 
-// SweepSoon has the table searched for orphans, as is otherwise done daily. A failure leaves them where work was
+// Request has the table searched for orphans, as is otherwise done daily. A failure leaves them where work was
 // under way, so a table that has long been idle is searched only with its next commit.
-func (t *Table) SweepSoon() {
-	t.sweeper.sweepSoon = true
-	t.sweeper.searchSoon = t.Exists() && time.Since(time.UnixMilli(t.metadata.LastUpdatedMillis())) < time.Hour
+func (s *Sweeper) Request() {
+	s.sweepSoon = true
+	s.searchSoon = s.table.Exists() && time.Since(time.UnixMilli(s.table.metadata.LastUpdatedMillis())) < time.Hour
 }
 
-func (t *Table) dailySweepIsDue() bool { return time.Since(t.stored.Swept) >= sweepInterval }
+func (s *Sweeper) isDailyDue() bool { return time.Since(s.table.stored.Swept) >= sweepInterval }
 
-func (t *Table) maySweep() bool {
-	return t.sweeps() && !t.History().HasUnrecordedGap(t.Retention(time.Time{}))
+func (s *Sweeper) isAllowed() bool {
+	return s.table.policy().sweeps && !s.table.History().HasUnrecordedGap(s.table.Retention(time.Time{}))
 }
 
 // listSuspects returns, if a sweep is due, the files of ours that are orphans
 // unless the coming commit can reach them. Should that commit succeed, no other
 // sync that has written a file by now can commit any more.
-func (t *Table) listSuspects() []string {
-	if !t.sweeper.sweepSoon && !t.dailySweepIsDue() || !t.maySweep() {
+func (s *Sweeper) listSuspects() []string {
+	s.sweepSoon = s.found.Swap(false) || s.sweepSoon
+	if !s.sweepSoon && !s.isDailyDue() || !s.isAllowed() {
 		return nil
 	}
-	files, _, err := t.listFiles()
+	files, _, err := s.table.listFiles()
 	if IsRetryable(err) {
 		return nil // the next commit tries again
 	}
 	// A store that allows no listing is not asked again before the next sweep is due.
-	t.sweeper.sweepSoon, t.sweeper.searchSoon = false, false
-	t.stored.Swept = time.Now().UTC()
-	return suspectsAmong(files, t.busyWriter())
+	s.sweepSoon, s.searchSoon = false, false
+	s.table.stored.Swept = time.Now().UTC()
+	return suspectsAmong(files, s.busyWriter())
 }
 
 // busyWriter returns the id in the names of this table's files if some are being written for a later commit, and else "".
-func (t *Table) busyWriter() string {
-	if len(t.rewrites) > 0 || slices.ContainsFunc(t.branches(), func(b *Branch) bool { return len(b.copies) > 0 }) {
-		return t.tracker.id
+func (s *Sweeper) busyWriter() string {
+	if len(s.table.Compactor.rewrites) > 0 || slices.ContainsFunc(s.table.branches(), func(b *Branch) bool { return len(b.copies) > 0 }) {
+		return s.table.tracker.id
 	}
 	return ""
 }
@@ -90,31 +92,31 @@ func (h tableLocation) list() (files []store.Entry, shared bool, err error) {
 	return files, len(files) < len(data)+len(metadata), err
 }
 
-// Searches returns the chore that searches an idle table, if that is due. Those of different tables may run at once.
-func (t *Table) Searches() []MaintenanceTask {
-	if !t.sweeper.searchSoon || !t.sweeps() {
+// Tasks returns the chore that searches an idle table, if that is due. Those of different tables may run at once.
+func (s *Sweeper) Tasks() []MaintenanceTask {
+	if !s.searchSoon || !s.table.policy().sweeps {
 		return nil
 	}
-	t.sweeper.searchSoon = false
-	at, busyWriter := t.tracker.locationOf(t.metadata), t.busyWriter()
-	return []MaintenanceTask{{CleanUps, func(ctx context.Context) error { return t.search(ctx, at, busyWriter) }}}
+	s.searchSoon = false
+	at, busyWriter := s.table.tracker.locationOf(s.table.metadata), s.busyWriter()
+	return []MaintenanceTask{{CleanUps, func(ctx context.Context) error { return s.search(ctx, at, busyWriter) }}}
 }
 
 // search runs beside the table's commits. It removes the orphans of actions, whose age proves them to be such.
-func (t *Table) search(ctx context.Context, at tableLocation, busyWriter string) error {
+func (s *Sweeper) search(ctx context.Context, at tableLocation, busyWriter string) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
 	// A removal under way would take away the snapshots that have to be read.
-	t.garbage.removing.Lock()
-	defer t.garbage.removing.Unlock()
+	s.table.Collector.removing.Lock()
+	defer s.table.Collector.removing.Unlock()
 	files, _, err := at.list()
 	if IsRetryable(err) {
 		return err
 	}
 	// Read after the listing, the table has each listed file that has been committed.
-	latest, err := t.lake.OpenExisting(ctx, t.name)
-	if err != nil || !latest.maySweep() {
+	latest, err := s.table.lake.OpenExisting(ctx, s.table.name)
+	if err != nil || !latest.Sweeper.isAllowed() {
 		return err
 	}
 	orphans, err := latest.History().Unreachable(ctx, at.files, suspectsAmong(files, busyWriter))
@@ -126,7 +128,7 @@ func (t *Table) search(ctx context.Context, at tableLocation, busyWriter string)
 		return writer == Sync
 	})
 	if len(ofActions) < len(orphans) {
-		t.sweeper.found.Store(true)
+		s.found.Store(true)
 	}
-	return t.lake.remove(at, ofActions)
+	return s.table.lake.remove(at, ofActions)
 }

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -30,7 +31,7 @@ const stagingRef = history.StagingRef
 type Table struct {
 	lake     *Lake
 	name     string
-	tracker   *fileTracker
+	tracker  *fileTracker
 	metadata table.Metadata // nil until the table is created
 	stored   storedTable
 
@@ -40,7 +41,21 @@ type Table struct {
 	keepHead bool
 	// fork is set if the table is a private view, which writes nothing to the warehouse.
 	fork *forkDirectory
-	upkeep
+	// current is what a new file is written by. A chunk's writer reads it beside a commit.
+	current atomic.Pointer[storage]
+
+	// The parts of its upkeep.
+	Compactor Compactor
+	Expirer   Expirer
+	Sweeper   Sweeper
+	Collector *Collector
+}
+
+func (l *Lake) newTable(name string) *Table {
+	t := &Table{lake: l, name: name, tracker: l.newFileTracker(name)}
+	t.Compactor.table, t.Expirer.table, t.Sweeper.table = t, t, t
+	t.Collector = newCollector(t.tracker)
+	return t
 }
 
 // storedTable is the table property that every commit rewrites. A property,
@@ -62,12 +77,13 @@ type storedTable struct {
 
 // OpenTable opens a target, whether it exists yet or not.
 func (l *Lake) OpenTable(ctx context.Context, name string) (*Table, error) {
-	t := &Table{lake: l, name: name, tracker: l.newFileTracker(name)}
-	var err error
-	switch t.metadata, err = l.catalog.Load(ctx, name); {
+	t := l.newTable(name)
+	metadata, err := l.catalog.Load(ctx, name)
+	switch {
 	case errors.Is(err, catalog.ErrNoTable):
 		return t, nil
 	case err == nil:
+		t.setMetadata(metadata)
 		err = t.restore()
 	}
 	if err != nil {
@@ -81,7 +97,7 @@ func (t *Table) String() string { return t.lake.cfg.Database + "." + t.name }
 // Close removes the files that were not committed. Nothing may be writing any.
 func (t *Table) Close() {
 	t.tracker.discard()
-	t.retire(slices.Clone(t.rewrites))
+	t.Compactor.forget(slices.Clone(t.Compactor.rewrites))
 }
 
 // formatVersion returns the format version that the next commit leaves the table in.
@@ -105,7 +121,7 @@ func (t *Table) restore() (err error) {
 		t.staging, err = t.newBranch(stagingRef, t.stored.Staging)
 	}
 	for _, b := range t.branches() {
-		b.head, b.dirty = t.metadata.SnapshotByName(b.ref), false
+		b.head, b.files.dirty = t.metadata.SnapshotByName(b.ref), false
 		b.outdated = t.isOutdated(b.head)
 	}
 	if err == nil && t.stored.StagedHead != nil {
@@ -199,7 +215,7 @@ func (t *Table) Stage(layout *schema.Layout) error {
 }
 
 // DropStaging gives up the staging branch.
-func (t *Table) DropStaging() { t.staging, t.main.dirty = nil, true }
+func (t *Table) DropStaging() { t.staging, t.main.files.dirty = nil, true }
 
 // Promote moves the staged rows to the main branch, which takes on their layout.
 // The caller has removed the rows that they replace; with supersede, those are
@@ -230,17 +246,20 @@ func (t *Table) properties() iceberg.Properties {
 
 func (t *Table) files() store.Store { return t.tracker.files(t.metadata) }
 
-func (t *Table) storage() storage {
+func (t *Table) storage() storage { return *t.current.Load() }
+
+func (t *Table) setMetadata(metadata table.Metadata) {
+	t.metadata = metadata
 	properties := t.properties()
 	delete(properties, stateProperty)
 	at := t.tracker.locationOf(t.metadata)
 	if t.fork != nil {
 		at = t.fork.home(at)
 	}
-	return storage{
+	t.current.Store(&storage{
 		tableLocation: at, tracker: t.tracker, properties: properties, workers: t.lake.workers,
 		rowGroupBytes: min(t.lake.cfg.RowGroupBytes, properties.GetInt64(table.ParquetRowGroupSizeBytesKey, t.lake.cfg.RowGroupBytes)),
-	}
+	})
 }
 
 func (t *Table) cache() keyindex.Cache {

@@ -151,8 +151,8 @@ func TestTheLogWinsOverChunks(t *testing.T) {
 		}
 		commitNow(t, target)
 		require.Equal(t, source, scan(t, target.metadata), "round %d", round)
-		assert.Less(t, len(target.main.manifests), mergeAtCount+2)
-		for _, f := range target.main.files {
+		assert.Less(t, len(target.main.files.manifests), mergeAtCount+2)
+		for _, f := range target.main.files.data {
 			assert.LessOrEqual(t, len(f.deletes), 1)
 		}
 	}
@@ -211,8 +211,8 @@ func TestLongValuesLeaveNoFalseBounds(t *testing.T) {
 		target.Main().Apply(append(longs([]int64{int64(k)}), text.NewArray()), []bool{false}, nil)
 	}
 	commitNow(t, target)
-	require.Len(t, target.main.files, 1)
-	bounds := maps.Clone(target.main.files[0].file.UpperBoundValues())
+	require.Len(t, target.main.files.data, 1)
+	bounds := maps.Clone(target.main.files.data[0].file.UpperBoundValues())
 	assert.Contains(t, bounds, 1)
 	assert.NotContains(t, bounds, 2)
 }

@@ -72,7 +72,7 @@ func (b *Branch) revise(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("revise the metadata of an earlier release: %w", err)
 	}
-	b.rewriteManifests()
+	b.files.rewriteManifests()
 	b.outdated = false
 	return nil
 }
@@ -106,12 +106,12 @@ func (t *Table) moveToRevision(ctx context.Context, old *table.Snapshot, refs []
 		return err
 	}
 	for _, name := range refs {
-		ref, _ := c.Ref(name)
+		ref, _ := c.history.Ref(name)
 		ref.SnapshotID = revised.SnapshotID
 		if ref.MaxRefAgeMs != nil { // Iceberg counts from the snapshot's time
 			ref.MaxRefAgeMs = new(max(*ref.MaxRefAgeMs-(revised.TimestampMs-old.TimestampMs), 1))
 		}
-		c.SetRef(name, ref)
+		c.history.SetRef(name, ref)
 	}
 	return c.publish(ctx)
 }
@@ -122,8 +122,8 @@ func (c *commit) reviseSnapshot(ref string, old *table.Snapshot) (*table.Snapsho
 	if err != nil {
 		return nil, err
 	}
-	misleads := len(b.auditManifests()) > 0 || slices.ContainsFunc(b.manifests, b.lacksScale)
-	for _, f := range b.files {
+	misleads := len(b.auditManifests()) > 0 || slices.ContainsFunc(b.files.manifests, b.lacksScale)
+	for _, f := range b.files.data {
 		metrics := stats.Of(f.file)
 		if !metrics.DropDoubtfulBounds(b.format.schema, c.schemas) {
 			continue
@@ -144,13 +144,13 @@ func (c *commit) reviseSnapshot(ref string, old *table.Snapshot) (*table.Snapsho
 			summary[key] = value
 		}
 	}
-	b.rewriteManifests()
+	b.files.rewriteManifests()
 	err = c.writeSnapshot(b, b.format.registered.ID, summary)
 	if err != nil {
 		return nil, err
 	}
 	b.head.Summary.Operation = table.OpReplace
-	c.AddUnreferenced(b.head)
+	c.history.AddUnreferenced(b.head)
 	return b.head, nil
 }
 

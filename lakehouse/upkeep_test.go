@@ -29,7 +29,7 @@ type model struct {
 	lake      *Lake
 	target    *Table
 	rows      map[int64]int64
-	tasks    []MaintenanceTask
+	tasks     []MaintenanceTask
 	committed []map[int64]int64 // by the number that is each snapshot's position
 }
 
@@ -69,15 +69,15 @@ func (m *model) commit() {
 		return
 	}
 	require.NoError(m, err)
-	tasks, err := m.target.Rewrites(m.Context(), false)
+	tasks, err := m.target.Compactor.Tasks(m.Context(), false)
 	require.NoError(m, err)
-	m.tasks = slices.Concat(m.tasks, m.target.CleanUps(), tasks)
+	m.tasks = slices.Concat(m.tasks, m.target.Collector.Tasks(), tasks)
 }
 
 // restart leaves behind what a killed run would.
 func (m *model) restart() {
 	m.target, m.tasks = open(m.T, m.lake, nil), nil
-	m.target.SweepSoon()
+	m.target.Sweeper.Request()
 	m.rows = maps.Clone(m.rowsOf(m.target.main.head))
 }
 
@@ -123,7 +123,7 @@ func TestUpkeepChangesNoSnapshot(t *testing.T) {
 				case n < 60:
 					m.delete(random.Int64N(30))
 				case n < 80:
-					if m.target.HasRewritten() {
+					if m.target.Compactor.HasFinished() {
 						rewrites++
 					}
 					m.commit()
@@ -136,7 +136,7 @@ func TestUpkeepChangesNoSnapshot(t *testing.T) {
 				case n < 90:
 					m.checkEverySnapshot()
 				case n < 92:
-					_ = m.target.CleanUp(t.Context()) // it may find a snapshot gone, and then removes nothing
+					_ = m.target.Collector.Run(t.Context()) // it may find a snapshot gone, and then removes nothing
 				case n == 92:
 					m.restart()
 				case n == 93:
@@ -160,7 +160,7 @@ func TestUpkeepChangesNoSnapshot(t *testing.T) {
 			}
 			m.restart()
 			m.commit()
-			require.NoError(t, m.target.CleanUp(t.Context()))
+			require.NoError(t, m.target.Collector.Run(t.Context()))
 			m.checkEverySnapshot()
 			assert.Positive(t, rewrites)
 
@@ -278,7 +278,7 @@ func TestNewDeletesLeaveTheManyOldOnesAlone(t *testing.T) {
 		}
 		m.commit()
 		var files []int64
-		for _, e := range m.target.main.files[0].deletes {
+		for _, e := range m.target.main.files.data[0].deletes {
 			files = append(files, e.file.Count())
 		}
 		assert.Equal(t, step.files, files)
@@ -297,9 +297,9 @@ func TestARewriteThatTrustsTheOrderOfItsInputs(t *testing.T) {
 			}
 			m.commit()
 		}
-		r, err := m.target.main.planRewrite(t.Context(), m.target.main.files, sorter.Order{})
+		r, err := m.target.main.planRewrite(t.Context(), m.target.main.files.data, sorter.Order{})
 		require.NoError(t, err)
-		r.chains, m.target.rewrites = chains, []*Rewrite{r}
+		r.chains, m.target.Compactor.rewrites = chains, []*Rewrite{r}
 		lined, rest := r.chainUp()
 		assert.Equal(t, [][]int{{1, 0}, {2}, {3}}[:chains], lined)
 		assert.Len(t, rest, 3-chains)
@@ -308,7 +308,7 @@ func TestARewriteThatTrustsTheOrderOfItsInputs(t *testing.T) {
 		m.delete(23)
 		m.commit()
 		assert.Equal(t, m.rows, scan(t, m.latest()))
-		require.Len(t, m.target.main.files, 1)
+		require.Len(t, m.target.main.files.data, 1)
 		merged, err := scanner(m.latest()).ToArrowTable(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, []int64{0, 1, 2, 3, 20, 21, 22, 24, 30}, merged.Column(0).Data().Chunk(0).(*array.Int64).Values())
@@ -320,7 +320,7 @@ func TestABacklogPutsMergingOffButNotForGood(t *testing.T) {
 	for k := range int64(backlogTriggers * defaultTrigger) {
 		m.put(k, 0)
 		commitNow(t, m.target)
-		files := m.target.main.files
+		files := m.target.main.files.data
 		assert.Equal(t, len(files) >= defaultTrigger, storage{}.dueForMerging(files, false) != nil)
 		assert.Equal(t, len(files) == backlogTriggers*defaultTrigger, storage{}.dueForMerging(files, true) != nil)
 	}

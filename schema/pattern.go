@@ -134,3 +134,8 @@ func (p *Pattern) CheckSpelling(names []string) error {
 
 // QuotePattern returns the pattern that matches just name.
 func QuotePattern(name string) string { return regexp2.Escape(name) }
+
+// ShellPattern is QuotePattern, quoted for a shell.
+func ShellPattern(name string) string {
+	return "'" + strings.ReplaceAll(QuotePattern(name), "'", `'\''`) + "'"
+}

@@ -6,67 +6,66 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"lakesync/actions/recount"
+	"lakesync/actions/engine/backfill"
+	"lakesync/actions/engine/backfill/recount"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/route"
 	"lakesync/cdc"
-	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
 )
 
-// multisetReader is the recount.Client with which a worker copies a table that has no key.
-// Its fields are the loop's, except for layout, which does not change during a read.
+// multisetReader is the recount.Client with which a worker copies a table that has no key. Unlike any other
+// worker it has to stand still at positions of the log, so it uses the copier and the route, but only inside Pool.Call.
 type multisetReader struct {
-	worker *worker
-	layout *schema.Layout
-	tally  *recount.Tally // nil until the read starts
-	// awaited is the position that the worker waits for, until reached is closed.
-	awaited cdc.Position
-	reached chan struct{}
+	copier *copier
+	route  *route.Route
+	task   backfill.Task[*route.Chunk]
+	rows   int64
 }
 
-// readMultiset fills the worker's chunk, and notes its surplus.
-func readMultiset(ctx context.Context, w *worker) (err error) {
+// read implements backfill.Task.Read.
+func (m *multisetReader) read(ctx context.Context) (rows int64, err error) {
 	const tries = 3
-	m := &multisetReader{worker: w}
 	for range tries {
-		err = m.read(ctx)
+		err = m.count(ctx)
 		if !errors.Is(err, recount.ErrSpoiled) {
 			break
 		}
 	}
-	return err
+	return m.rows, err
 }
 
-func (m *multisetReader) read(ctx context.Context) error {
-	w := m.worker
-	// The tally starts at the log's position. If that lay far back, it would have to hold all changes since.
-	end, err := w.source.End(ctx)
+func (m *multisetReader) count(ctx context.Context) error {
+	// The tally starts at the log's position. If that lay far back, the tally would have to hold all changes since.
+	end, err := m.task.Source.End(ctx)
 	if err != nil {
 		return err
 	}
-	err = m.await(ctx, end)
-	if err != nil {
+	if err := m.await(ctx, end); err != nil {
 		return err
 	}
-	err = w.inLoop(ctx, func() error {
-		if w.chunk != nil {
-			w.chunk.discard()
+	var tally *recount.Tally
+	err = m.copier.pool.Call(ctx, func() (err error) {
+		if err := m.copier.rounds.await(); err != nil {
+			return err
 		}
-		w.beginChunk()
-		m.layout, m.tally = w.shard.branch().Layout(), recount.NewTally()
-		return blame(w.shard.target.name, w.copy.Restart(ctx, w.projection.Marks()))
+		tally, err = m.route.RestartCount(ctx, m.task.Chunk)
+		return retry.ForTarget(m.route.Target.Name, err)
 	})
 	if err != nil {
 		return err
 	}
-	w.chunk.Surplus, err = recount.Read{Source: w.source, Table: w.table, Tally: m.tally, Client: m, SearchTime: recount.SearchTime}.Run(ctx)
+	m.rows = 0
+	surplus, err := recount.Read{Source: m.task.Source, Table: m.task.Table, Tally: tally, Client: m, SearchTime: recount.SearchTime}.Run(ctx)
+	m.task.Chunk.SetSurplus(surplus)
 	return err
 }
 
-// await returns once the loop has applied the log up to a position.
+// await returns once the coordinator has applied the log up to a position.
 func (m *multisetReader) await(ctx context.Context, position cdc.Position) error {
 	reached := make(chan struct{})
-	err := m.worker.inLoop(ctx, func() error {
-		m.worker.piece.reader, m.awaited, m.reached = m, position, reached
+	err := m.copier.pool.Call(ctx, func() error {
+		m.copier.waiters = append(m.copier.waiters, waiter{m.route.Source.Cursor, position, reached})
 		return nil
 	})
 	if err != nil {
@@ -80,75 +79,41 @@ func (m *multisetReader) await(ctx context.Context, position cdc.Position) error
 	}
 }
 
-// wake runs at each turn of the loop.
-func (m *multisetReader) wake() {
-	if m.awaited != nil && m.worker.shard.server.passed(m.awaited) {
-		close(m.reached)
-		m.awaited = nil
-	}
-}
-
 // AfterLog implements recount.Client.
 func (m *multisetReader) AfterLog(ctx context.Context, position cdc.Position, do func(reached cdc.Position)) error {
 	if position != nil {
-		err := m.await(ctx, position)
-		if err != nil {
+		if err := m.await(ctx, position); err != nil {
 			return err
 		}
 	}
-	return m.worker.inLoop(ctx, func() error {
-		do(m.worker.shard.server.at)
+	return m.copier.pool.Call(ctx, func() error {
+		do(m.route.Source.Cursor.Applied())
 		return nil
 	})
 }
 
 // Keep implements recount.Client.
 func (m *multisetReader) Keep(ctx context.Context, rows schema.Rows) ([]arrow.Array, error) {
-	columns, err := m.worker.write(ctx, rows)
-	if err != nil || columns == nil {
+	if err := m.copier.throttle.Wait(ctx, rows.NumRows()); err != nil {
 		return nil, err
 	}
-	return m.layout.KeyColumns(columns), nil
+	m.rows += rows.NumRows()
+	columns, err := m.task.Chunk.Keep(rows)
+	return m.keysOf(columns), err
 }
 
 // Skim implements recount.Client.
 func (m *multisetReader) Skim(ctx context.Context, rows schema.Rows) ([]arrow.Array, error) {
-	projected, err := m.worker.project(ctx, rows)
-	if err != nil {
+	if err := m.copier.throttle.Wait(ctx, rows.NumRows()); err != nil {
 		return nil, err
 	}
-	columns := Accepted(projected)
+	out, err := m.task.Chunk.Stage.Rows(rows)
+	return m.keysOf(out.Columns), err
+}
+
+func (m *multisetReader) keysOf(columns []arrow.Array) []arrow.Array {
 	if columns == nil {
-		return nil, nil
-	}
-	return m.layout.KeyColumns(columns), nil
-}
-
-// observe takes changes from the log, as the target has them.
-func (m *multisetReader) observe(columns []arrow.Array, deleted []bool, commits []cdc.Position) {
-	m.tally.Observe(keyindex.Append(nil, m.layout.KeyColumns(columns)), deleted, commits)
-}
-
-// multisetReader returns the reader that has to see the table's changes, if there is one. c may be nil.
-func (c *copying) multisetReader() *multisetReader {
-	if c == nil || !c.multiset || len(c.pieces) == 0 {
 		return nil
 	}
-	reader := c.pieces[0].reader
-	if reader == nil || reader.tally == nil {
-		return nil
-	}
-	return reader
-}
-
-// CommitsOf returns the transaction of each row that Admit has kept.
-func CommitsOf(changes cdc.Changes, rows []int) []cdc.Position {
-	if rows == nil {
-		return changes.Commits
-	}
-	commits := make([]cdc.Position, len(rows))
-	for i, row := range rows {
-		commits[i] = changes.Commits[row]
-	}
-	return commits
+	return m.task.Chunk.Stage.Layout.KeyColumns(columns)
 }

@@ -7,9 +7,10 @@ import (
 	"maps"
 	"slices"
 
+	"lakesync/actions/engine/state"
+
 	"github.com/apache/iceberg-go/table"
 
-	"lakesync/actions/engine"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/history"
 	"lakesync/schema"
@@ -54,7 +55,11 @@ func (tag Tag) AtCut(job string) Job {
 
 // atCut notes in undo how to put each table that it tags back as it was.
 func (tag Tag) atCut(ctx context.Context, lake *lakehouse.Lake, job string, undo map[string]Task) (results []Result, err error) {
-	cut, err := engine.Cut(ctx, lake, job)
+	record, err := state.ReadRecord(ctx, lake.Job(job))
+	if err != nil {
+		return nil, err
+	}
+	cut, err := record.Versions(job)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +118,7 @@ func onlyJob(ctx context.Context, lake *lakehouse.Lake) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if owner := engine.Owner(t); owner != "" && !slices.Contains(owners, owner) {
+		if owner := state.Owner(t); owner != "" && !slices.Contains(owners, owner) {
 			owners = append(owners, owner)
 		}
 	}

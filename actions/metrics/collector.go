@@ -6,9 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
+	"lakesync/actions/engine/config"
+	"lakesync/actions/engine/status"
 
-	"lakesync/actions/engine"
+	"github.com/prometheus/client_golang/prometheus"
 )
 
 // collector reads the figures when it is asked, so that a stalled job's lag grows.
@@ -18,9 +19,9 @@ type collector struct {
 	collect func(emitter)
 }
 
-func registry(job engine.Config, collect func(emitter)) *prometheus.Registry {
+func registry(job config.Job, collect func(emitter)) *prometheus.Registry {
 	r := prometheus.NewRegistry()
-	r.MustRegister(collector{prometheus.Labels{"database": labelText(job.Lake.Database), "sync_job": job.Job}, collect})
+	r.MustRegister(collector{prometheus.Labels{"database": labelText(job.Lake.Database), "sync_job": job.Name}, collect})
 	return r
 }
 
@@ -65,25 +66,25 @@ func (e emitter) instant(name string, millis int64, help string) {
 	}
 }
 
-var phases = map[engine.Phase]string{engine.Connecting: "connecting", engine.StandingBy: "standing_by", engine.Copying: "copying", engine.Following: "following"}
+var phases = map[status.Phase]string{status.Connecting: "connecting", status.StandingBy: "standing_by", status.Copying: "copying", status.Following: "following"}
 
-func (e emitter) job(progress *engine.Progress) {
-	status, notes := progress.Status(), progress.Notes()
+func (e emitter) job(progress *status.Progress) {
+	now, notes := progress.Job(), progress.Notes()
 	for phase, name := range phases {
-		e.with("phase", name).flag("phase", phase == status.Phase, "What the job is mostly doing.")
+		e.with("phase", name).flag("phase", phase == now.Phase, "What the job is mostly doing.")
 	}
-	if status.Phase == engine.StandingBy {
+	if now.Phase == status.StandingBy {
 		return // the rest is for the holder to tell
 	}
-	lag := max(time.Since(status.SourceTime), 0)
+	lag := max(time.Since(now.SourceTime), 0)
 	e.gauge("commit_lag_seconds", lag.Seconds(), "How long ago the source last had nothing that the lake lacks.")
-	e.instant("source_time_seconds", status.SourceTime.UnixMilli(), "When that was.")
-	e.counter("records_in_total", status.CopiedRows+status.Changes, "Rows copied and changes read.")
-	e.counter("transactions_total", status.Transactions, "Transactions that changed synced tables.")
-	e.counter("failures_total", status.Failures, "Failures after which the job started again from the lake, or ended.")
-	e.counter("malformed_messages_total", status.Malformed, "Messages that could not be read, and went to the dead letters.")
+	e.instant("source_time_seconds", now.SourceTime.UnixMilli(), "When that was.")
+	e.counter("records_in_total", now.CopiedRows+now.Changes, "Rows copied and changes read.")
+	e.counter("transactions_total", now.Transactions, "Transactions that changed synced tables.")
+	e.counter("failures_total", now.Failures, "Failures after which the job started again from the lake, or ended.")
+	e.counter("malformed_messages_total", now.Malformed, "Messages that could not be read, and went to the dead letters.")
 	e.out <- prometheus.MustNewConstSummary(e.describe("commit_duration_seconds", "The time of the commit rounds that had something to commit."),
-		uint64(status.Rounds), status.RoundTime.Seconds(), nil)
+		uint64(now.Rounds), now.RoundTime.Seconds(), nil)
 
 	for server, log := range progress.Logs() {
 		e.with("server", server).log(log, lag)
@@ -102,7 +103,7 @@ func (e emitter) job(progress *engine.Progress) {
 	e.verdicts(notes.Verdicts)
 }
 
-func (e emitter) log(log engine.LogStatus, lag time.Duration) {
+func (e emitter) log(log status.Log, lag time.Duration) {
 	e.gauge("fetch_lag_seconds", log.FetchLag.Seconds(), "The age of the latest event when it arrived.")
 	e.gauge("emit_lag_seconds", log.EmitLag.Seconds(), "The age of the latest event when it was applied.")
 	e.gauge("source_idle_seconds", time.Since(log.Heard).Seconds(), "The time since the latest event or heartbeat was applied.")
@@ -121,7 +122,7 @@ func (e emitter) log(log engine.LogStatus, lag time.Duration) {
 	}
 }
 
-func (e emitter) table(t engine.TableStatus) {
+func (e emitter) table(t status.Table) {
 	for operation, rows := range map[string]int64{"copy": t.Copied, "insert": t.Inserts, "update": t.Updates, "delete": t.Deletes} {
 		e.with("operation", operation).counter("rows_total", rows, "Rows read for the table.")
 	}
@@ -134,7 +135,7 @@ func (e emitter) table(t engine.TableStatus) {
 	}
 }
 
-func (e emitter) verdicts(verdicts map[string]engine.Verdict) {
+func (e emitter) verdicts(verdicts map[string]status.Verdict) {
 	for target, v := range verdicts {
 		e := e.with("table", target)
 		e.instant("verify_time_seconds", v.Time.UnixMilli(), "When the table's latest verification ended.")

@@ -7,15 +7,16 @@ import (
 	"net/http"
 	"time"
 
+	"lakesync/actions/engine/config"
+	"lakesync/actions/engine/status"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"lakesync/actions/engine"
 )
 
 // Serve answers /metrics, /healthz and /readyz until stop is called.
-func Serve(ctx context.Context, address string, job engine.Config, progress *engine.Progress) (stop func(), err error) {
+func Serve(ctx context.Context, address string, job config.Job, progress *status.Progress) (stop func(), err error) {
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("serve the metrics; choose another --metrics_addr: %w", err)
@@ -26,11 +27,11 @@ func Serve(ctx context.Context, address string, job engine.Config, progress *eng
 	routes.Handle("GET /metrics", promhttp.HandlerFor(r, promhttp.HandlerOpts{}))
 	routes.Handle("GET /healthz", probe(func() string { return stallReason(progress, job.RetryFor) }))
 	routes.Handle("GET /readyz", probe(func() string {
-		if phase := progress.Status().Phase; phase != engine.Following {
+		if phase := progress.Job().Phase; phase != status.Following {
 			return phases[phase]
 		}
 		if shortfalls := progress.Notes().Shortfalls(); shortfalls != nil {
-			return engine.Enumerate(shortfalls)
+			return status.Enumerate(shortfalls)
 		}
 		return stallReason(progress, job.RetryFor)
 	}))
@@ -47,9 +48,9 @@ func Serve(ctx context.Context, address string, job engine.Config, progress *eng
 }
 
 // stallReason says why a job should be restarted: it has been silent for longer than it would retry.
-func stallReason(progress *engine.Progress, limit time.Duration) string {
+func stallReason(progress *status.Progress, limit time.Duration) string {
 	limit = max(limit, time.Minute)
-	if time.Since(progress.Status().ComparedAt) <= limit { // a restart would begin that comparison again
+	if time.Since(progress.Job().ComparedAt) <= limit { // a restart would begin that comparison again
 		return ""
 	}
 	for server, log := range progress.Logs() {
@@ -72,7 +73,7 @@ func probe(complaint func() string) http.HandlerFunc {
 }
 
 // WriteRun replaces a file for node_exporter with the figures of a run that has ended.
-func WriteRun(path string, job engine.Config, progress *engine.Progress, succeeded bool) error {
+func WriteRun(path string, job config.Job, progress *status.Progress, succeeded bool) error {
 	return write(path, registry(job, func(e emitter) {
 		e.job(progress)
 		e.flag("last_run_success", succeeded, "Whether the run that wrote this file succeeded.")
@@ -81,7 +82,7 @@ func WriteRun(path string, job engine.Config, progress *engine.Progress, succeed
 }
 
 // WriteVerdicts is WriteRun for a verification.
-func WriteVerdicts(path string, job engine.Config, verdicts map[string]engine.Verdict) error {
+func WriteVerdicts(path string, job config.Job, verdicts map[string]status.Verdict) error {
 	return write(path, registry(job, func(e emitter) { e.with("by", "action").verdicts(verdicts) }))
 }
 

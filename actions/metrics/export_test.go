@@ -5,9 +5,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"lakesync/actions/engine/status"
+
 	"github.com/stretchr/testify/assert"
 
-	"lakesync/actions/engine"
 	"lakesync/cdc"
 )
 
@@ -19,10 +20,10 @@ func (silentSource) Health() cdc.Health { return cdc.Health{} }
 
 func TestALongComparisonIsHealthyWhileItGetsFurther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		progress := engine.NewProgress()
-		progress.Reporter().Watch(silentSource{})
+		progress := status.NewProgress()
+		progress.Watch(silentSource{})
 		time.Sleep(time.Hour)
-		progress.Reporter().Compared()
+		progress.Compared()
 		assert.Empty(t, stallReason(progress, time.Minute))
 		time.Sleep(2 * time.Minute)
 		assert.Equal(t, "nothing applied from db for 1h2m0s", stallReason(progress, time.Minute))

@@ -5,46 +5,28 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/google/uuid"
-
-	"lakesync/actions/cascade"
+	"lakesync/actions/engine/derive/cascade"
 	"lakesync/cdc"
+	"lakesync/cdc/logreader"
 	"lakesync/schema"
 )
 
-// cascadeState is the part of a table's stored state that concerns the cascades which the log leaves out.
-type cascadeState struct {
-	// Replica names the table's directory in the cache. It changes when the messages are voided.
-	Replica uuid.UUID `json:"replica,omitzero"`
-	// Doubt is how the rows that the messages add up to may differ from the source's.
-	Doubt cascade.Doubt `json:"doubt,omitempty"`
-	// WithoutCopy means that the startup mode has left out the rows that the table began with.
-	WithoutCopy bool `json:"without_copy,omitempty"`
-	// Widened means that older messages have a FLOAT's digits for a column that is now a DOUBLE, which would read as another number.
-	Widened bool `json:"widened,omitempty"`
-}
-
-func (t *table) suspect(doubt cascade.Doubt) {
-	if doubt > t.Doubt {
-		t.Doubt, t.changed = doubt, true
-	}
-}
-
-func (t *table) isFilling() bool { return t.copy != nil && t.copy.fills }
-
 // cascades adds to the log's changes those that foreign keys make. It is the client of its own resolver.
 type cascades struct {
-	run *run
-	log cascade.Log
+	tables    *tables
+	committer *committer
+	// stop ends when the job is told to stop.
+	stop context.Context
+	log  cascade.Log
 	// metParents is set once the log has brought a change whose cascades it leaves out.
 	metParents bool
 	// replicated counts the tables that need a replica.
 	replicated int
 }
 
-func newCascades(r *run) *cascades {
-	c := &cascades{run: r}
-	c.log.Resolver = cascade.NewResolver(c, r.BufferBytes/2)
+func newCascades(all *tables, committer *committer, stop context.Context) *cascades {
+	c := &cascades{tables: all, committer: committer, stop: stop}
+	c.log.Resolver = cascade.NewResolver(c, all.cfg.BufferBytes/2)
 	return c
 }
 
@@ -52,18 +34,18 @@ func newCascades(r *run) *cascades {
 type cascadeLogger interface{ LogsCascades() bool }
 
 func (c *cascades) needsReplica(t *table) bool {
-	source, mayLog := c.run.source.(cascadeLogger)
+	source, mayLog := c.tables.source.Conn.(cascadeLogger)
 	// The older part of a log may have been written under other settings.
 	isLogged := mayLog && source.LogsCascades() && !c.metParents
-	return t.Doubt != cascade.NoDoubt || len(t.Schema().ForeignKeys) > 0 && !isLogged
+	return t.isInDoubt() || len(t.definition.Schema().ForeignKeys) > 0 && !isLogged
 }
 
 // take sends those of a batch's changes that need not wait for its cascades.
-func (c *cascades) take(ctx context.Context, batch *cdc.Batch, decoded []cdc.Changes) error {
-	c.log.Observe(batch, decoded)
+func (c *cascades) take(ctx context.Context, batch logreader.Batch) error {
+	c.log.Observe(batch.Batch, batch.Changes)
 	c.metParents = c.metParents || len(batch.Parents) > 0
 	c.log.Resolver.AddParents(batch.Parents)
-	for _, changes := range decoded {
+	for _, changes := range batch.Changes {
 		if c.log.Resolver.Hold(changes) {
 			continue
 		}
@@ -71,7 +53,7 @@ func (c *cascades) take(ctx context.Context, batch *cdc.Batch, decoded []cdc.Cha
 			return err
 		}
 	}
-	if batch.Events != nil {
+	if len(batch.Events) > 0 {
 		return c.log.Resolver.Flush(ctx)
 	}
 	return c.log.Resolver.FlushIfFull(ctx)
@@ -84,8 +66,8 @@ func (c *cascades) flush(ctx context.Context) error {
 	if err := c.log.Resolver.Flush(ctx); err != nil {
 		return err
 	}
-	for _, t := range slices.Clone(c.run.copying) {
-		if t.Doubt == cascade.NoDoubt || t.replica == nil || !t.replica.lacksSent {
+	for _, t := range slices.Clone(c.tables.copying) {
+		if !t.isInDoubt() || t.replica == nil || !t.replica.lacksSent {
 			continue
 		}
 		if err := c.sendAgain(ctx, t, errCascadeDuringFill); err != nil {
@@ -95,14 +77,30 @@ func (c *cascades) flush(ctx context.Context) error {
 	return nil
 }
 
+// commit commits all that the log has brought.
+func (c *cascades) commit(ctx context.Context, force bool) error {
+	if err := c.flush(ctx); err != nil {
+		return err
+	}
+	return c.committer.inspectAndCommit(ctx, force)
+}
+
+// commitRound commits the messages, and then the replicas that are due for it, or with last all.
+func (c *cascades) commitRound(ctx context.Context, last bool) error {
+	if err := c.commit(ctx, last); err != nil {
+		return err
+	}
+	return c.tables.replicas.checkpoint(ctx, last)
+}
+
 // Tables implements cascade.Client.
 func (c *cascades) Tables() (tables []*cascade.Table) {
-	for _, t := range c.run.tables {
-		if len(t.Schema().ForeignKeys) == 0 {
+	for _, t := range c.tables.byName {
+		if len(t.definition.Schema().ForeignKeys) == 0 {
 			continue
 		}
-		table := &cascade.Table{Table: t.Copyable, Since: t.since, LastCascade: t.since, OldRows: true}
-		if t.replica != nil && t.copy == nil && t.Doubt == cascade.NoDoubt {
+		table := &cascade.Table{Table: t.definition, Since: t.since, LastCascade: t.since, OldRows: true}
+		if t.replica != nil && t.copy == nil && !t.isInDoubt() {
 			table.Rows = t.replica.rows()
 		}
 		tables = append(tables, table)
@@ -112,11 +110,11 @@ func (c *cascades) Tables() (tables []*cascade.Table) {
 
 // Apply implements cascade.Client.
 func (c *cascades) Apply(ctx context.Context, changes cdc.Changes, _ bool) error {
-	return c.run.send(ctx, c.run.tables[changes.Table], changes)
+	return c.tables.send(ctx, c.tables.byName[changes.Table], changes)
 }
 
 // Suspect implements cascade.Client.
 func (c *cascades) Suspect(table schema.Name, doubt cascade.Doubt, _ cdc.Position) error {
-	c.run.tables[table].suspect(doubt)
+	c.tables.byName[table].suspect(doubt)
 	return nil
 }

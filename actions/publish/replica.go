@@ -17,7 +17,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
-	"lakesync/actions/cascade"
+	"lakesync/actions/engine/derive/cascade"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/batches"
@@ -36,7 +36,7 @@ type replica struct {
 	directory string
 	lake      *lakehouse.Lake
 	table     *lakehouse.Table
-	channel   cdc.TopicWriter
+	writer    cdc.TopicWriter
 	stored    cascade.Stored
 
 	// partial is set while it needs rows from the source that the topic will not give it. It gets no checkpoint meanwhile.
@@ -82,7 +82,7 @@ func (p *replica) fail(err error) error {
 
 // openReplica returns what a directory has, or a replica without rows. It has no layout until evolve is called.
 func openReplica(ctx context.Context, cfg lakehouse.Config, directory string, t *table) (*replica, error) {
-	p := &replica{name: t.name(), channel: t.channel, directory: directory}
+	p := &replica{name: t.name(), writer: t.writer, directory: directory}
 	// A path that is absolute cannot be taken for a URL.
 	absolute, err := filepath.Abs(directory)
 	if err == nil {
@@ -102,7 +102,7 @@ func openReplica(ctx context.Context, cfg lakehouse.Config, directory string, t 
 		p.lake.Close()
 		return nil, p.fail(err)
 	}
-	p.table.SweepSoon() // a run that is killed leaves the files since its last checkpoint
+	p.table.Sweeper.Request() // a run that is killed leaves the files since its last checkpoint
 	p.upkeepCtx, p.endUpkeep = context.WithCancel(ctx)
 	return p, nil
 }
@@ -131,7 +131,7 @@ func (p *replica) evolve(ctx context.Context, t *table, shape *schema.Shape) (er
 	if p.table.Exists() {
 		current = p.table.Main().Layout()
 	}
-	layout, obstacle := schema.Evolution{Exact: true}.Evolve(current, t.layout, p.table.LastFieldID())
+	layout, obstacle := schema.Evolution{Exact: true}.Evolve(current, t.stage.Layout, p.table.LastFieldID())
 	switch {
 	case obstacle != "": // any such change voids the messages, and the replica with them
 		err = errors.New(obstacle)
@@ -143,8 +143,8 @@ func (p *replica) evolve(ctx context.Context, t *table, shape *schema.Shape) (er
 	if err != nil {
 		return p.fail(err)
 	}
-	p.stored = cascade.Stored{Table: t.Schema(), Branch: p.table.Main()}
-	p.stored.Projection, err = shape.Project(shardOf(t.Schema()), layout)
+	p.stored = cascade.Stored{Table: t.definition.Schema(), Branch: p.table.Main()}
+	p.stored.Projection, err = shape.Project(t.stage.Table, layout)
 	return err
 }
 
@@ -180,23 +180,23 @@ func (p *replica) absent(ctx context.Context, columns []arrow.Array) ([]arrow.Ar
 
 // needsCheckpoint reports whether the replica's files are behind it, and may be brought up to it.
 func (p *replica) needsCheckpoint() bool {
-	return !p.partial && (p.table.Changed() || !bytes.Equal(p.offsets(), p.channel.Offsets()))
+	return !p.partial && (p.table.Changed() || !bytes.Equal(p.offsets(), p.writer.Offsets()))
 }
 
 // checkpoint may be called only while all that was sent is committed. It returns the upkeep that has become due.
 func (p *replica) checkpoint(ctx context.Context) ([]lakehouse.MaintenanceTask, error) {
-	prepared, err := p.table.Prepare(ctx, lakehouse.Stamp{State: p.channel.Offsets()})
+	prepared, err := p.table.Prepare(ctx, lakehouse.Stamp{State: p.writer.Offsets()})
 	if err == nil {
 		err = prepared.Publish(ctx)
 	}
 	if err == nil {
-		err = p.table.CleanUp(ctx)
+		err = p.table.Collector.Run(ctx)
 	}
 	if err != nil {
 		return nil, p.fail(err)
 	}
 	p.checkpointedAt = time.Now()
-	chores, err := p.table.Rewrites(ctx, false)
+	chores, err := p.table.Compactor.Tasks(ctx, false)
 	return chores, p.fail(err)
 }
 

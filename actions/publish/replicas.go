@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"lakesync/lakehouse"
+	"lakesync/lakehouse/pool"
 )
 
 // checkpointInterval bounds the messages that are read back after a crash. A checkpoint costs several writes to the disk.
@@ -26,12 +27,12 @@ type replicas struct {
 	// bufferBytes is the memory for rows that are not yet in files.
 	bufferBytes int64
 	all         []*replica
-	// lane is full while a compaction runs.
-	lane chan struct{}
+	// lane is held while a compaction runs.
+	lane pool.Mutex
 }
 
-func newReplicas(cfg Config) *replicas {
-	return &replicas{id: uuid.New(), lake: cfg.Lake, log: cfg.Log, bufferBytes: cfg.BufferBytes / 2, lane: make(chan struct{}, 1)}
+func newReplicas(cfg *Config) *replicas {
+	return &replicas{id: uuid.New(), lake: cfg.Lake, log: cfg.Log, bufferBytes: cfg.BufferBytes / 2, lane: pool.NewMutex()}
 }
 
 func (s *replicas) directory() string {
@@ -39,7 +40,7 @@ func (s *replicas) directory() string {
 }
 
 func (s *replicas) directoryOf(t *table) string {
-	return filepath.Join(s.directory(), t.Replica.String())
+	return filepath.Join(s.directory(), t.cascades.Replica.String())
 }
 
 // open gives a table the replica that its state names, as one of so many.
@@ -61,7 +62,7 @@ func (s *replicas) drop(t *table) {
 		s.all = slices.DeleteFunc(s.all, func(p *replica) bool { return p == t.replica })
 		t.replica = nil
 	}
-	if t.Replica != uuid.Nil {
+	if t.cascades.Replica != uuid.Nil {
 		os.RemoveAll(s.directoryOf(t))
 	}
 }
@@ -70,7 +71,7 @@ func (s *replicas) drop(t *table) {
 func (s *replicas) removeOthers(tables []*table) {
 	named := map[string]bool{}
 	for _, t := range tables {
-		named[t.Replica.String()] = true
+		named[t.cascades.Replica.String()] = true
 	}
 	entries, _ := os.ReadDir(s.directory())
 	for _, entry := range entries {

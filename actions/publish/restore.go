@@ -9,7 +9,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
 
-	"lakesync/actions/cascade"
+	"lakesync/actions/engine/derive/cascade"
+	"lakesync/actions/engine/retry"
 	"lakesync/cdc"
 	"lakesync/schema"
 )
@@ -17,32 +18,31 @@ import (
 // tendReplicas gives a replica to each table that needs one, and takes it from the others.
 // The log stands at a boundary, and the resolver holds nothing.
 func (c *cascades) tendReplicas(ctx context.Context) error {
-	r := c.run
 	var lacking []*table
-	for _, t := range r.sortedTables() {
+	for _, t := range c.tables.sorted() {
 		needed := c.needsReplica(t)
 		switch {
 		case needed && t.replica == nil:
 			lacking = append(lacking, t)
 			continue
-		case !needed && t.Replica != uuid.Nil:
+		case !needed && t.cascades.Replica != uuid.Nil:
 			c.dropReplica(t)
 		}
 		t.blank = false
 	}
 	// A topic shows only what is committed.
 	if slices.ContainsFunc(lacking, func(t *table) bool { return !t.blank }) {
-		if err := r.inspectAndCommit(ctx, true); err != nil {
+		if err := c.commit(ctx, true); err != nil {
 			return err
 		}
 	}
-	c.replicated = len(r.replicas.all) + len(lacking)
+	c.replicated = len(c.tables.replicas.all) + len(lacking)
 	for _, t := range lacking {
 		wasBlank := t.blank
 		err := c.restore(ctx, t)
 		// The source may drop a log that has waited for long, and the next attempt must not begin again.
 		if err == nil && !wasBlank {
-			err = r.commitRound(ctx, false)
+			err = c.commitRound(ctx, false)
 		}
 		if err != nil {
 			return err
@@ -52,19 +52,16 @@ func (c *cascades) tendReplicas(ctx context.Context) error {
 }
 
 func (c *cascades) dropReplica(t *table) {
-	r := c.run
 	if t.isFilling() {
-		r.dropChunkOf(t)
-		r.endCopy(t)
+		c.tables.endCopy(t)
 	}
-	r.replicas.drop(t)
-	t.Replica, t.changed = uuid.Nil, true
+	c.tables.replicas.drop(t)
+	t.cascades.Replica = uuid.Nil
 }
 
 // restore brings a table's replica to the job's position by the cheapest way that is open: from its checkpoint,
 // from the whole topic, or from the source. Only the last cannot show the rows as they were before a cascade.
 func (c *cascades) restore(ctx context.Context, t *table) error {
-	r := c.run
 	if t.blank {
 		t.blank = false
 		return c.create(ctx, t)
@@ -74,7 +71,7 @@ func (c *cascades) restore(ctx context.Context, t *table) error {
 		return err
 	}
 
-	r.Log.Info("reading the table's rows back from its topic", "table", t.name())
+	c.tables.cfg.Log.Info("reading the table's rows back from its topic", "table", t.name())
 	if err := c.create(ctx, t); err != nil {
 		return err
 	}
@@ -82,11 +79,11 @@ func (c *cascades) restore(ctx context.Context, t *table) error {
 	if !errors.Is(err, cdc.ErrCannotReplay) {
 		return err
 	}
-	if t.Doubt != cascade.NoDoubt || t.copy != nil && !t.isFilling() {
+	if t.isInDoubt() || t.copy != nil && !t.isFilling() {
 		return c.sendAgain(ctx, t, err)
 	}
 
-	r.Log.Info("reading the table's rows from its source, without sending them", "table", t.name(), "cause", err)
+	c.tables.cfg.Log.Info("reading the table's rows from its source, without sending them", "table", t.name(), "cause", err)
 	if err := c.create(ctx, t); err != nil {
 		return err
 	}
@@ -97,11 +94,10 @@ func (c *cascades) restore(ctx context.Context, t *table) error {
 
 // resume reports whether the cache has a checkpoint from which the topic leads to the job's position.
 func (c *cascades) resume(ctx context.Context, t *table) (bool, error) {
-	r := c.run
-	if t.Replica == uuid.Nil {
+	if t.cascades.Replica == uuid.Nil {
 		return false, nil
 	}
-	err := r.replicas.open(ctx, t, c.replicated)
+	err := c.tables.replicas.open(ctx, t, c.replicated)
 	if err == nil && t.replica.offsets() == nil {
 		return false, nil
 	}
@@ -110,7 +106,7 @@ func (c *cascades) resume(ctx context.Context, t *table) (bool, error) {
 	}
 	_, isDamaged := errors.AsType[*replicaError](err)
 	if isDamaged || errors.Is(err, cdc.ErrCannotReplay) {
-		r.Log.Info("the table's rows in the cache are of no use", "table", t.name(), "cause", err)
+		c.tables.cfg.Log.Info("the table's rows in the cache are of no use", "table", t.name(), "cause", err)
 		return false, nil
 	}
 	return err == nil, err
@@ -118,46 +114,45 @@ func (c *cascades) resume(ctx context.Context, t *table) (bool, error) {
 
 // create gives a table an empty replica.
 func (c *cascades) create(ctx context.Context, t *table) error {
-	r := c.run
-	r.replicas.drop(t)
+	c.tables.replicas.drop(t)
 	// Another host's replica would keep rows that were never sent, and whose deletes this one will miss.
-	if t.Replica == uuid.Nil || t.WithoutCopy {
-		t.Replica, t.changed = uuid.New(), true
+	if t.cascades.Replica == uuid.Nil || t.cascades.WithoutCopy {
+		t.cascades.Replica = uuid.New()
 	}
-	if err := r.replicas.open(ctx, t, c.replicated); err != nil {
+	if err := c.tables.replicas.open(ctx, t, c.replicated); err != nil {
 		return err
 	}
-	if t.WithoutCopy {
+	if t.cascades.WithoutCopy {
 		c.beginFill(t)
 	}
-	return t.replica.evolve(ctx, t, r.Shape)
+	return t.replica.evolve(ctx, t, c.tables.cfg.Shape)
 }
 
 // beginFill has the replica get the source's rows. A copy that is under way has sent those that it has passed.
 func (c *cascades) beginFill(t *table) {
 	t.replica.partial = true
 	if t.copy == nil {
-		c.run.beginCopy(t)
+		c.tables.beginCopy(t)
 		t.copy.fills = true
 	}
 }
 
 // replay applies the messages after some offsets to a table's replica.
 func (c *cascades) replay(ctx context.Context, t *table, after json.RawMessage) error {
-	r, p := c.run, t.replica
-	readsFloats := t.Widened && (after == nil || widensFloat(p.table.Main().Layout(), t.layout))
-	if err := p.evolve(ctx, t, r.Shape); err != nil {
+	p := t.replica
+	readsFloats := t.cascades.Widened && (after == nil || widensFloat(p.table.Main().Layout(), t.stage.Layout))
+	if err := p.evolve(ctx, t, c.tables.cfg.Shape); err != nil {
 		return err
 	}
 	reading, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(r.stop, cancel)()
-	err := t.channel.Replay(reading, after, func(columns []arrow.Array, deleted []bool) error {
-		return r.replicas.apply(ctx, p, columns, deleted)
+	defer context.AfterFunc(c.stop, cancel)()
+	err := t.writer.Replay(reading, after, func(columns []arrow.Array, deleted []bool) error {
+		return c.tables.replicas.apply(ctx, p, columns, deleted)
 	})
-	if err != nil && r.stop.Err() != nil {
+	if err != nil && c.stop.Err() != nil {
 		p.partial = true
-		return errStopped
+		return retry.ErrStopped
 	}
 	if err == nil && readsFloats {
 		t.suspect(cascade.AnyColumn)
@@ -175,11 +170,9 @@ func widensFloat(old, next *schema.Layout) bool {
 
 // sendAgain is the last resort for a table that has been sent with rows that nothing can name any more.
 func (c *cascades) sendAgain(ctx context.Context, t *table, cause error) error {
-	r := c.run
-	r.Log.Warn("sending the table again", "table", t.name(), "cause", cause)
-	r.dropChunkOf(t)
-	r.beginCopy(t)
-	if err := r.void(t, r.at); err != nil {
+	c.tables.cfg.Log.Warn("sending the table again", "table", t.name(), "cause", cause)
+	c.tables.beginCopy(t)
+	if err := c.tables.void(t, c.tables.source.Cursor.Applied()); err != nil {
 		return err
 	}
 	t.gone = nil

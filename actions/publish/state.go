@@ -3,17 +3,15 @@ package publish
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/google/uuid"
 
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/derive/cascade"
+	"lakesync/actions/engine/state"
 	"lakesync/cdc"
 	"lakesync/schema"
 )
@@ -23,6 +21,8 @@ const stateVersion = 1
 
 // logKey has the logState. Each other key is a table's.
 const logKey = "log"
+
+func stateKey(name schema.Name) string { return fmt.Sprintf("table %q.%q", name.Database, name.Table) }
 
 type logState struct {
 	Version  int                  `json:"version"`
@@ -40,216 +40,128 @@ type tableState struct {
 	// Since is where the definition begins to hold, which may be ahead of the log's position.
 	Since json.RawMessage `json:"since"`
 	Form  string          `json:"form"`
-	Gone  []string        `json:"gone,omitempty"`
-	Copy  *copyState      `json:"copy,omitempty"`
+	// Gone names the columns that only earlier messages have.
+	Gone []string   `json:"gone,omitempty"`
+	Copy *copyState `json:"copy,omitempty"`
 	cascadeState
 }
 
+// copyState needs only one bound, since a table's chunks are sent in order.
 type copyState struct {
 	Order string    `json:"order"`
 	After cdc.Bound `json:"after,omitempty"`
-	// fills means that the rows go only into the table's replica.
-	fills bool
-	// rowsLeft is the source's estimate of the table, less the rows that this attempt has read. It is set by the first chunk.
-	rowsLeft    int64
-	isEstimated bool
 }
 
-func stateKey(name schema.Name) string { return fmt.Sprintf("table %q.%q", name.Database, name.Table) }
-
-func (r *run) connect(ctx context.Context) (selected []schema.Name, err error) {
-	source, err := r.Sources[0](ctx)
-	if err != nil {
-		return nil, err
-	}
-	r.source = source
-	// Taken before the listing, so that the log shows any table that it misses.
-	if r.first, err = source.Now(ctx); err != nil {
-		return nil, err
-	}
-	listing, err := source.Tables(ctx)
-	if err != nil {
-		return nil, err
-	}
-	r.listing = listing
-	return listing.Selected, r.Selection.Check(listing.Databases, listing.Tables)
+// cascadeState concerns the cascades which the log leaves out.
+type cascadeState struct {
+	// Replica names the table's directory in the cache. It changes when the messages are voided.
+	Replica uuid.UUID `json:"replica,omitzero"`
+	// Doubt is how the rows that the messages add up to may differ from the source's.
+	Doubt cascade.Doubt `json:"doubt,omitempty"`
+	// WithoutCopy means that the startup mode has left out the rows that the table began with.
+	WithoutCopy bool `json:"without_copy,omitempty"`
+	// Widened means that older messages have a FLOAT's digits for a column that is now a DOUBLE, which would read as another number.
+	Widened bool `json:"widened,omitempty"`
 }
 
-func (r *run) start(ctx context.Context) error {
-	selected, err := r.connect(ctx)
-	if err != nil {
-		return err
-	}
-	if r.outlet, err = r.Outlets.Open(ctx); err != nil {
-		return err
-	}
-	r.connected = true
-	if err := r.inspectAtStart(ctx); err != nil {
-		return err
-	}
-	if err := r.restore(); err != nil {
-		return err
-	}
-	if err := r.renewDefinitions(ctx); err != nil {
-		return err
-	}
-	// The startup mode is for a job's first run. A table that comes later is copied.
-	describe, isFirst := r.source.Describe, len(r.tables) == 0
-	if isFirst && r.outlet.State()[logKey] == nil {
-		describe = r.source.Start
-	}
-	if err := r.findTables(ctx, slices.DeleteFunc(selected, func(name schema.Name) bool { return r.tables[name] != nil }), describe); err != nil {
-		return err
-	}
-	if err := r.checkSuspects(); err != nil {
-		return err
-	}
-	if err := r.checkNames(); err != nil {
-		return err
-	}
-	if isFirst { // without any stored table, the stored position does not matter
-		r.at = r.first
-		for _, t := range r.tables {
-			if r.at.Covers(t.since) {
-				r.at = t.since
-			}
-		}
-	}
-	if err := r.source.CheckPositions(ctx, []cdc.Position{r.at}); err != nil {
-		return err
-	}
-	if r.log, err = r.source.OpenLog(ctx, r.at, 0); err != nil {
-		return err
-	}
-	if err := r.openChannels(r.sortedTables()); err != nil {
-		return err
-	}
-	r.reporter.Watch(r.source)
-	r.Log.Info("publishing", "tables", len(r.tables), "to_copy", len(r.copying))
-	if err := r.commit(true); err != nil {
-		return err
-	}
-	r.Recopy = nil // the state has it now
-	r.replicas.removeOthers(r.sortedTables())
-	return nil
+// jobState is all that a job has committed. log has no position before the first commit.
+type jobState struct {
+	log    logState
+	tables []tableState
 }
 
-// restore takes on the stored tables that are to be carried on.
-func (r *run) restore() (err error) {
-	var log logState
-	state := r.outlet.State()
-	if state[logKey] == nil {
-		return nil
-	} else if err := json.Unmarshal(state[logKey], &log); err != nil || log.Version > stateVersion {
-		return fmt.Errorf("the job's state is of a later lakesync, or of none; upgrade, or choose another topic.prefix: %.80s", state[logKey])
+func decodeState(stored map[string]json.RawMessage) (job jobState, err error) {
+	if stored[logKey] == nil {
+		return job, nil
 	}
-	if r.at, err = r.source.RestorePosition(log.Position); err != nil {
-		return err
+	if json.Unmarshal(stored[logKey], &job.log) != nil || job.log.Version > stateVersion || job.log.Position == nil {
+		return job, fmt.Errorf("the job's state is of a later lakesync, or of none; upgrade, or choose another topic.prefix: %.80s", stored[logKey])
 	}
-	r.accepted = log.Names
-	r.replicas.id = cmp.Or(log.Replicas, r.replicas.id)
-	var recopied bool
-	for _, key := range slices.Sorted(maps.Keys(state)) {
-		var stored tableState
+	for _, key := range slices.Sorted(maps.Keys(stored)) {
 		if key == logKey {
 			continue
-		} else if err := json.Unmarshal(state[key], &stored); err != nil {
-			return fmt.Errorf("read the state of %s: %w", key, err)
 		}
-		matches, err := r.Recopy.Filter(schema.Spellings(stored.Name, r.Outlets.Address(stored.Name)))
-		if wanted, _ := r.Selection.Match(stored.Name); err != nil { // the listing has met any error of that
-			return err
-		} else if recopied = recopied || matches != nil; !wanted || matches != nil || r.listing.Rowless[stored.Name] != "" || r.inspection.causes[stored.Name] != "" {
-			r.removed = append(r.removed, key)
-			// The source learns which columns it has retyped. A definition that no longer serves may be why the table goes.
-			if old, err := r.source.RestoreTable(stored.Name, stored.Definition); err == nil && matches == nil {
-				r.inspection.earlier = append(r.inspection.earlier, old.Schema())
+		var t tableState
+		if err := json.Unmarshal(stored[key], &t); err != nil {
+			return job, fmt.Errorf("read the state of %s: %w", key, err)
+		}
+		job.tables = append(job.tables, t)
+	}
+	return job, nil
+}
+
+func (t *table) encode(definition json.RawMessage) json.RawMessage {
+	stored := tableState{t.name(), definition, state.Encode(t.since), t.form, t.gone, nil, t.cascades}
+	if t.copy != nil && !t.copy.fills { // a fill concerns only this host's cache
+		stored.Copy = &t.copy.state
+	}
+	encoded, _ := json.Marshal(stored) // its parts have been marshalled before
+	return encoded
+}
+
+// restore takes on the stored tables that are to be carried on. suspects has the cause for each that has to be sent again.
+// It returns the stored definitions of the tables that it leaves to be described anew, unless --recopy asks for that.
+func (s *tables) restore(stored jobState, listing cdc.Listing, suspects map[schema.Name]string) (restarted []*schema.Table, err error) {
+	if stored.log.Position == nil {
+		return nil, nil
+	}
+	position, err := s.source.Conn.RestorePosition(stored.log.Position)
+	if err != nil {
+		return nil, err
+	}
+	s.source.Cursor.Seek(position)
+	s.replicas.id = cmp.Or(stored.log.Replicas, s.replicas.id)
+	var recopied bool
+	for _, t := range stored.tables {
+		matches, err := s.cfg.Recopy.Filter(schema.Spellings(t.Name, s.cfg.Topics.Address(t.Name)))
+		if err != nil {
+			return nil, err
+		}
+		recopied = recopied || matches != nil
+		selected, _ := s.cfg.Selection.Match(t.Name) // the listing has met any error
+		// The source learns from this which columns it has retyped. A definition that no longer serves may be why the table goes.
+		definition, err := s.source.Conn.RestoreTable(t.Name, t.Definition)
+		if !selected || matches != nil || listing.Rowless[t.Name] != "" || suspects[t.Name] != "" {
+			s.removed = append(s.removed, stateKey(t.Name))
+			if err == nil && matches == nil {
+				restarted = append(restarted, definition.Schema())
 			}
-		} else if err := r.restoreTable(stored); err != nil {
-			return err
+			continue
+		}
+		if err == nil {
+			err = s.restoreTable(t, definition, position)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
-	if r.Recopy != nil && !recopied {
-		return schema.Usagef("%s matches no table that the job has sent", r.Recopy)
+	if s.cfg.Recopy != nil && !recopied {
+		return nil, schema.Usagef("%s matches no table that the job has sent", s.cfg.Recopy)
 	}
-	return nil
+	return restarted, nil
 }
 
-func (r *run) restoreTable(stored tableState) error {
-	definition, err := r.source.RestoreTable(stored.Name, stored.Definition)
+func (s *tables) restoreTable(stored tableState, definition cdc.Table, position cdc.Position) error {
+	since, err := s.source.Conn.RestorePosition(stored.Since)
 	if err != nil {
 		return err
 	}
-	since, err := r.source.RestorePosition(stored.Since)
-	if err != nil {
-		return err
-	} else if r.at.Covers(since) {
-		since = r.at
+	if position.Covers(since) {
+		since = position
 	}
-	redefined := !bytes.Equal(definition.Definition(), stored.Definition)
-	t := &table{since: since, form: stored.Form, gone: stored.Gone, redefined: redefined, changed: redefined, cascadeState: stored.cascadeState}
-	if err := r.define(t, definition); err != nil {
+	t := &table{since: since, form: stored.Form, gone: stored.Gone, cascades: stored.cascadeState, retyped: !bytes.Equal(definition.Definition(), stored.Definition)}
+	if err := s.define(t, definition); err != nil {
 		return err
 	}
-	if r.tables[stored.Name] = t; stored.Copy != nil {
-		if r.beginCopy(t); stored.Copy.Order == t.copy.Order {
-			t.copy = stored.Copy
+	s.byName[stored.Name] = t
+	if stored.Copy != nil {
+		s.beginCopy(t)
+		if stored.Copy.Order == t.definition.Order() {
+			t.copy.state = *stored.Copy
 		}
+	}
+	if !t.retyped {
+		t.stored = t.encode(nil)
 	}
 	return nil
-}
-
-func (r *run) sortedTables() []*table {
-	return slices.SortedFunc(maps.Values(r.tables), func(a, b *table) int { return strings.Compare(a.name().String(), b.name().String()) })
-}
-
-// commit saves an idle job's position once a minute, or if it is told to.
-func (r *run) commit(force bool) (err error) {
-	state := map[string]json.RawMessage{}
-	for _, key := range r.removed {
-		state[key] = nil
-	}
-	for name, t := range r.tables {
-		if t.changed {
-			since, _ := json.Marshal(t.since) // positions and definitions cannot fail
-			stored := tableState{name, t.Definition(), since, t.form, t.gone, t.copy, t.cascadeState}
-			if t.isFilling() { // which concerns only this host's cache
-				stored.Copy = nil
-			}
-			state[stateKey(name)], _ = json.Marshal(stored)
-		}
-	}
-	position, err := json.Marshal(r.at)
-	if err != nil {
-		return err
-	}
-	if len(state) > 0 || r.changes > 0 || string(position) != r.saved && (force || time.Since(r.savedAt) > time.Minute) {
-		state[logKey], _ = json.Marshal(logState{stateVersion, position, r.names.Accepted(r.accepted), r.inspection.baseline, r.replicas.id}) // it has been marshalled before
-		began := time.Now()
-		if err := r.outlet.Commit(state); err != nil {
-			return err
-		}
-		if r.copied+r.changes > 0 {
-			r.reporter.Committed(time.Since(began))
-			r.lastCommit = new(time.Now().UTC())
-		}
-		for _, t := range r.tables {
-			t.changed = false
-		}
-		s := &r.summary
-		s.Commits, s.CopiedRows, s.Changes = s.Commits+1, s.CopiedRows+r.copied, s.Changes+r.changes
-		r.saved, r.savedAt, r.removed, r.copied, r.changes = string(position), time.Now(), nil, 0, 0
-	}
-	if r.summary.Position = r.at.String(); force {
-		r.summarize()
-	}
-	r.report()
-	return nil
-}
-
-func (r *run) summarize() {
-	r.summary.Tables, r.summary.Skipped = []Table{}, append([]engine.Skipped{}, r.skipped...)
-	for _, t := range r.sortedTables() {
-		r.summary.Tables = append(r.summary.Tables, Table{t.name().String(), t.topic})
-	}
 }

@@ -5,282 +5,295 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/derive/cascade"
+	"lakesync/actions/engine/plan"
+	"lakesync/actions/engine/route"
+	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/status"
+	"lakesync/actions/engine/transform"
 	"lakesync/cdc"
 	"lakesync/schema"
 )
 
-// table is a source table with its channel.
+// table is a source table with its topic.
 type table struct {
-	cdc.Copyable
-	since      cdc.Position
-	layout     *schema.Layout
-	projection *schema.Projection
+	definition cdc.Copyable
+	stage      transform.Stage
 	topic      string
-	channel    cdc.TopicWriter
+	counters   *status.Counters
+	writer     cdc.TopicWriter
+
+	// since, gone and cascades are as in tableState.
+	since    cdc.Position
+	gone     []string
+	cascades cascadeState
 	// form is that of the messages so far. It is empty while any that there are have yet to be voided.
 	form string
-	// gone names the columns that only earlier messages have.
-	gone []string
-	// redefined means that the source has restored it otherwise than it was stored, as after cdc.ErrRetyped.
-	redefined bool
+	// stored is its state, but for the definition, as the last commit left it. It is nil after a new definition.
+	stored json.RawMessage
+	// retyped means that the source has restored it otherwise than it was stored, as after cdc.ErrRetyped.
+	retyped bool
 
-	copy *copyState // nil once the copy is complete
-	// setbacks counts the unreadable changes since a copy was last complete.
-	setbacks int
-	// changed means that its state has to be stored.
-	changed bool
-
-	cascadeState
+	copy *tableCopy // nil once the copy is complete
+	// restarts counts the unreadable changes since a copy was last complete.
+	restarts int
 	// replica is nil unless cascades can reach the table.
 	replica *replica
 	// blank is set from when the messages add up to no rows until the replicas have next been tended.
 	blank bool
 }
 
-func (t *table) name() schema.Name { return t.Schema().Name }
+func (t *table) name() schema.Name { return t.definition.Schema().Name }
 
-func shardOf(table *schema.Table) schema.Shard {
-	return schema.Shard{Table: table, Label: table.Name.String()}
-}
+func (t *table) suspect(doubt cascade.Doubt) { t.cascades.Doubt = max(t.cascades.Doubt, doubt) }
 
-func (r *run) define(t *table, definition cdc.Table) error {
-	if r.names != nil {
-		if err := r.names.CheckDefinition(definition.Schema()); err != nil {
-			return err
-		}
-	}
-	shard := shardOf(definition.Schema())
-	design, err := r.Shape.Design([]schema.Shard{shard})
-	if err != nil {
-		return err
-	}
-	t.Copyable, t.layout, t.topic = definition.(cdc.Copyable), design.Layout, r.Outlets.Address(shard.Name)
-	t.projection, err = r.Shape.Project(shard, t.layout)
-	return err
-}
+func (t *table) isInDoubt() bool { return t.cascades.Doubt != cascade.NoDoubt }
 
-// findTables takes on the tables that exist and have a key.
-func (r *run) findTables(ctx context.Context, names []schema.Name, describe func(context.Context, []schema.Name) ([]cdc.Found, error)) error {
-	found, err := describe(ctx, names)
-	if err != nil {
-		return err
-	}
-	isDescribed := func(s engine.Skipped) bool {
-		return slices.ContainsFunc(names, func(name schema.Name) bool { return name.String() == s.Table })
-	}
-	r.skipped, r.unsynced = slices.DeleteFunc(r.skipped, isDescribed), slices.DeleteFunc(r.unsynced, isDescribed)
-	topics := map[string]schema.Name{}
-	for name := range r.tables {
-		topics[r.Outlets.Address(name)] = name
-	}
-	for _, f := range found {
-		described := f.Table.Schema()
-		name, topic := described.Name, r.Outlets.Address(described.Name)
-		reason := r.lackOfKey(described)
-		if f.Unfit != nil {
-			reason = f.Unfit.Error()
-		}
-		if reason != "" {
-			r.Log.Warn("skipping", "tables", name, "reason", reason)
-			skipped := engine.Skipped{Table: name.String(), Reason: reason}
-			r.skipped = append(r.skipped, skipped)
-			if f.Unfit != nil || r.Keyless != engine.SkipKeyless {
-				r.unsynced = append(r.unsynced, skipped)
-			}
-			continue
-		} else if other, taken := topics[topic]; taken {
-			return schema.Usagef("%s and %s would both be written to the topic %s; leave one out", other, name, topic)
-		}
-		t := &table{since: f.Since, changed: true}
-		t.WithoutCopy = f.WithoutCopy
-		if err := r.define(t, f.Table); err != nil {
-			return err
-		}
-		if r.tables[name], topics[topic] = t, name; !f.WithoutCopy {
-			r.beginCopy(t)
-		}
-	}
-	return nil
-}
+func (t *table) isFilling() bool { return t.copy != nil && t.copy.fills }
 
-func (r *run) lackOfKey(described *schema.Table) string {
-	switch {
-	case len(described.Key) == 0:
-		return "it has neither a primary key nor a unique index to key its messages by; add one, or pass --keyless_tables skip"
-	case !described.HasPrimaryKey && r.Keyless != engine.SyncKeyless:
-		return "it has no primary key; --keyless_tables sync would go by its unique index"
-	}
-	return ""
-}
-
-func (r *run) openChannels(tables []*table) error {
-	var names []schema.Name
-	for _, t := range tables {
-		names = append(names, t.name())
-	}
-	channels, err := r.outlet.Writers(names)
-	if err != nil {
-		return err
-	}
-	for i, t := range tables {
-		t.channel = channels[i]
-		switch {
-		case t.form == "" || t.form == t.presentForm():
-		case t.redefined:
-			r.Log.Info("sending the table again", "table", t.name(), "cause", cdc.ErrRetyped)
-			t.form, t.gone = "", nil
-			r.beginCopy(t)
-		default:
-			return schema.Usagef("the messages of %s had another form (%s) than they would now (%s); undo the change, or run once with --recopy %s",
-				t.name(), t.form, t.presentForm(), engine.ShellPattern(t.name().String()))
-		}
-		if err := r.resume(t); err != nil {
-			return err
-		}
-	}
-	return nil
+// phase is that of the table's messages. A copy that only fills its replica sends none.
+func (t *table) phase() state.Phase {
+	return state.Flags{Doubt: t.cascades.Doubt}.Phase(t.copy != nil && !t.copy.fills, false)
 }
 
 func (t *table) presentForm() string {
 	var columns []string
-	for _, field := range t.layout.Fields {
+	for _, field := range t.stage.Layout.Fields {
 		columns = append(columns, field.Name, field.Type.String())
 	}
 	encoded, _ := json.Marshal(columns) // text cannot fail
-	return fmt.Sprintf("%s, columns %.4x", t.channel.Form(), sha256.Sum256(encoded))
+	return fmt.Sprintf("%s, columns %.4x", t.writer.Form(), sha256.Sum256(encoded))
 }
 
-// resume has the log and the channel go on under the table's present definition.
-func (r *run) resume(t *table) (err error) {
-	t.channel.SetLayout(t.layout)
+// tables are those that one attempt publishes.
+type tables struct {
+	cfg      *Config
+	progress *status.Progress
+	source   *route.Source
+	producer cdc.Producer
+	replicas *replicas
+
+	byName map[schema.Name]*table
+	// copying has the tables that are to be copied, in turn.
+	copying []*table
+	skips   plan.Skips
+	// names is set once the options have been checked against the source.
+	names *schema.NameCheck
+	// ahead is the latest cdc.Changes.Ahead.
+	ahead cdc.Position
+
+	// These are since the last commit. removed has the keys of the state that are to go.
+	removed         []string
+	copied, changes int64
+	hasSent         bool
+}
+
+func (s *tables) sorted() []*table {
+	return slices.SortedFunc(maps.Values(s.byName), func(a, b *table) int { return strings.Compare(a.name().String(), b.name().String()) })
+}
+
+func (s *tables) summarize(into *Summary) {
+	into.Tables, into.Skipped = []Table{}, s.skips.All()
+	for _, t := range s.sorted() {
+		into.Tables = append(into.Tables, Table{t.name().String(), t.topic})
+	}
+}
+
+// checkNames refuses misspelled names, once the tables are described and before any message is sent.
+func (s *tables) checkNames(inventory schema.Inventory, accepted schema.AcceptedNames) (err error) {
+	for _, t := range s.sorted() {
+		inventory.Add(t.definition.Schema(), true)
+	}
+	job := s.cfg.Job
+	job.Recopy = nil // it also matches topics, and restore has checked it
+	s.names, err = job.CheckNames(inventory, accepted)
+	if err != nil {
+		return err
+	}
+	for _, table := range inventory.Synced {
+		if err := s.names.CheckDefinition(table); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *tables) define(t *table, definition cdc.Table) error {
+	if s.names != nil {
+		if err := s.names.CheckDefinition(definition.Schema()); err != nil {
+			return err
+		}
+	}
+	shard := schema.Shard{Table: definition.Schema(), Label: definition.Schema().Name.String()}
+	design, err := s.cfg.Shape.Design([]schema.Shard{shard})
+	if err != nil {
+		return err
+	}
+	projection, err := s.cfg.Shape.Project(shard, design.Layout)
+	t.definition, t.topic = definition.(cdc.Copyable), s.cfg.Topics.Address(shard.Name)
+	t.stage = transform.Stage{Table: shard, Projection: projection, Layout: design.Layout}
+	t.counters, t.stored = s.progress.Counters(t.topic), nil
+	return err
+}
+
+// find takes on those of some tables that exist and have a key.
+func (s *tables) find(ctx context.Context, names []schema.Name, describe func(context.Context, []schema.Name) ([]cdc.Found, error)) error {
+	found, err := describe(ctx, names)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		delete(s.skips, name.String())
+	}
+	topics := map[string]schema.Name{}
+	for name, t := range s.byName {
+		topics[t.topic] = name
+	}
+	for _, f := range found {
+		name := f.Table.Schema().Name
+		if skip, skipped := plan.SkipForTopic(&s.cfg.Job, f); skipped {
+			s.cfg.Log.Warn("skipping", "tables", name, "reason", skip.Reason)
+			s.skips[name.String()] = skip
+			continue
+		}
+		t := &table{since: f.Since, cascades: cascadeState{WithoutCopy: f.WithoutCopy}}
+		if err := s.define(t, f.Table); err != nil {
+			return err
+		}
+		if other, taken := topics[t.topic]; taken {
+			return schema.Usagef("%s and %s would both be written to the topic %s; leave one out", other, name, t.topic)
+		}
+		s.byName[name], topics[t.topic] = t, name
+		if !f.WithoutCopy {
+			s.beginCopy(t)
+		}
+	}
+	return nil
+}
+
+func (s *tables) openWriters(some []*table) error {
+	var names []schema.Name
+	for _, t := range some {
+		names = append(names, t.name())
+	}
+	writers, err := s.producer.Writers(names)
+	if err != nil {
+		return err
+	}
+	for i, t := range some {
+		t.writer = writers[i]
+		switch {
+		case t.form == "" || t.form == t.presentForm():
+		case t.retyped:
+			s.cfg.Log.Info("sending the table again", "table", t.name(), "cause", cdc.ErrRetyped)
+			t.form, t.gone = "", nil
+			s.beginCopy(t)
+		default:
+			return schema.Usagef("the messages of %s had another form (%s) than they would now (%s); undo the change, or run once with --recopy %s",
+				t.name(), t.form, t.presentForm(), schema.ShellPattern(t.name().String()))
+		}
+		if err := s.resume(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// resume has the log and the topic go on under the table's present definition.
+func (s *tables) resume(t *table) (err error) {
+	t.writer.SetLayout(t.stage.Layout)
 	switch {
 	case t.form != "":
 	case t.copy == nil:
 		t.blank = true
-	case t.channel.IsEmpty():
-		r.forgetRows(t)
+	case t.writer.IsEmpty():
+		s.forgetRows(t)
 	default:
-		err = r.void(t, t.since)
+		err = s.void(t, t.since)
 	}
 	t.form = t.presentForm()
-	r.log.Follow(t.Copyable, t.since, cdc.Interest{Identity: t.projection.Identity(), OldRows: true, Commits: true})
+	s.source.Log.Follow(t.definition, t.since, cdc.Interest{Identity: t.stage.Projection.Identity(), OldRows: true, OldRowsIfLogged: true, Commits: true})
 	return err
 }
 
 // void has the table's messages add up to no rows.
-func (r *run) void(t *table, at cdc.Position) error {
-	r.forgetRows(t)
-	return t.channel.Truncate(at)
+func (s *tables) void(t *table, at cdc.Position) error {
+	s.forgetRows(t)
+	s.hasSent = true
+	return t.writer.Truncate(at)
 }
 
 // forgetRows is for a table whose messages begin afresh, and will have all its rows.
 // Its doubt stays, since the log may yet bring rows whose cascades it cannot tell.
-func (r *run) forgetRows(t *table) {
-	r.replicas.drop(t)
-	t.cascadeState, t.blank, t.changed = cascadeState{Doubt: t.Doubt}, true, true
+func (s *tables) forgetRows(t *table) {
+	s.replicas.drop(t)
+	t.cascades, t.blank = cascadeState{Doubt: t.cascades.Doubt}, true
 }
 
 // remove stops sending a table.
-func (r *run) remove(t *table) {
-	r.endCopy(t)
-	r.replicas.drop(t)
-	delete(r.tables, t.name())
-	r.removed = append(r.removed, stateKey(t.name()))
+func (s *tables) remove(t *table) {
+	s.endCopy(t)
+	s.replicas.drop(t)
+	delete(s.byName, t.name())
+	s.removed = append(s.removed, stateKey(t.name()))
 }
 
-// follow keeps a table's messages adding up to its rows, past an event.
-func (r *run) follow(ctx context.Context, e cdc.Event) error {
-	t := r.tables[e.Table]
-	r.dropChunkOf(t)
-	switch {
-	case t == nil && (e.Kind == cdc.Altered || e.Kind == cdc.Truncated): // an earlier event of its transaction has done away with it
-		return nil
-	case e.Kind == cdc.Truncated:
-		r.endCopy(t)
-		return r.void(t, r.at)
-	case e.Kind == cdc.Altered && r.lackOfKey(e.Next.Schema()) == "":
-		return r.alter(ctx, t, e)
-	}
-	return r.lookAgain(ctx, t, e)
+func (s *tables) beginCopy(t *table) {
+	s.endCopy(t)
+	t.copy = &tableCopy{state: copyState{Order: t.definition.Order()}}
+	s.copying = append(s.copying, t)
 }
 
-func (r *run) alter(ctx context.Context, t *table, e cdc.Event) error {
-	old, oldLayout := t.Schema(), t.layout
-	if err := engine.CheckExcluded(old, e.Next.Schema(), e.Cause); err != nil {
-		return err
-	}
-	if err := r.define(t, e.Next); err != nil {
-		return err
-	}
-	// A reader can widen what it has. A key's bytes decide its partition, and so must not change.
-	voids := e.ValuesRewritten || e.RowsRemoved || !slices.Equal(oldLayout.Key, t.layout.Key) || slices.ContainsFunc(t.layout.Fields, func(field schema.Field) bool {
-		i := oldLayout.Index(field.Name)
-		return i >= 0 && !oldLayout.Fields[i].Type.Promotes(field.Type) || field.Required && oldLayout.Fields[i].Type != field.Type
-	})
-	resends := len(e.NewColumnDefaults) > 0 || t.copy != nil && t.copy.Order != t.Order()
-	for name, origin := range e.Origins {
-		// A reader still has the values and the type of a column that is gone, should its name come back.
-		resends, voids = resends || origin != "", voids || old.Column(name) >= 0 || slices.Contains(t.gone, name)
-	}
-	for _, column := range old.Columns {
-		if t.Schema().Column(column.Name) < 0 {
-			t.gone = append(t.gone, column.Name)
-		}
-	}
-	// A copy would leave a replica without the rows that have been sent and are gone by then.
-	voids = voids || resends && t.replica != nil && t.replica.lacksSent
-	if voids {
-		t.form, t.gone = "", nil
-	}
-	if t.since, t.changed = r.at, true; voids || resends {
-		r.Log.Info("sending the table again", "table", t.name(), "cause", e.Cause)
-		r.beginCopy(t)
-	}
-	t.Widened = t.Widened || widensFloat(oldLayout, t.layout)
-	if err := r.resume(t); err != nil {
-		return err
-	}
-	t.suspect(t.Doubt.After(old, t.Schema(), e.Effect))
-	if t.replica == nil {
-		return nil
-	}
-	return t.replica.evolve(ctx, t, r.Shape)
+func (s *tables) endCopy(t *table) {
+	t.copy.reread()
+	t.copy = nil
+	s.copying = slices.DeleteFunc(s.copying, func(other *table) bool { return other == t })
 }
 
-// lookAgain asks the source what now bears a name.
-func (r *run) lookAgain(ctx context.Context, old *table, e cdc.Event) error {
-	setbacks := 0
-	if old != nil {
-		if old.copy != nil && e.Kind == cdc.Unreadable {
-			setbacks = old.setbacks + 1
-			if err := cdc.CheckCopyRestarts(e.Table.String(), setbacks, e); err != nil {
-				return err
-			}
-		}
-		r.remove(old)
+// send takes changes of the log, or those that a comparison has found.
+func (s *tables) send(ctx context.Context, t *table, changes cdc.Changes) error {
+	if changes.Ahead != nil {
+		s.ahead = changes.Ahead
 	}
-	if err := r.findTables(ctx, []schema.Name{e.Table}, r.source.Describe); err != nil {
-		return err
-	}
-	t := r.tables[e.Table]
-	switch {
-	case t == nil && old != nil:
-		r.Log.Warn("the topic keeps the messages of a table that is sent no more", "table", e.Table, "cause", e.Cause)
-		return nil
-	case t == nil:
-		return nil
-	case old != nil:
-		if err := engine.CheckExcluded(old.Schema(), t.Schema(), e.Cause); err != nil {
+	if changes.AfterTruncation {
+		s.endCopy(t)
+		if err := s.void(t, s.source.Cursor.Applied()); err != nil {
 			return err
 		}
 	}
-	r.Log.Info("sending the table", "table", e.Table, "cause", e.Cause)
-	if t.setbacks = setbacks; old != nil {
-		t.channel = old.channel // it knows of the messages that are still on their way
-		return r.resume(t)
+	if len(changes.Ops) == 0 {
+		return nil
 	}
-	return r.openChannels([]*table{t})
+	old := changes.Old()
+	projected, err := t.stage.Projection.Apply(changes.Rows, changes.Times, old)
+	if err != nil {
+		return err
+	}
+	for _, reject := range projected.Rejects { // an old row, which its message has to carry
+		return fmt.Errorf("%s: %s; run once with --recopy %s", t.name(), reject.Reason, schema.ShellPattern(t.name().String()))
+	}
+	t.copy.touch(projected.Columns)
+	t.counters.Changed(changes.Ops)
+	s.hasSent = true
+	for _, op := range changes.Ops {
+		if op != cdc.UpdateBefore {
+			s.changes++
+		}
+	}
+	if err := t.writer.Send(projected.Columns, changes); err != nil || t.replica == nil {
+		return err
+	}
+	return s.replicas.apply(ctx, t.replica, projected.Columns, old)
+}
+
+// close runs once the attempt's goroutines have ended.
+func (s *tables) close() {
+	for _, t := range s.copying {
+		t.copy.reread()
+	}
+	s.replicas.close()
 }

@@ -9,9 +9,10 @@ import (
 	"slices"
 	"sync"
 
+	"lakesync/actions/engine/sidetable"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"lakesync/actions/engine"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/store"
 	"lakesync/schema"
@@ -72,7 +73,7 @@ func (v *versions) read(at version) (d document, err error) {
 }
 
 // changes returns the change that a repair makes for a suspect, and how many times.
-func (v *versions) changes(s *suspect, mode schema.Mode) (row engine.RepairedRow, times int, err error) {
+func (v *versions) changes(s *suspect, mode schema.Mode) (row sidetable.RepairedRow, times int, err error) {
 	before, after := v.before[s], v.after[s]
 	times = min(before.count+after.count, 1)
 	switch {
@@ -91,7 +92,7 @@ func (v *versions) changes(s *suspect, mode schema.Mode) (row engine.RepairedRow
 		return row, 0, err
 	}
 	fresh, err := v.read(after)
-	row = engine.RepairedRow{Source: fresh.Source, Key: fresh.Key, Old: old.Row, New: fresh.Row}
+	row = sidetable.RepairedRow{Source: fresh.Source, Key: fresh.Key, Old: old.Row, New: fresh.Row}
 	if fresh.Row == "" {
 		row.Source, row.Key = old.Source, old.Key
 	}
@@ -102,7 +103,7 @@ func (v *versions) changes(s *suspect, mode schema.Mode) (row engine.RepairedRow
 }
 
 // sourceDocument describes a row that was read from the source.
-func (f *feed) sourceDocument(rows schema.Rows, row int) document {
+func (f *route) sourceDocument(rows schema.Rows, row int) document {
 	d := document{Source: f.Label, Row: f.Document(rows, row)}
 	if len(f.Key) > 0 {
 		d.Key = f.Document(rows, row, f.Key...)
@@ -111,7 +112,7 @@ func (f *feed) sourceDocument(rows schema.Rows, row int) document {
 }
 
 // targetDocument describes a row in the target's layout.
-func (f *feed) targetDocument(columns []arrow.Array, row int) document {
+func (f *route) targetDocument(columns []arrow.Array, row int) document {
 	d := document{Source: f.Label, Row: f.Projection.Document(columns, row)}
 	if len(f.Key) > 0 {
 		d.Key = f.Projection.Document(columns, row, f.Key...)
@@ -119,9 +120,9 @@ func (f *feed) targetDocument(columns []arrow.Array, row int) document {
 	return d
 }
 
-// feedOf returns the feed whose marks a row of the target has, or the first if another engine has written a row of none.
-func (t *table) feedOf(columns []arrow.Array, row int) *feed {
-	i := slices.IndexFunc(t.feeds, func(f *feed) bool {
+// routeOf returns the route whose marks a row of the target has, or the first if another engine has written a row of none.
+func (t *table) routeOf(columns []arrow.Array, row int) *route {
+	i := slices.IndexFunc(t.routes, func(f *route) bool {
 		for name, value := range f.Projection.Marks() {
 			if columns[t.Layout.Index(name)].ValueStr(row) != value {
 				return false
@@ -129,7 +130,7 @@ func (t *table) feedOf(columns []arrow.Array, row int) *feed {
 		}
 		return true
 	})
-	return t.feeds[max(i, 0)]
+	return t.routes[max(i, 0)]
 }
 
 // mostFailures bounds the commits to a changelog that its sync may overtake in a row.
@@ -148,14 +149,14 @@ func (c *comparison) audit(ctx context.Context, t *table, r *repair) (receipt st
 	const mostRows = 1 << 20
 	room := int64(mostRows)
 	for failures := 0; ; {
-		log, err := c.survey.OpenRepairLog(ctx, t.Target, t.Table.Receipt())
+		log, err := sidetable.OpenRepairLog(ctx, c.observer.Lake, t.Target, t.Table.Receipt())
 		if err != nil {
 			return "", err
 		}
 		complete, err := c.auditSome(ctx, t, v, log, room)
 		log.Close()
 		switch {
-		case errors.Is(err, engine.ErrChangelogMoved) && failures < mostFailures:
+		case errors.Is(err, sidetable.ErrChangelogMoved) && failures < mostFailures:
 			failures++
 			room = max(log.Added()/2, auditBatch)
 		case err != nil || complete:
@@ -170,12 +171,12 @@ func (c *comparison) audit(ctx context.Context, t *table, r *repair) (receipt st
 // readOldRows waits for the target to have the logged changes that the repair builds on, and notes the rows that it then has.
 func (c *comparison) readOldRows(ctx context.Context, t *table, v *versions) error {
 	err := c.awaitSync(ctx, t, func() error {
-		latest, err := c.survey.Open(ctx, t.Target)
+		latest, err := c.observer.Latest(ctx, t.Target)
 		if err == nil {
 			err = c.watchUpTo(ctx, t, latest.Table)
 		}
 		if err == nil {
-			t.Standing = latest
+			t.Snapshot = latest
 		}
 		return err
 	})
@@ -192,7 +193,7 @@ func (c *comparison) readOldRows(ctx context.Context, t *table, v *versions) err
 	c.readLake(ctx, []*table{t}, readSuspected, func(t *table, columns []arrow.Array) (err error) {
 		t.withSuspects(columns, func(row int, s *suspect) {
 			if err == nil {
-				err = v.add(v.before, s, t.feedOf(columns, row).targetDocument(columns, row))
+				err = v.add(v.before, s, t.routeOf(columns, row).targetDocument(columns, row))
 			}
 		})
 		return err
@@ -204,13 +205,13 @@ func (c *comparison) readOldRows(ctx context.Context, t *table, v *versions) err
 const auditBatch, auditBytes = 1000, 1 << 20
 
 // auditSome commits about so many changes, and reports whether the changelog then has them all.
-func (c *comparison) auditSome(ctx context.Context, t *table, v *versions, log *engine.RepairLog, room int64) (complete bool, err error) {
+func (c *comparison) auditSome(ctx context.Context, t *table, v *versions, log *sidetable.RepairLog, room int64) (complete bool, err error) {
 	// Each change that the changelog has by now comes before the log's present end.
 	c.follow(ctx, []*table{t}, endOfLog(ctx), c.watch)
 	if t.err != nil {
 		return false, t.err
 	}
-	var batch []engine.RepairedRow
+	var batch []sidetable.RepairedRow
 	var bytes int
 	for _, key := range t.sortedSuspects() {
 		s := t.suspects[key]
@@ -245,7 +246,7 @@ func (c *comparison) auditSome(ctx context.Context, t *table, v *versions, log *
 // withdrawVanished deletes from the changelog the rows that the repair has inserted there, and that a cascade
 // has removed before the target got them. The sync cascades only to the target's rows, so it will not.
 func (c *comparison) withdrawVanished(ctx context.Context, t *table, v *versions) error {
-	var deletes []engine.RepairedRow
+	var deletes []sidetable.RepairedRow
 	for _, key := range t.sortedSuspects() {
 		s := t.suspects[key]
 		if !s.audited || !s.vanished || s.kind != Missing {
@@ -257,14 +258,14 @@ func (c *comparison) withdrawVanished(ctx context.Context, t *table, v *versions
 		}
 		if row.Old == "" {
 			row.Old, row.New = row.New, ""
-			deletes = append(deletes, slices.Repeat([]engine.RepairedRow{row}, times)...)
+			deletes = append(deletes, slices.Repeat([]sidetable.RepairedRow{row}, times)...)
 		}
 	}
 	if deletes == nil {
 		return nil
 	}
 	for failures := 0; ; failures++ {
-		log, err := c.survey.OpenRepairLog(ctx, t.Target, t.Table.Receipt())
+		log, err := sidetable.OpenRepairLog(ctx, c.observer.Lake, t.Target, t.Table.Receipt())
 		if err != nil {
 			return err
 		}
@@ -273,7 +274,7 @@ func (c *comparison) withdrawVanished(ctx context.Context, t *table, v *versions
 			err = log.Commit(ctx)
 		}
 		log.Close()
-		if !errors.Is(err, engine.ErrChangelogMoved) || failures == mostFailures {
+		if !errors.Is(err, sidetable.ErrChangelogMoved) || failures == mostFailures {
 			return err
 		}
 	}

@@ -9,11 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"lakesync/actions/engine/observe"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
 
-	"lakesync/actions/cascade"
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/derive/cascade"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/batches"
@@ -24,7 +25,7 @@ import (
 // comparison is one reading of some targets, their sources and the logs between them.
 type comparison struct {
 	*Config
-	survey   *engine.Survey
+	observer *observe.Observer
 	tables   []*table
 	low      map[cdc.Source]cdc.Position
 	throttle cdc.Throttle
@@ -39,9 +40,9 @@ type comparison struct {
 // table is a target in one comparison.
 type table struct {
 	*verification
-	*engine.Standing
+	*observe.Snapshot
 	place  uint32
-	feeds  []*feed
+	routes []*route
 	chunks []chunk
 	// fixedFields and updatedFields divide Compared by whether a cascade can update them.
 	fixedFields, updatedFields []int
@@ -59,7 +60,7 @@ type table struct {
 	busy bool
 	// overflowed means that suspects had no room for all.
 	overflowed bool
-	repaired     int64
+	repaired   int64
 	// behind is set if the log has changes that the target lacks.
 	behind bool
 	// faults are in the metadata by which readers skip files.
@@ -69,9 +70,9 @@ type table struct {
 	repairsAhead bool
 }
 
-// feed is a source table in one comparison.
-type feed struct {
-	engine.Feed
+// route is a source table in one comparison.
+type route struct {
+	observe.Route
 	table *table
 	place uint32
 	// at is how far its log has been read.
@@ -84,13 +85,13 @@ type feed struct {
 	// owedParent is the latest parent change that a repair's rows may show.
 	owedParent cdc.Position
 	parentChanges
-	feedOmissions
+	routeOmissions
 }
 
 // chunk is a range that was read at one instant.
 type chunk struct {
-	feed *feed
-	keys cdc.Range
+	route *route
+	keys  cdc.Range
 	// void means that a truncation followed it.
 	void bool
 }
@@ -113,14 +114,14 @@ func withoutFailed(tables []*table) []*table {
 }
 
 // compare returns the verifications that need another comparison.
-func compare(ctx context.Context, cfg *Config, survey *engine.Survey, pending []*verification) (again []*verification, err error) {
-	c := &comparison{Config: cfg, survey: survey, low: map[cdc.Source]cdc.Position{}, throttle: cdc.NewThrottle(cfg.RowsPerSecond)}
+func compare(ctx context.Context, cfg *Config, observer *observe.Observer, pending []*verification) (again []*verification, err error) {
+	c := &comparison{Config: cfg, observer: observer, low: map[cdc.Source]cdc.Position{}, throttle: cdc.NewThrottle(cfg.RowsPerSecond)}
 	defer c.closeForks()
 	c.letterRoom.Store(cfg.BufferBytes / 8)
 	c.room.Store(cfg.BufferBytes / 2)
 	for i, v := range pending {
 		t := &table{verification: v, place: uint32(i), suspects: map[keyindex.Key]*suspect{}}
-		t.Standing, t.err = survey.Open(ctx, v.Target)
+		t.Snapshot, t.err = observer.Latest(ctx, v.Target)
 		if _, isUsage := errors.AsType[*schema.UsageError](t.err); isUsage {
 			return nil, t.err
 		}
@@ -128,7 +129,7 @@ func compare(ctx context.Context, cfg *Config, survey *engine.Survey, pending []
 	}
 	c.lineage, c.renewedAt = c.openLineage(ctx, withoutFailed(c.tables), false), time.Now()
 	for _, t := range withoutFailed(c.tables) {
-		t.begin(cmp.Or(c.lineage[t.Target], t.Standing))
+		t.begin(cmp.Or(c.lineage[t.Target], t.Snapshot))
 	}
 	if err := c.findSuspects(ctx); err != nil {
 		return nil, err
@@ -147,14 +148,14 @@ func compare(ctx context.Context, cfg *Config, survey *engine.Survey, pending []
 }
 
 // begin takes the commit that is to be compared.
-func (t *table) begin(standing *engine.Standing) {
-	t.Standing = standing
-	for i, stored := range standing.Feeds {
-		f := &feed{Feed: *stored, table: t, place: uint32(i), at: stored.Position}
-		if standing.IgnoredCascades {
+func (t *table) begin(snapshot *observe.Snapshot) {
+	t.Snapshot = snapshot
+	for i, stored := range snapshot.Routes {
+		f := &route{Route: *stored, table: t, place: uint32(i), at: stored.Position}
+		if snapshot.IgnoredCascades {
 			f.doubt = cascade.AnyColumn
 		}
-		t.feeds = append(t.feeds, f)
+		t.routes = append(t.routes, f)
 	}
 	t.divideFields()
 }
@@ -171,7 +172,7 @@ func (c *comparison) findSuspects(ctx context.Context) error {
 		t.fail(c.takeLow(ctx, t))
 	}
 	c.cascades = c.newResolutions(c.lineage, withoutFailed(c.tables))
-	c.enterLog(ctx, c.tables, func(f *feed) (cdc.Position, error) { return c.low[f.Source], nil }, spill)
+	c.enterLog(ctx, c.tables, func(f *route) (cdc.Position, error) { return c.low[f.Source], nil }, spill)
 	c.enterCompleted(ctx, withoutFailed(c.tables), spill)
 	tables := withoutFailed(c.tables)
 	var lake sync.WaitGroup
@@ -209,8 +210,8 @@ func (c *comparison) findSuspects(ctx context.Context) error {
 }
 
 // enterLog enters the tables' changes into the ledger, cascades included.
-func (c *comparison) enterLog(ctx context.Context, tables []*table, goal func(*feed) (cdc.Position, error), spill *hashSpill) {
-	c.followCascades(ctx, c.cascades, tables, goal, func(f *feed, changes logged) error {
+func (c *comparison) enterLog(ctx context.Context, tables []*table, goal func(*route) (cdc.Position, error), spill *hashSpill) {
+	c.followCascades(ctx, c.cascades, tables, goal, func(f *route, changes logged) error {
 		f.table.behind = true
 		if f.table.needsCounter() {
 			return f.enterEarly(spill, changes)
@@ -228,7 +229,7 @@ func (c *comparison) enterLog(ctx context.Context, tables []*table, goal func(*f
 
 // takeLow leaves the sources showing all that the table's target has, and all up to low.
 func (c *comparison) takeLow(ctx context.Context, t *table) error {
-	for _, f := range t.feeds {
+	for _, f := range t.routes {
 		var err error
 		switch source := f.Source.(type) {
 		case cdc.Stream:
@@ -243,7 +244,7 @@ func (c *comparison) takeLow(ctx context.Context, t *table) error {
 	return nil
 }
 
-func (c *comparison) takeDatabaseLow(ctx context.Context, source cdc.Database, f *feed) error {
+func (c *comparison) takeDatabaseLow(ctx context.Context, source cdc.Database, f *route) error {
 	if c.low[source] == nil {
 		now, err := source.Now(ctx)
 		if err == nil {
@@ -262,7 +263,7 @@ func (c *comparison) takeDatabaseLow(ctx context.Context, source cdc.Database, f
 	return source.AwaitVisible(ctx, f.Position)
 }
 
-func (c *comparison) takeStreamLow(ctx context.Context, source cdc.Stream, f *feed) (err error) {
+func (c *comparison) takeStreamLow(ctx context.Context, source cdc.Stream, f *route) (err error) {
 	if c.low[source] == nil {
 		if c.low[source], err = source.End(ctx); err != nil {
 			return err
@@ -321,83 +322,4 @@ func (t *table) withoutOthers(columns []arrow.Array) []arrow.Array {
 	return batches.Select(columns, func(row int) bool {
 		return !slices.ContainsFunc(others, func(matches func(int) bool) bool { return matches(row) })
 	})
-}
-
-// readSources cuts chunks as the readers come free, so that their size can adapt.
-func (c *comparison) readSources(ctx context.Context, tables []*table, spill *hashSpill) {
-	var readers errgroup.Group
-	readers.SetLimit(c.Parallelism)
-	beforeChunk := func() {
-		if c.isRenewalDue() {
-			_ = readers.Wait() // each failure is its table's
-			c.renewCascades(ctx, tables, spill)
-		}
-	}
-	for _, t := range tables {
-		for _, f := range t.feeds {
-			t.fail(c.readSource(ctx, f, &readers, spill, beforeChunk))
-		}
-	}
-	_ = readers.Wait() // each failure is its table's
-}
-
-func (c *comparison) readSource(ctx context.Context, f *feed, readers *errgroup.Group, spill *hashSpill, beforeChunk func()) error {
-	t, source := f.table, f.Definition.(cdc.Copyable)
-	rows, bytes, err := source.Estimate(ctx)
-	sizer := c.NewSizer(rows, bytes, 0)
-	for rest := (cdc.Range{}); err == nil && t.failure() == nil; {
-		beforeChunk()
-		var size int64
-		t.update(func() { size = min(sizer.Next(), cmp.Or(c.SelectRows, sizer.Next())) })
-		next := chunk{feed: f, keys: rest}
-		if !t.readsAtOnce {
-			next.keys.Through, err = source.Split(ctx, rest, size)
-		}
-		if err != nil {
-			break
-		}
-		t.chunks = append(t.chunks, next)
-		number := uint32(len(t.chunks))
-		readers.Go(func() error {
-			read, took, err := c.readChunk(ctx, next, func(_ schema.Rows, p schema.Projected) error {
-				t.update(func() { t.counts.Rejected += int64(len(p.Rejects)) })
-				return spill.add(sourceSide, f.sourceEntries(p, number))
-			})
-			t.update(func() {
-				t.err, t.counts.Source = cmp.Or(t.err, err), t.counts.Source+read
-				sizer.Learn(read, 0, took)
-			})
-			return nil
-		})
-		if rest.After = next.keys.Through; rest.After == cdc.Unbounded {
-			break
-		}
-	}
-	return err
-}
-
-// readChunk pays for its rows afterwards, so that a slow pace holds no metadata lock for long.
-func (c *comparison) readChunk(ctx context.Context, part chunk, visit func(schema.Rows, schema.Projected) error) (read int64, took time.Duration, err error) {
-	if err := part.feed.Source.(cdc.Database).AwaitCapacity(ctx); err != nil {
-		return 0, 0, err
-	}
-	began := time.Now()
-	read, err = part.read(ctx, visit)
-	if took = time.Since(began); err == nil {
-		err = c.throttle.Wait(ctx, read)
-	}
-	return read, took, err
-}
-
-// read delivers the chunk's rows as the source has them now, and counts them.
-func (c chunk) read(ctx context.Context, visit func(schema.Rows, schema.Projected) error) (count int64, err error) {
-	err = c.feed.Definition.(cdc.Copyable).Read(ctx, c.keys, func(rows schema.Rows) error {
-		count += rows.NumRows()
-		projected, err := c.feed.Projection.Apply(rows, nil, nil)
-		if err != nil {
-			return err
-		}
-		return visit(rows, projected)
-	})
-	return count, err
 }

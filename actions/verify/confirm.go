@@ -36,11 +36,11 @@ type confirmation struct {
 
 // confirm defers the suspects that a cascade has reached since the repair read them.
 func (c *comparison) confirm(ctx context.Context, t *table, r *repair) error {
-	if !slices.ContainsFunc(t.feeds, func(f *feed) bool { return len(f.ForeignKeys)+len(f.Definition.Schema().ForeignKeys) > 0 }) {
+	if !slices.ContainsFunc(t.routes, func(f *route) bool { return len(f.ForeignKeys)+len(f.Definition.Schema().ForeignKeys) > 0 }) {
 		return nil
 	}
 	c.follow(ctx, []*table{t}, endOfLog(ctx), c.watch)
-	if t.err != nil || !slices.ContainsFunc(t.feeds, func(f *feed) bool { return f.lastParent != nil && !c.low[f.Source].Covers(f.lastParent) }) {
+	if t.err != nil || !slices.ContainsFunc(t.routes, func(f *route) bool { return f.lastParent != nil && !c.low[f.Source].Covers(f.lastParent) }) {
 		return t.err
 	}
 	if r.took > c.CommitInterval/2 && r.chunks > 1 {
@@ -70,7 +70,7 @@ func (t *table) chunksToConfirm() []uint32 {
 		anywhere = anywhere || s.holds() && s.chunk == 0
 	}
 	for i, part := range t.chunks {
-		if anywhere && part.feed.keysMayMove() {
+		if anywhere && part.route.keysMayMove() {
 			numbers[uint32(i+1)] = true
 		}
 	}
@@ -90,10 +90,10 @@ func (t *table) deferChunks(keep int) {
 	}
 }
 
-// readContents returns the suspects' rows in some chunks, as of the log that the feeds have read or later.
+// readContents returns the suspects' rows in some chunks, as of the log that the routes have read or later.
 func (c *comparison) readContents(ctx context.Context, t *table, r *repair, numbers []uint32) (map[*suspect]contents, error) {
 	visible := map[cdc.Source]bool{}
-	for _, f := range t.feeds {
+	for _, f := range t.routes {
 		if visible[f.Source] {
 			continue
 		}

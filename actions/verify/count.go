@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 
+	"lakesync/actions/engine/transform"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"lakesync/actions/engine"
-	"lakesync/actions/recount"
+	"lakesync/actions/engine/backfill/recount"
 	"lakesync/cdc"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
@@ -19,8 +20,8 @@ import (
 // The table is compared as of start: the ledger gets the changes up to there, and the tally those after it.
 type counter struct {
 	comparison *comparison
-	feed       *feed
-	spill       *hashSpill
+	route      *route
+	spill      *hashSpill
 	chunk      uint32
 	cascades   *resolution
 
@@ -32,7 +33,7 @@ type counter struct {
 
 // count enters the source's side of the table into the ledger.
 func (n *counter) count(ctx context.Context) error {
-	c, f, t := n.comparison, n.feed, n.feed.table
+	c, f, t := n.comparison, n.route, n.route.table
 	end, err := f.Source.End(ctx)
 	if err != nil {
 		return err
@@ -41,7 +42,7 @@ func (n *counter) count(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.chunks = append(t.chunks, chunk{feed: f})
+	t.chunks = append(t.chunks, chunk{route: f})
 	n.chunk = uint32(len(t.chunks))
 	read := recount.Read{Source: f.Source.(cdc.Database), Table: f.Definition.(cdc.Copyable), Tally: n.tally, Client: n, SearchTime: recount.SearchTime}
 	surplus, err := read.Run(ctx)
@@ -52,7 +53,7 @@ func (n *counter) count(ctx context.Context) error {
 	}
 	var entries []entry
 	for key, rows := range surplus {
-		entries = append(entries, entry{key: key, table: t.place, feed: f.place, digest: uint64(rows), note: isSurplus})
+		entries = append(entries, entry{key: key, table: t.place, route: f.place, digest: uint64(rows), note: isSurplus})
 	}
 	err = n.spill.add(logSide, entries)
 	if err != nil {
@@ -62,19 +63,19 @@ func (n *counter) count(ctx context.Context) error {
 }
 
 // enter takes the table's changes.
-func (n *counter) enter(_ *feed, changes logged) error {
-	t := n.feed.table
+func (n *counter) enter(_ *route, changes logged) error {
+	t := n.route.table
 	if n.tally != nil {
 		n.tally.Observe(keyindex.Append(nil, t.Layout.KeyColumns(changes.columns)), changes.deleted, changes.commits)
 		return nil
 	}
-	return n.feed.enterEarly(n.spill, changes)
+	return n.route.enterEarly(n.spill, changes)
 }
 
 func (t *table) needsCounter() bool { return t.recounting && t.Layout.Mode == schema.Multiset }
 
 // enterEarly enters changes from before a counter's start, on whichever side of low they are.
-func (f *feed) enterEarly(spill *hashSpill, changes logged) error {
+func (f *route) enterEarly(spill *hashSpill, changes logged) error {
 	return spill.add(logSide, f.entries(changes.columns, func(row int) uint32 {
 		if changes.deleted[row] {
 			return isDelete
@@ -85,9 +86,9 @@ func (f *feed) enterEarly(spill *hashSpill, changes logged) error {
 
 // AfterLog implements recount.Client.
 func (n *counter) AfterLog(ctx context.Context, position cdc.Position, do func(reached cdc.Position)) error {
-	f := n.feed
+	f := n.route
 	if position != nil && !f.at.Covers(position) {
-		r := reading{feeds: []*feed{f}, goals: []cdc.Position{position}, visit: n.enter, cascades: n.cascades}
+		r := reading{routes: []*route{f}, goals: []cdc.Position{position}, visit: n.enter, cascades: n.cascades}
 		r.read(ctx, f.Source)
 	}
 	err := f.table.failure()
@@ -99,7 +100,7 @@ func (n *counter) AfterLog(ctx context.Context, position cdc.Position, do func(r
 
 // Keep implements recount.Client.
 func (n *counter) Keep(_ context.Context, rows schema.Rows) ([]arrow.Array, error) {
-	t := n.feed.table
+	t := n.route.table
 	projected, keys, err := n.project(rows)
 	if err != nil {
 		return nil, err
@@ -108,7 +109,7 @@ func (n *counter) Keep(_ context.Context, rows schema.Rows) ([]arrow.Array, erro
 		t.counts.Source += rows.NumRows()
 		t.counts.Rejected += int64(len(projected.Rejects))
 	})
-	return keys, n.spill.add(sourceSide, n.feed.sourceEntries(projected, n.chunk))
+	return keys, n.spill.add(sourceSide, n.route.sourceEntries(projected, n.chunk))
 }
 
 // Skim implements recount.Client.
@@ -119,28 +120,28 @@ func (n *counter) Skim(_ context.Context, rows schema.Rows) ([]arrow.Array, erro
 
 func (n *counter) project(rows schema.Rows) (projected schema.Projected, keys []arrow.Array, err error) {
 	n.read += rows.NumRows()
-	projected, err = n.feed.Projection.Apply(rows, nil, nil)
+	projected, err = n.route.Projection.Apply(rows, nil, nil)
 	if err != nil {
 		return projected, nil, err
 	}
-	columns := engine.Accepted(projected)
+	columns := transform.Accepted(projected)
 	if columns == nil {
 		return projected, nil, nil
 	}
-	return projected, n.feed.table.Layout.KeyColumns(columns), nil
+	return projected, n.route.table.Layout.KeyColumns(columns), nil
 }
 
 // countBusy reads the sources of the multisets that an earlier comparison has found busy. It takes
 // them one at a time, since each needs a side log.
 func (c *comparison) countBusy(ctx context.Context, tables []*table, spill *hashSpill) {
 	for _, t := range tables {
-		for _, f := range t.feeds {
-			n := &counter{comparison: c, feed: f, spill: spill, cascades: c.newResolution(c.lineage, f.Source, []*feed{f})}
+		for _, f := range t.routes {
+			n := &counter{comparison: c, route: f, spill: spill, cascades: c.newResolution(c.lineage, f.Source, []*route{f})}
 			err := n.count(ctx)
 			n.cascades.close()
 			if err != nil {
 				// A schema change in the log may explain a read that failed.
-				c.follow(ctx, []*table{t}, endOfLog(ctx), func(*feed, logged) error { return nil })
+				c.follow(ctx, []*table{t}, endOfLog(ctx), func(*route, logged) error { return nil })
 				t.fail(err)
 				break
 			}

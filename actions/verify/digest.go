@@ -94,11 +94,11 @@ func (t *table) keys(columns []arrow.Array) (keys []keyindex.Key, sums, fixed []
 	return keys, sums, fixed
 }
 
-func (f *feed) entries(columns []arrow.Array, note func(row int) uint32) []entry {
+func (f *route) entries(columns []arrow.Array, note func(row int) uint32) []entry {
 	keys, sums, fixed := f.table.keys(columns)
 	entries := make([]entry, len(keys))
 	for row, key := range keys {
-		entries[row] = entry{key: key, table: f.table.place, feed: f.place, digest: sums[row], note: note(row)}
+		entries[row] = entry{key: key, table: f.table.place, route: f.place, digest: sums[row], note: note(row)}
 	}
 	for row, sum := range fixed {
 		entries[row].fixed = uint32(sum)
@@ -106,20 +106,20 @@ func (f *feed) entries(columns []arrow.Array, note func(row int) uint32) []entry
 	return entries
 }
 
-// lakeEntries tells the feeds apart only where that matters: a doubt concerns one of them.
+// lakeEntries tells the routes apart only where that matters: a doubt concerns one of them.
 func (t *table) lakeEntries(columns []arrow.Array) []entry {
-	entries := t.feeds[0].entries(columns, func(int) uint32 { return 0 })
-	if len(t.feeds) == 1 || !hasForeignKeys(t.Standing) {
+	entries := t.routes[0].entries(columns, func(int) uint32 { return 0 })
+	if len(t.routes) == 1 || !hasForeignKeys(t.Snapshot) {
 		return entries
 	}
-	f := t.feeds[0]
+	f := t.routes[0]
 	matches := f.Projection.Marks().Match(t.Layout, columns)
 	for row := range entries {
 		if !matches(row) {
-			f = t.feedOf(columns, row)
+			f = t.routeOf(columns, row)
 			matches = f.Projection.Marks().Match(t.Layout, columns)
 		}
-		entries[row].feed = f.place
+		entries[row].route = f.place
 	}
 	return entries
 }

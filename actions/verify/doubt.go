@@ -7,17 +7,18 @@ import (
 	"slices"
 	"time"
 
-	"lakesync/actions/cascade"
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/observe"
+
+	"lakesync/actions/engine/derive/cascade"
 	"lakesync/cdc"
 	"lakesync/schema"
 )
 
-// A cascade that cannot be worked out leaves a feed in doubt. Its sync then compares the table with the source,
+// A cascade that cannot be worked out leaves a route in doubt. Its sync then compares the table with the source,
 // and mends just those kinds of difference that the doubt explains. So these do not last if the sync has done so
 // since low, whatever their cause. All others are real.
 
-// parentChanges is what a feed knows of the changes that may cascade to it.
+// parentChanges is what a route knows of the changes that may cascade to it.
 type parentChanges struct {
 	// lastParent is the transaction of the latest, and lastParentUpdate that of the latest that is no delete.
 	lastParent, lastParentUpdate cdc.Position
@@ -33,8 +34,8 @@ var (
 	errCaughtUp = errors.New("the sync has got past the cascades that kept the comparison from a verdict")
 )
 
-// noteParents reports whether any of a batch's parent changes are new to the feed, and of one of its ancestors.
-func (f *feed) noteParents(parents []cdc.ParentChanges) (reached bool) {
+// noteParents reports whether any of a batch's parent changes are new to the route, and of one of its ancestors.
+func (f *route) noteParents(parents []cdc.ParentChanges) (reached bool) {
 	var last, lastUpdate int64
 	for _, p := range parents {
 		isAncestor := slices.ContainsFunc(f.Definition.Schema().ForeignKeys, func(key schema.ForeignKey) bool { return key.Parent == p.Table })
@@ -54,18 +55,18 @@ func (f *feed) noteParents(parents []cdc.ParentChanges) (reached bool) {
 }
 
 func (t *table) hasParentChanges() bool {
-	return slices.ContainsFunc(t.feeds, func(f *feed) bool { return f.lastParent != nil })
+	return slices.ContainsFunc(t.routes, func(f *route) bool { return f.lastParent != nil })
 }
 
 func (t *table) isInDoubt() bool {
-	return slices.ContainsFunc(t.feeds, func(f *feed) bool { return f.doubt != cascade.NoDoubt })
+	return slices.ContainsFunc(t.routes, func(f *route) bool { return f.doubt != cascade.NoDoubt })
 }
 
 // divideFields takes a computed field for one that cascades update, if they update any.
 func (t *table) divideFields() {
 	unchanged := map[schema.FieldID]bool{}
 	updated := map[schema.FieldID]bool{}
-	for _, f := range t.feeds {
+	for _, f := range t.routes {
 		if updatedColumns(f.Table) == nil {
 			continue
 		}
@@ -99,8 +100,8 @@ func updatedColumns(table *schema.Table) (columns []string) {
 	return columns
 }
 
-// doubtExplains reports whether the feed's sync mends a difference when it ends the feed's doubt.
-func (f *feed) doubtExplains(k *tally, kind Kind) bool {
+// doubtExplains reports whether the route's sync mends a difference when it ends the route's doubt.
+func (f *route) doubtExplains(k *tally, kind Kind) bool {
 	switch f.doubt {
 	case cascade.NoDoubt:
 		return false
@@ -115,13 +116,13 @@ func (f *feed) doubtExplains(k *tally, kind Kind) bool {
 
 // settleDoubts waits for the sync to get past the cascades that explain some of a table's differences.
 func (c *comparison) settleDoubts(ctx context.Context, t *table) error {
-	doubted := slices.DeleteFunc(slices.Clone(t.feeds), func(f *feed) bool { return f.doubted == 0 })
+	doubted := slices.DeleteFunc(slices.Clone(t.routes), func(f *route) bool { return f.doubted == 0 })
 	if len(doubted) == 0 {
 		return nil
 	}
-	var latest *engine.Standing
+	var latest *observe.Snapshot
 	err := c.awaitSync(ctx, t, func() (err error) {
-		latest, err = c.survey.Open(ctx, t.Target)
+		latest, err = c.observer.Latest(ctx, t.Target)
 		if err == nil {
 			err = t.checkSame(latest)
 		}
@@ -129,7 +130,7 @@ func (c *comparison) settleDoubts(ctx context.Context, t *table) error {
 			return err
 		}
 		for _, f := range doubted {
-			if latest.IgnoredCascades || f.lastParent != nil && !latest.Feeds[f.place].Position.Covers(f.lastParent) {
+			if latest.IgnoredCascades || f.lastParent != nil && !latest.Routes[f.place].Position.Covers(f.lastParent) {
 				return errDoubted
 			}
 		}
@@ -139,7 +140,7 @@ func (c *comparison) settleDoubts(ctx context.Context, t *table) error {
 		return err
 	}
 	for _, f := range doubted {
-		if wasCompared(latest.Feeds[f.place], f.doubt, c.low[f.Source]) {
+		if wasCompared(latest.Routes[f.place], f.doubt, c.low[f.Source]) {
 			t.counts.Rewritten += f.doubted
 			continue
 		}
@@ -154,7 +155,7 @@ func (c *comparison) settleDoubts(ctx context.Context, t *table) error {
 }
 
 // wasCompared reports whether the sync has ended a doubt, or a greater one, at a position past low.
-func wasCompared(f *engine.Feed, doubt cascade.Doubt, low cdc.Position) bool {
+func wasCompared(f *observe.Route, doubt cascade.Doubt, low cdc.Position) bool {
 	for ended, position := range f.Compared {
 		if ended >= doubt && position.Covers(low) && !low.Covers(position) {
 			return true

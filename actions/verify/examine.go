@@ -6,10 +6,11 @@ import (
 	"maps"
 	"slices"
 
+	"lakesync/actions/engine/observe"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
 
-	"lakesync/actions/engine"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/schema"
@@ -77,27 +78,22 @@ func (t *table) readListed(ctx context.Context, part lakehouse.Part, visit func(
 
 // reopen takes the target's latest commit, since the files of the first may have expired by now.
 func (c *comparison) reopen(ctx context.Context, t *table) error {
-	latest, err := c.survey.Open(ctx, t.Target)
+	latest, err := c.observer.Latest(ctx, t.Target)
 	if err == nil {
 		err = t.checkSame(latest)
 	}
 	if err != nil {
 		return err
 	}
-	t.Standing = latest
-	for i, f := range t.feeds {
-		position := latest.Feeds[i].Position
-		if stream, ok := f.Source.(cdc.Stream); ok {
-			f.at = stream.Earlier(f.at, position)
-		} else if f.at.Covers(position) {
-			f.at = position
-		}
+	t.Snapshot = latest
+	for i, f := range t.routes {
+		f.at = cdc.Earlier(f.Source, f.at, latest.Routes[i].Position)
 	}
 	return nil
 }
 
 // checkSame fails unless only a sync's changes have come between.
-func (t *table) checkSame(latest *engine.Standing) error {
+func (t *table) checkSame(latest *observe.Snapshot) error {
 	if latest.Shape != t.Shape || latest.MayLack != t.MayLack {
 		return errMoved
 	}
@@ -147,7 +143,7 @@ func (c *comparison) reread(ctx context.Context, t *table, r *repair) {
 	for _, number := range slices.Sorted(maps.Keys(numbers)) {
 		part := t.chunks[number-1]
 		readers.Go(func() error {
-			_, _, err := c.readChunk(ctx, part, func(rows schema.Rows, p schema.Projected) error {
+			return c.readAgain(ctx, part, func(rows schema.Rows, p schema.Projected) error {
 				chosen, rejected := map[int]bool{}, map[int]*suspect{}
 				_, sums, _ := t.keys(p.Columns)
 				t.withSuspects(p.Columns, func(row int, s *suspect) {
@@ -165,9 +161,8 @@ func (c *comparison) reread(ctx context.Context, t *table, r *repair) {
 				if r == nil {
 					return nil
 				}
-				return c.gather(r, part.feed, rows, p, chosen, rejected)
+				return c.gather(r, part.route, rows, p, chosen, rejected)
 			})
-			return err
 		})
 	}
 	if t.fail(readers.Wait()); r != nil {
@@ -176,7 +171,7 @@ func (c *comparison) reread(ctx context.Context, t *table, r *repair) {
 }
 
 // watch takes note of what the log does to the suspects.
-func (c *comparison) watch(f *feed, changes logged) error {
+func (c *comparison) watch(f *route, changes logged) error {
 	t := f.table
 	t.withSuspects(changes.columns, func(row int, s *suspect) {
 		switch commit := changes.commits[row]; {
@@ -197,19 +192,19 @@ func (c *comparison) watch(f *feed, changes logged) error {
 // watchCascades keeps what cascades have done to the listed suspects out of their differences.
 // It returns the tables that have had parent changes, of which none has reached a suspect in the target.
 func (c *comparison) watchCascades(ctx context.Context, ancestors lineage, tables []*table) (spared map[*table]bool) {
-	// Each is read as a table with feeds of its own, whose failure leaves the verdict as it is.
+	// Each is read as a table with routes of its own, whose failure leaves the verdict as it is.
 	originals := map[*table]*table{}
 	for _, t := range tables {
 		if t.hasParentChanges() && (len(t.listed) > 0 || t.Foreign) {
 			again := &table{verification: t.verification, suspects: t.suspects}
-			again.begin(cmp.Or(ancestors[t.Target], t.Standing))
+			again.begin(cmp.Or(ancestors[t.Target], t.Snapshot))
 			originals[again] = t
 		}
 	}
 	watched, reached := slices.Collect(maps.Keys(originals)), map[*table]bool{}
 	cascades := c.newResolutions(ancestors, watched)
 	defer cascades.close()
-	c.followCascades(ctx, cascades, watched, endOfLog(ctx), func(f *feed, changes logged) error {
+	c.followCascades(ctx, cascades, watched, endOfLog(ctx), func(f *route, changes logged) error {
 		t := f.table
 		t.withSuspects(changes.columns, func(row int, s *suspect) {
 			reached[t] = reached[t] || changes.cascaded != nil && changes.cascaded[row]
@@ -239,7 +234,7 @@ func (d *detail) allow(version []uint64) {
 	}
 }
 
-func (f *feed) owe(commit cdc.Position) {
+func (f *route) owe(commit cdc.Position) {
 	if stream, ok := f.Source.(cdc.Stream); ok && f.owed != nil {
 		commit = stream.Later(commit, f.owed)
 	}

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"slices"
 
+	"lakesync/actions/engine/observe"
+	"lakesync/actions/engine/transform"
+	"lakesync/cdc/logreader"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"lakesync/actions/cascade"
-	"lakesync/actions/engine"
-	"lakesync/actions/omission"
+	"lakesync/actions/engine/derive/cascade"
+	"lakesync/actions/engine/derive/omission"
 	"lakesync/cdc"
 	"lakesync/lakehouse/batches"
 	"lakesync/schema"
@@ -40,7 +43,7 @@ func (l logged) where(keep func(row int) bool) logged {
 		}
 		return kept
 	})
-	return logged{columns, pick(l.deleted, rows), pick(l.commits, rows), pick(l.ops, rows), pick(l.cascaded, rows), pick(l.incomplete, rows)}
+	return logged{columns, transform.Pick(l.deleted, rows), transform.Pick(l.commits, rows), transform.Pick(l.ops, rows), transform.Pick(l.cascaded, rows), transform.Pick(l.incomplete, rows)}
 }
 
 // from returns the changes from a row on.
@@ -68,9 +71,9 @@ func (l logged) note(row int, low cdc.Position) (note uint32) {
 }
 
 // endOfLog is a goal that covers whatever the reads so far have seen.
-func endOfLog(ctx context.Context) func(*feed) (cdc.Position, error) {
+func endOfLog(ctx context.Context) func(*route) (cdc.Position, error) {
 	ends := map[cdc.Source]cdc.Position{}
-	return func(f *feed) (end cdc.Position, err error) {
+	return func(f *route) (end cdc.Position, err error) {
 		if end = ends[f.Source]; end == nil {
 			if end, err = f.Source.End(ctx); err == nil {
 				ends[f.Source] = end
@@ -80,16 +83,16 @@ func endOfLog(ctx context.Context) func(*feed) (cdc.Position, error) {
 	}
 }
 
-// follow delivers each feed's logged changes from where it stands to its goal, or somewhat past it.
-func (c *comparison) follow(ctx context.Context, tables []*table, goal func(*feed) (cdc.Position, error), visit func(*feed, logged) error) {
+// follow delivers each route's logged changes from where it stands to its goal, or somewhat past it.
+func (c *comparison) follow(ctx context.Context, tables []*table, goal func(*route) (cdc.Position, error), visit func(*route, logged) error) {
 	c.followCascades(ctx, nil, tables, goal, visit)
 }
 
 // followCascades is follow with the cascaded changes too, for the sources that have a resolution.
-func (c *comparison) followCascades(ctx context.Context, cascades resolutions, tables []*table, goal func(*feed) (cdc.Position, error), visit func(*feed, logged) error) {
+func (c *comparison) followCascades(ctx context.Context, cascades resolutions, tables []*table, goal func(*route) (cdc.Position, error), visit func(*route, logged) error) {
 	readings := map[cdc.Source]*reading{}
 	for _, t := range tables {
-		for _, f := range t.feeds {
+		for _, f := range t.routes {
 			if c.low[f.Source] == nil {
 				continue
 			}
@@ -102,36 +105,36 @@ func (c *comparison) followCascades(ctx context.Context, cascades resolutions, t
 			}
 			r := readings[f.Source]
 			if !f.at.Covers(until) {
-				r.feeds, r.goals = append(r.feeds, f), append(r.goals, until)
+				r.routes, r.goals = append(r.routes, f), append(r.goals, until)
 			} else if r.cascades.has(f.Name) { // its fork goes on with the others, and cannot go back
-				r.feeds = append(r.feeds, f)
+				r.routes = append(r.routes, f)
 			}
 		}
 	}
 	for source, r := range readings {
-		for len(r.feeds) > 0 && len(r.goals) > 0 {
+		for len(r.routes) > 0 && len(r.goals) > 0 {
 			r.read(ctx, source)
 		}
 	}
 }
 
-// reading is the feeds of one source that need more of its log.
+// reading is the routes of one source that need more of its log.
 type reading struct {
-	feeds []*feed
-	goals []cdc.Position
-	visit func(*feed, logged) error
+	routes []*route
+	goals  []cdc.Position
+	visit  func(*route, logged) error
 	// cascades is nil if only the logged changes are wanted.
 	cascades *resolution
 }
 
 var errFirstParent = errors.New("the log has brought its first parent change")
 
-// read ends with fewer feeds. A failure takes only those that it concerns.
+// read ends with fewer routes. A failure takes only those that it concerns.
 func (r *reading) read(ctx context.Context, source cdc.Source) {
 	from := r.start(source)
 	err := r.readFrom(ctx, source, from)
 	if errors.Is(err, errFirstParent) {
-		for _, f := range r.feeds {
+		for _, f := range r.routes {
 			f.repeated = f.ahead
 		}
 		err = r.cascades.begin(ctx)
@@ -142,7 +145,7 @@ func (r *reading) read(ctx context.Context, source cdc.Source) {
 	}
 	_, isStream := source.(cdc.Stream)
 	cause, ofOne := errors.AsType[*cdc.TableError](err)
-	r.feeds = slices.DeleteFunc(r.feeds, func(f *feed) bool {
+	r.routes = slices.DeleteFunc(r.routes, func(f *route) bool {
 		ofOthers := ofOne && f.Name != cause.Table || errors.Is(err, cdc.ErrPositionLost) && !from.Covers(f.at) && !isStream
 		switch {
 		case !ofOthers:
@@ -159,33 +162,28 @@ func (r *reading) read(ctx context.Context, source cdc.Source) {
 	}
 }
 
-// start returns the earliest position that a feed or a fork needs.
+// start returns the earliest position that a route or a fork needs.
 func (r *reading) start(source cdc.Source) cdc.Position {
-	from := r.feeds[0].at
-	for _, f := range r.feeds {
-		if stream, ok := source.(cdc.Stream); ok {
-			from = stream.Earlier(from, f.at)
-		} else if from.Covers(f.at) {
-			from = f.at
-		}
+	from := r.routes[0].at
+	for _, f := range r.routes {
+		from = cdc.Earlier(source, from, f.at)
 	}
 	return r.cascades.start(from)
 }
 
 func (r *reading) readFrom(ctx context.Context, source cdc.Source, from cdc.Position) error {
-	log, err := source.OpenSideLog(ctx, from)
+	side, err := logreader.OpenSide(ctx, source, from)
 	if err != nil {
 		return err
 	}
-	defer log.Close()
-	byName := map[schema.Name]*feed{}
-	for _, f := range r.feeds {
+	defer side.Close()
+	log, byName := side.Log, map[schema.Name]*route{}
+	for _, f := range r.routes {
 		byName[f.Name], f.ahead = f, 0
 		f.follow(log)
 	}
 	r.cascades.follow(log, byName, r.visit)
-	for len(r.goals) > 0 {
-		batch, err := log.Next()
+	for batch, err := range side.Batches() {
 		if err != nil {
 			return err
 		}
@@ -198,7 +196,7 @@ func (r *reading) readFrom(ctx context.Context, source cdc.Source, from cdc.Posi
 		if batch.End == nil {
 			continue
 		}
-		for _, f := range r.feeds {
+		for _, f := range r.routes {
 			f.pass(batch.End)
 		}
 		for _, e := range batch.Events {
@@ -208,27 +206,26 @@ func (r *reading) readFrom(ctx context.Context, source cdc.Source, from cdc.Posi
 		}
 		r.goals = slices.DeleteFunc(r.goals, batch.End.Covers)
 		if len(r.goals) == 0 || len(batch.Events) > 0 {
-			if err := r.cascades.reach(ctx, batch, log); err != nil {
+			if err := r.cascades.reach(ctx, batch.Batch, log); err != nil {
 				return err
 			}
+		}
+		if len(r.goals) == 0 {
+			break
 		}
 	}
 	return nil
 }
 
 // takeChanges delivers those of a batch, or leaves them to the resolution.
-func (r *reading) takeChanges(ctx context.Context, batch *cdc.Batch, byName map[schema.Name]*feed) error {
-	decoded, err := batch.Decode()
-	if err != nil {
-		return err
-	}
-	for _, f := range r.feeds {
+func (r *reading) takeChanges(ctx context.Context, batch logreader.Batch, byName map[schema.Name]*route) error {
+	for _, f := range r.routes {
 		reached := f.noteParents(batch.Parents)
 		if reached && r.cascades != nil && !r.cascades.resolves(f.Name) {
 			f.doubt = cascade.AnyColumn
 		}
 	}
-	for _, changes := range decoded {
+	for _, changes := range batch.Changes {
 		f := byName[changes.Table]
 		if f == nil || r.cascades.resolves(f.Name) {
 			continue
@@ -240,17 +237,17 @@ func (r *reading) takeChanges(ctx context.Context, batch *cdc.Batch, byName map[
 			f.table.fail(f.deliver(changes, r.visit))
 		}
 	}
-	return r.cascades.take(ctx, batch.Parents, decoded)
+	return r.cascades.take(ctx, batch.Parents, batch.Changes)
 }
 
-func interestOf(f *engine.Feed) cdc.Interest {
+func interestOf(f *observe.Route) cdc.Interest {
 	return cdc.Interest{Identity: f.Projection.Identity(), Commits: true}
 }
 
-func (f *feed) follow(log cdc.Log) { log.Follow(f.Definition, f.at, interestOf(&f.Feed)) }
+func (f *route) follow(log cdc.Log) { log.Follow(f.Definition, f.at, interestOf(&f.Route)) }
 
 // pass takes a boundary that the log has reached.
-func (f *feed) pass(boundary cdc.Position) {
+func (f *route) pass(boundary cdc.Position) {
 	if stream, ok := f.Source.(cdc.Stream); ok {
 		f.at, f.ahead = stream.Later(boundary, f.at), 0
 	} else if boundary.Covers(f.at) {
@@ -264,7 +261,7 @@ func keepsRows(e cdc.Event, table *schema.Table) bool {
 }
 
 // take follows a table past an event that leaves its rows as they are. Any other is for the sync to get past.
-func (f *feed) take(e cdc.Event, log cdc.Log) {
+func (f *route) take(e cdc.Event, log cdc.Log) {
 	if !keepsRows(e, f.Table) {
 		f.fallBehind(e.Cause)
 		return
@@ -276,11 +273,11 @@ func (f *feed) take(e cdc.Event, log cdc.Log) {
 	f.follow(log)
 }
 
-func (f *feed) fallBehind(cause string) {
+func (f *route) fallBehind(cause string) {
 	f.table.update(func() { f.table.err = fmt.Errorf("%w, where %s has met: %s", errBehind, f.Label, cause) })
 }
 
-func (f *feed) deliver(changes cdc.Changes, visit func(*feed, logged) error) error {
+func (f *route) deliver(changes cdc.Changes, visit func(*route, logged) error) error {
 	changes, _ = omission.Settle(changes, f.table.Layout)
 	projected, err := f.Projection.Apply(changes.Rows, changes.Times, changes.OnlyKeys())
 	if err != nil {
@@ -289,8 +286,8 @@ func (f *feed) deliver(changes cdc.Changes, visit func(*feed, logged) error) err
 	return f.deliverNew(admit(changes, projected, f.table.Layout, nil), visit)
 }
 
-// deliverNew leaves out the changes that the feed has had.
-func (f *feed) deliverNew(changes logged, visit func(*feed, logged) error) error {
+// deliverNew leaves out the changes that the route has had.
+func (f *route) deliverNew(changes logged, visit func(*route, logged) error) error {
 	count := len(changes.deleted)
 	had := min(f.repeated, count)
 	f.repeated -= had
@@ -303,18 +300,6 @@ func (f *feed) deliverNew(changes logged, visit func(*feed, logged) error) error
 
 // admit returns what projected changes do to a target. cascaded is as in logged.
 func admit(changes cdc.Changes, projected schema.Projected, layout *schema.Layout, cascaded []bool) logged {
-	columns, deleted, rows := engine.Admit(projected, changes.Old(), layout)
-	return logged{columns, deleted, pick(changes.Commits, rows), pick(changes.Ops, rows), pick(cascaded, rows), pick(changes.Incomplete(), rows)}
-}
-
-// pick returns the values of some rows, or of all if rows is nil.
-func pick[T any](values []T, rows []int) []T {
-	if values == nil || rows == nil {
-		return values
-	}
-	picked := make([]T, len(rows))
-	for i, row := range rows {
-		picked[i] = values[row]
-	}
-	return picked
+	columns, deleted, rows := transform.Admit(projected, changes.Old(), layout)
+	return logged{columns, deleted, transform.Pick(changes.Commits, rows), transform.Pick(changes.Ops, rows), transform.Pick(cascaded, rows), transform.Pick(changes.Incomplete(), rows)}
 }

@@ -7,45 +7,46 @@ import (
 	"slices"
 	"time"
 
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/observe"
+
 	"lakesync/cdc"
 	"lakesync/schema"
 )
 
 // lineage has, by name, targets with foreign keys and those through whose rows cascades reach them.
 // It lacks the ancestors that cannot serve, and a cascade through one of those is a doubt.
-type lineage map[string]*engine.Standing
+type lineage map[string]*observe.Snapshot
 
-func hasForeignKeys(standing *engine.Standing) bool { return countForeignKeys(standing) > 0 }
+func hasForeignKeys(snapshot *observe.Snapshot) bool { return countForeignKeys(snapshot) > 0 }
 
 // countForeignKeys is higher for a target than for its ancestors, unless they are in one cycle.
-func countForeignKeys(standing *engine.Standing) (count int) {
-	for _, f := range standing.Feeds {
+func countForeignKeys(snapshot *observe.Snapshot) (count int) {
+	for _, f := range snapshot.Routes {
 		count = max(count, len(f.ForeignKeys))
 	}
 	return count
 }
 
-// openLineage reads no row. It takes the tables at their standings, or with latest at their latest commits.
+// openLineage reads no row. It takes the tables at their snapshots, or with latest at their latest commits.
 func (c *comparison) openLineage(ctx context.Context, tables []*table, latest bool) lineage {
 	l, owners := lineage{}, map[string]*table{}
 	for _, t := range tables {
-		if hasForeignKeys(t.Standing) {
-			l[t.Target], owners[t.Target] = t.Standing, t
+		if hasForeignKeys(t.Snapshot) {
+			l[t.Target], owners[t.Target] = t.Snapshot, t
 		}
 	}
 	// open keeps a table as it was if it now has another shape: the log tells of that.
 	open := func(name string, descendant *table) {
 		t := owners[name]
 		if t == nil {
-			standing, err := c.survey.OpenAncestor(ctx, name, descendant.Standing)
+			snapshot, err := c.observer.Ancestor(ctx, name, descendant.Snapshot)
 			descendant.fail(err)
-			l[name] = standing
+			l[name] = snapshot
 			return
 		}
-		standing, err := c.survey.Open(ctx, name)
-		if err == nil && t.checkSame(standing) == nil {
-			l[name] = standing
+		snapshot, err := c.observer.Latest(ctx, name)
+		if err == nil && t.checkSame(snapshot) == nil {
+			l[name] = snapshot
 		}
 	}
 	descendants := maps.Clone(owners)
@@ -53,7 +54,7 @@ func (c *comparison) openLineage(ctx context.Context, tables []*table, latest bo
 		if latest {
 			open(t.Target, t)
 		}
-		for _, f := range t.Feeds {
+		for _, f := range t.Routes {
 			for _, key := range f.ForeignKeys {
 				name := c.Naming.Target(key.Child)
 				if descendants[name] == nil {
@@ -63,35 +64,35 @@ func (c *comparison) openLineage(ctx context.Context, tables []*table, latest bo
 			}
 		}
 	}
-	maps.DeleteFunc(l, func(_ string, standing *engine.Standing) bool { return standing == nil })
+	maps.DeleteFunc(l, func(_ string, snapshot *observe.Snapshot) bool { return snapshot == nil })
 
 	// A round may have come between two of them. It commits the descendants first, so those are there by now.
 	ancestorsFirst := slices.SortedFunc(maps.Keys(l), func(a, b string) int { return cmp.Compare(countForeignKeys(l[a]), countForeignKeys(l[b])) })
 	for _, name := range ancestorsFirst {
-		if slices.ContainsFunc(l[name].Feeds, func(f *engine.Feed) bool { return l.hasPassed(c.Naming, f) }) {
+		if slices.ContainsFunc(l[name].Routes, func(f *observe.Route) bool { return l.hasPassed(c.Naming, f) }) {
 			open(name, descendants[name])
 		}
 	}
-	maps.DeleteFunc(l, func(_ string, standing *engine.Standing) bool { return standing == nil })
+	maps.DeleteFunc(l, func(_ string, snapshot *observe.Snapshot) bool { return snapshot == nil })
 	return l
 }
 
 // find returns nil for a table that is not in the lineage.
-func (l lineage) find(naming schema.Naming, source cdc.Source, name schema.Name) (*engine.Standing, *engine.Feed) {
-	standing := l[naming.Target(name)]
-	if standing == nil {
+func (l lineage) find(naming schema.Naming, source cdc.Source, name schema.Name) (*observe.Snapshot, *observe.Route) {
+	snapshot := l[naming.Target(name)]
+	if snapshot == nil {
 		return nil, nil
 	}
-	for _, f := range standing.Feeds {
+	for _, f := range snapshot.Routes {
 		if f.Source == source && f.Name == name {
-			return standing, f
+			return snapshot, f
 		}
 	}
 	return nil, nil
 }
 
-// hasPassed reports whether an ancestor has had a cascade that a feed has yet to get through the ancestor's rows.
-func (l lineage) hasPassed(naming schema.Naming, f *engine.Feed) bool {
+// hasPassed reports whether an ancestor has had a cascade that a route has yet to get through the ancestor's rows.
+func (l lineage) hasPassed(naming schema.Naming, f *observe.Route) bool {
 	return slices.ContainsFunc(f.ForeignKeys, func(key schema.ForeignKey) bool {
 		_, ancestor := l.find(naming, f.Source, key.Child)
 		return ancestor != nil && ancestor != f && !f.Position.Covers(ancestor.LastCascade)
@@ -106,7 +107,7 @@ func (c *comparison) isRenewalDue() bool {
 // renewCascades reads the log so far, and has later cascades worked out from the latest commits.
 func (c *comparison) renewCascades(ctx context.Context, tables []*table, spill *hashSpill) {
 	tables = slices.DeleteFunc(slices.Clone(tables), func(t *table) bool { return t.failure() != nil })
-	c.survey.ForgetRecords()
+	c.observer.ForgetRecords()
 	latest := c.openLineage(ctx, tables, true)
 	c.enterLog(ctx, tables, endOfLog(ctx), spill)
 	c.cascades.close()

@@ -82,7 +82,7 @@ func (k *tally) takeCascaded(t *table, e entry) {
 }
 
 // checkMovedSeen leaves a row that the source has not shown to the next comparison, in which its move precedes low.
-// A feed in doubt may have lost the row by a later cascade, and its sync deletes it if not.
+// A route in doubt may have lost the row by a later cascade, and its sync deletes it if not.
 func (t *table) checkMovedSeen() error {
 	if slices.Contains(t.moved.settled, false) && !t.isInDoubt() {
 		return fmt.Errorf("%w: cascades have changed the keys of rows that it has not seen", errMoved)
@@ -93,9 +93,9 @@ func (t *table) checkMovedSeen() error {
 // checkNoneSlipped fails if a cascade may have moved a row from a chunk that was yet to be read into one that
 // had been. The log does not bring that row, so the target could lack it unnoticed.
 func (c *comparison) checkNoneSlipped(t *table) error {
-	for _, f := range t.feeds {
+	for _, f := range t.routes {
 		isLate := f.lastParentUpdate != nil && !c.low[f.Source].Covers(f.lastParentUpdate)
-		isPart := func(part chunk) bool { return part.feed == f && part.keys != cdc.Range{} }
+		isPart := func(part chunk) bool { return part.route == f && part.keys != cdc.Range{} }
 		if isLate && f.keysMayMove() && slices.ContainsFunc(t.chunks, isPart) {
 			t.readsAtOnce = true
 			return fmt.Errorf("%w: cascades may have changed its keys", errMoved)
@@ -105,7 +105,7 @@ func (c *comparison) checkNoneSlipped(t *table) error {
 }
 
 // keysMayMove reports whether a cascade can change a row's key, in the source or in the target.
-func (f *feed) keysMayMove() bool {
+func (f *route) keysMayMove() bool {
 	table := f.Definition.Schema()
 	updated := updatedColumns(table)
 	isUpdated := func(column string) bool { return slices.Contains(updated, column) }

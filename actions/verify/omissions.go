@@ -4,13 +4,14 @@ import (
 	"context"
 	"slices"
 
-	"lakesync/actions/engine"
-	"lakesync/actions/omission"
+	"lakesync/actions/engine/transform"
+
+	"lakesync/actions/engine/derive/omission"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 )
 
-// completion finds the values that a stream's messages leave out, as the sync does, in a fork for each feed.
+// completion finds the values that a stream's messages leave out, as the sync does, in a fork for each route.
 //
 // The changes that a target has yet to get are completed from its own rows. A replay begins without rows, so that
 // it owes the target nothing. Only where the stream no longer has a row's earlier version does it
@@ -20,21 +21,21 @@ type completion struct {
 	keepsDeleted bool
 	// budget is the memory for the backlogs, again for the rows that they find, and again for the forks' buffers.
 	budget  int64
-	visit   func(*feed, logged) error
-	members []*completedFeed
+	visit   func(*route, logged) error
+	members []*completedRoute
 }
 
-type completedFeed struct {
-	*feed
+type completedRoute struct {
+	*route
 	backlog omission.Backlog
 	rows    *lakehouse.Branch
 	// fallback is nil unless rows began empty.
 	fallback omission.Rows
 }
 
-// feedOmissions is what a comparison knows of the values that a feed's messages leave out.
-type feedOmissions struct {
-	// omits is set once a reading has met one, and lagOmits if that is between the feed's position and low.
+// routeOmissions is what a comparison knows of the values that a route's messages leave out.
+type routeOmissions struct {
+	// omits is set once a reading has met one, and lagOmits if that is between the route's position and low.
 	omits, lagOmits bool
 	// fork has the target's rows. A reading of the log with omissions brings it to low.
 	fork *lakehouse.Branch
@@ -42,7 +43,7 @@ type feedOmissions struct {
 
 func (c *comparison) closeForks() {
 	for _, t := range c.tables {
-		for _, f := range t.feeds {
+		for _, f := range t.routes {
 			if f.fork != nil {
 				f.fork.CloseFork()
 			}
@@ -50,39 +51,39 @@ func (c *comparison) closeForks() {
 	}
 }
 
-func (c *comparison) newCompletion(stream cdc.Stream, visit func(*feed, logged) error) *completion {
+func (c *comparison) newCompletion(stream cdc.Stream, visit func(*route, logged) error) *completion {
 	readers := max(min(len(c.low), c.Parallelism), 1)
 	return &completion{low: c.low[stream], keepsDeleted: c.Lake.IgnoreDeletes, budget: c.BufferBytes / 4 / int64(readers), visit: visit}
 }
 
-// add has it complete a feed's changes: those from the start of its stream, or else those after its position.
-func (c *completion) add(ctx context.Context, f *feed, fromStart bool) (err error) {
+// add has it complete a route's changes: those from the start of its stream, or else those after its position.
+func (c *completion) add(ctx context.Context, f *route, fromStart bool) (err error) {
 	if f.fork == nil {
 		if f.fork, err = f.table.Table.Fork(); err != nil {
 			return err
 		}
 	}
 	if !fromStart {
-		c.members = append(c.members, &completedFeed{feed: f, rows: f.fork})
+		c.members = append(c.members, &completedRoute{route: f, rows: f.fork})
 		return nil
 	}
 	scratch, err := f.table.Table.Fork()
 	if err != nil {
 		return err
 	}
-	c.members = append(c.members, &completedFeed{feed: f, rows: scratch, fallback: f.fork})
+	c.members = append(c.members, &completedRoute{route: f, rows: scratch, fallback: f.fork})
 	return scratch.Remove(ctx, nil)
 }
 
-func (c *completion) member(f *feed) *completedFeed {
-	if i := slices.IndexFunc(c.members, func(m *completedFeed) bool { return m.feed == f }); i >= 0 {
+func (c *completion) member(f *route) *completedRoute {
+	if i := slices.IndexFunc(c.members, func(m *completedRoute) bool { return m.route == f }); i >= 0 {
 		return c.members[i]
 	}
 	return nil
 }
 
 // take holds back a member's changes up to low. A later one must not lend its values to them.
-func (c *completion) take(ctx context.Context, m *completedFeed, changes cdc.Changes) {
+func (c *completion) take(ctx context.Context, m *completedRoute, changes cdc.Changes) {
 	early := omission.Select(changes, func(row int) bool { return c.low.Covers(changes.Commits[row]) })
 	if len(early.Ops) == 0 {
 		return
@@ -108,7 +109,7 @@ func (c *completion) flush(ctx context.Context) {
 	}
 }
 
-func (c *completion) apply(ctx context.Context, m *completedFeed, completed omission.Completed) error {
+func (c *completion) apply(ctx context.Context, m *completedRoute, completed omission.Completed) error {
 	projected, err := m.Projection.Apply(completed.Rows, completed.Times, completed.OnlyKeys())
 	if err != nil {
 		return err
@@ -117,7 +118,7 @@ func (c *completion) apply(ctx context.Context, m *completedFeed, completed omis
 	if changes.columns == nil {
 		return nil
 	}
-	if err := c.visit(m.feed, changes); err != nil {
+	if err := c.visit(m.route, changes); err != nil {
 		return err
 	}
 	// A row that is assumed or incomplete has no earlier version in the fork, and deleting it keeps that so.
@@ -125,7 +126,7 @@ func (c *completion) apply(ctx context.Context, m *completedFeed, completed omis
 	for row, isAssumed := range completed.Assumed {
 		unknown[row] = unknown[row] || isAssumed
 	}
-	columns, deleted, _ := engine.Admit(projected, unknown, m.table.Layout)
+	columns, deleted, _ := transform.Admit(projected, unknown, m.table.Layout)
 	m.rows.Apply(columns, deleted, nil)
 	forks := make([]*lakehouse.Branch, len(c.members))
 	for i, m := range c.members {
@@ -134,8 +135,8 @@ func (c *completion) apply(ctx context.Context, m *completedFeed, completed omis
 	return relieveForks(ctx, forks, c.budget)
 }
 
-// truncate removes a feed's rows.
-func (c *completion) truncate(ctx context.Context, f *feed) {
+// truncate removes a route's rows.
+func (c *completion) truncate(ctx context.Context, f *route) {
 	if m := c.member(f); m != nil {
 		c.flush(ctx)
 		f.table.fail(m.rows.Remove(ctx, f.Projection.Marks()))

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"sync"
 
+	"lakesync/actions/engine/sidetable"
+	"lakesync/actions/engine/transform"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"lakesync/actions/engine"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/batches"
@@ -29,7 +31,7 @@ type repair struct {
 // newRepair returns a repair even with an error, which the caller gives to the table.
 func (c *comparison) newRepair(ctx context.Context, t *table) (*repair, error) {
 	r := &repair{Repair: t.Table.NewRepair()}
-	audited, err := c.survey.HasChangelog(ctx, t.Target)
+	audited, err := sidetable.HasChangelog(ctx, c.observer.Lake, t.Target)
 	if audited {
 		r.versions, err = newVersions(c.Lake.CacheDir)
 	}
@@ -57,12 +59,12 @@ func (r *repair) noteNew(t *table, columns []arrow.Array, chosen func(row int) b
 }
 
 type letter struct {
-	engine.Letter
-	of   *suspect
-	feed *feed
+	transform.DeadLetter
+	of    *suspect
+	route *route
 }
 
-func (c *comparison) gather(r *repair, f *feed, rows schema.Rows, p schema.Projected, chosen map[int]bool, rejected map[int]*suspect) error {
+func (c *comparison) gather(r *repair, f *route, rows schema.Rows, p schema.Projected, chosen map[int]bool, rejected map[int]*suspect) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// A changelog has the source's rows, those that the target rejects included.
@@ -76,7 +78,7 @@ func (c *comparison) gather(r *repair, f *feed, rows schema.Rows, p schema.Proje
 	for row := range rejected {
 		rejects[row] = p.Rejects[row]
 	}
-	for _, l := range engine.Letters(f.Shard, rows, rejects) {
+	for _, l := range transform.Rejected(f.Shard, rows, rejects) {
 		if s := rejected[l.Row]; c.letterRoom.Add(-int64(len(l.Document))) >= 0 || len(r.letters) == 0 {
 			r.letters = append(r.letters, letter{l, s, f})
 		} else {
@@ -130,7 +132,7 @@ func (t *table) oweParents(spared bool) {
 	if t.repairsAhead || len(t.suspects) == 0 {
 		return
 	}
-	for _, f := range t.feeds {
+	for _, f := range t.routes {
 		f.owedParent = f.lastParent
 	}
 }
@@ -172,36 +174,36 @@ var errOwed = errors.New("the lake has yet to get a logged change that would und
 
 // watchUpTo reads the log as far as the target's latest commit has it.
 func (c *comparison) watchUpTo(ctx context.Context, t *table, latest *lakehouse.Table) error {
-	standing, err := c.survey.Standing(ctx, t.Target, latest)
+	snapshot, err := c.observer.SnapshotOf(ctx, t.Target, latest)
 	if err == nil {
-		err = t.checkSame(standing)
+		err = t.checkSame(snapshot)
 	}
 	if err != nil {
 		return err
 	}
-	positions := map[*feed]cdc.Position{}
-	for i, f := range t.feeds {
-		positions[f] = standing.Feeds[i].Position
+	positions := map[*route]cdc.Position{}
+	for i, f := range t.routes {
+		positions[f] = snapshot.Routes[i].Position
 		for _, owed := range []cdc.Position{f.owed, f.owedParent} {
 			if owed != nil && !positions[f].Covers(owed) {
 				return fmt.Errorf("%w, at %s", errOwed, owed)
 			}
 		}
 	}
-	c.follow(ctx, []*table{t}, func(f *feed) (cdc.Position, error) { return positions[f], nil }, c.watch)
+	c.follow(ctx, []*table{t}, func(f *route) (cdc.Position, error) { return positions[f], nil }, c.watch)
 	return t.err
 }
 
 // post writes the dead letters first: writing them twice does nothing, and losing them would go unnoticed.
 func (c *comparison) post(ctx context.Context, t *table, r *repair) error {
-	bySource := map[cdc.Source][]engine.Letter{}
+	bySource := map[cdc.Source][]transform.DeadLetter{}
 	for _, l := range r.letters {
 		if l.of.holds() {
-			bySource[l.feed.Source] = append(bySource[l.feed.Source], l.Letter)
+			bySource[l.route.Source] = append(bySource[l.route.Source], l.DeadLetter)
 		}
 	}
 	for source, letters := range bySource {
-		if err := c.survey.Post(ctx, t.Target, c.low[source], letters); err != nil {
+		if err := sidetable.CommitDeadLetters(ctx, c.observer.Lake, t.Target, c.low[source], letters); err != nil {
 			return err
 		}
 	}

@@ -1,14 +1,15 @@
 package verify
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
+	"lakesync/actions/engine/config"
+	"lakesync/cdc/logreader"
+
 	"golang.org/x/sync/errgroup"
 
-	"lakesync/actions/engine"
-	"lakesync/actions/omission"
+	"lakesync/actions/engine/derive/omission"
 	"lakesync/cdc"
 	"lakesync/lakehouse/batches"
 	"lakesync/schema"
@@ -19,30 +20,30 @@ import (
 
 // playback is a reading of streams up to low.
 type playback struct {
-	// fromStart begins each feed at the start of its stream, and not at its position.
+	// fromStart begins each route at the start of its stream, and not at its position.
 	fromStart bool
-	// begin, if set, is called before a feed's first change and at each truncation. The changes before count no more.
-	begin func(*feed)
-	visit func(*feed, logged) error
+	// begin, if set, is called before a route's first change and at each truncation. The changes before count no more.
+	begin func(*route)
+	visit func(*route, logged) error
 }
 
-// play reads the streams of some feeds. A failure is that of the tables that it concerns.
-func (c *comparison) play(ctx context.Context, feeds []*feed, p playback) {
-	byStream := map[cdc.Stream][]*feed{}
-	for _, f := range feeds {
+// play reads the streams of some routes. A failure is that of the tables that it concerns.
+func (c *comparison) play(ctx context.Context, routes []*route, p playback) {
+	byStream := map[cdc.Stream][]*route{}
+	for _, f := range routes {
 		stream := f.Source.(cdc.Stream)
 		byStream[stream] = append(byStream[stream], f)
 	}
 	var readers errgroup.Group
 	readers.SetLimit(c.Parallelism)
-	for stream, feeds := range byStream {
+	for stream, routes := range byStream {
 		readers.Go(func() error {
-			for len(feeds) > 0 {
-				again, err := c.playStream(ctx, stream, feeds, p)
-				for _, f := range feeds {
+			for len(routes) > 0 {
+				again, err := c.playStream(ctx, stream, routes, p)
+				for _, f := range routes {
 					f.table.fail(err)
 				}
-				feeds = again
+				routes = again
 			}
 			return nil
 		})
@@ -50,14 +51,14 @@ func (c *comparison) play(ctx context.Context, feeds []*feed, p playback) {
 	_ = readers.Wait() // each failure is its table's
 }
 
-// playStream returns the feeds that have to be read again. Most messages omit nothing and need no fork,
-// so a feed gets one only after a reading has met its first omission.
-func (c *comparison) playStream(ctx context.Context, stream cdc.Stream, feeds []*feed, p playback) (again []*feed, err error) {
+// playStream returns the routes that have to be read again. Most messages omit nothing and need no fork,
+// so a route gets one only after a reading has met its first omission.
+func (c *comparison) playStream(ctx context.Context, stream cdc.Stream, routes []*route, p playback) (again []*route, err error) {
 	completion := c.newCompletion(stream, p.visit)
 	defer completion.close(ctx)
 	earliest, _ := stream.Earliest()
-	at, starts, byName := c.low[stream], map[*feed]cdc.Position{}, map[schema.Name]*feed{}
-	for _, f := range feeds {
+	at, starts, byName := c.low[stream], map[*route]cdc.Position{}, map[schema.Name]*route{}
+	for _, f := range routes {
 		byName[f.Name], starts[f] = f, f.Position
 		if p.fromStart {
 			starts[f] = earliest
@@ -67,24 +68,25 @@ func (c *comparison) playStream(ctx context.Context, stream cdc.Stream, feeds []
 			f.table.fail(completion.add(ctx, f, p.fromStart))
 		}
 	}
-	log, err := stream.OpenSideLog(ctx, at)
+	side, err := logreader.OpenSide(ctx, stream, at)
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close()
-	for _, f := range feeds {
+	defer side.Close()
+	for _, f := range routes {
 		if p.begin != nil {
 			p.begin(f)
 		}
-		log.Follow(f.Definition, starts[f], cdc.Interest{Identity: f.Projection.Identity(), Commits: true, Fitting: true})
+		side.Log.Follow(f.Definition, starts[f], cdc.Interest{Identity: f.Projection.Identity(), Commits: true, Fitting: true})
 	}
-	for !at.Covers(c.low[stream]) {
-		batch, err := log.Next()
+	if at.Covers(c.low[stream]) {
+		return nil, nil
+	}
+	for batch, err := range side.Batches() {
 		if err != nil {
 			return nil, err
 		}
-		decoded, err := batch.Decode()
-		for _, changes := range decoded {
+		for _, changes := range batch.Changes {
 			f := byName[changes.Table]
 			_, isSettled := omission.Settle(changes, f.table.Layout)
 			switch member := completion.member(f); {
@@ -96,16 +98,18 @@ func (c *comparison) playStream(ctx context.Context, stream cdc.Stream, feeds []
 			default:
 				f.omits, again = true, append(again, f)
 			}
-			err = cmp.Or(err, c.throttle.Wait(ctx, changes.Rows.NumRows()))
-		}
-		if at = batch.End; err != nil {
-			return nil, err
+			if err := c.throttle.Wait(ctx, changes.Rows.NumRows()); err != nil {
+				return nil, err
+			}
 		}
 		for _, e := range batch.Events {
-			if f := byName[e.Table]; p.begin != nil && !c.keepsDeleted(f.table.Layout) && c.SchemaChange != engine.Lenient {
+			if f := byName[e.Table]; p.begin != nil && !c.KeepsDeleted(f.table.Layout) && c.SchemaChange != config.Lenient {
 				completion.truncate(ctx, f)
 				p.begin(f)
 			}
+		}
+		if batch.End.Covers(c.low[stream]) {
+			break
 		}
 	}
 	completion.flush(ctx)
@@ -113,24 +117,24 @@ func (c *comparison) playStream(ctx context.Context, stream cdc.Stream, feeds []
 }
 
 // replay delivers the tables' changes from the start of their streams to low, each with the number of its chunk.
-func (c *comparison) replay(ctx context.Context, tables []*table, visit func(f *feed, changes logged, chunk uint32) error) {
-	var feeds []*feed
-	chunks := map[*feed]*uint32{}
+func (c *comparison) replay(ctx context.Context, tables []*table, visit func(f *route, changes logged, chunk uint32) error) {
+	var routes []*route
+	chunks := map[*route]*uint32{}
 	for _, t := range tables {
 		t.chunks = nil
-		for _, f := range t.feeds {
-			feeds, chunks[f] = append(feeds, f), new(uint32)
+		for _, f := range t.routes {
+			routes, chunks[f] = append(routes, f), new(uint32)
 		}
 	}
-	c.play(ctx, feeds, playback{
+	c.play(ctx, routes, playback{
 		fromStart: true,
-		begin:     func(f *feed) { *chunks[f] = f.nextChunk(*chunks[f]) },
-		visit:     func(f *feed, changes logged) error { return visit(f, changes, *chunks[f]) },
+		begin:     func(f *route) { *chunks[f] = f.nextChunk(*chunks[f]) },
+		visit:     func(f *route, changes logged) error { return visit(f, changes, *chunks[f]) },
 	})
 }
 
 // withoutIncomplete returns the logged changes that bring whole rows. The others are for enterCompleted.
-func (c *comparison) withoutIncomplete(f *feed, changes logged) logged {
+func (c *comparison) withoutIncomplete(f *route, changes logged) logged {
 	if changes.incomplete == nil {
 		return changes
 	}
@@ -142,13 +146,13 @@ func (c *comparison) withoutIncomplete(f *feed, changes logged) logged {
 	})
 }
 
-// enterCompleted enters the changes up to low again, with their omitted values, for the feeds that have some. A key's last entry counts.
+// enterCompleted enters the changes up to low again, with their omitted values, for the routes that have some. A key's last entry counts.
 func (c *comparison) enterCompleted(ctx context.Context, tables []*table, spill *hashSpill) {
-	var feeds []*feed
+	var routes []*route
 	for _, t := range tables {
-		feeds = append(feeds, slices.DeleteFunc(slices.Clone(t.feeds), func(f *feed) bool { return !f.lagOmits })...)
+		routes = append(routes, slices.DeleteFunc(slices.Clone(t.routes), func(f *route) bool { return !f.lagOmits })...)
 	}
-	c.play(ctx, feeds, playback{visit: func(f *feed, changes logged) error {
+	c.play(ctx, routes, playback{visit: func(f *route, changes logged) error {
 		if changes = c.withoutIncomplete(f, changes); changes.columns == nil {
 			return nil
 		}
@@ -157,10 +161,10 @@ func (c *comparison) enterCompleted(ctx context.Context, tables []*table, spill 
 }
 
 // nextChunk begins one, and voids the one before.
-func (f *feed) nextChunk(before uint32) (number uint32) {
+func (f *route) nextChunk(before uint32) (number uint32) {
 	t := f.table
 	t.update(func() {
-		if t.chunks = append(t.chunks, chunk{feed: f}); before > 0 {
+		if t.chunks = append(t.chunks, chunk{route: f}); before > 0 {
 			t.chunks[before-1].void = true
 		}
 		number = uint32(len(t.chunks))
@@ -169,7 +173,7 @@ func (f *feed) nextChunk(before uint32) (number uint32) {
 }
 
 func (c *comparison) readStreams(ctx context.Context, tables []*table, spill *hashSpill) {
-	c.replay(ctx, tables, func(f *feed, changes logged, chunk uint32) error {
+	c.replay(ctx, tables, func(f *route, changes logged, chunk uint32) error {
 		// An incomplete row is missing from the target, unless the user accepts that.
 		if c.Shape.RejectUnconvertible || f.table.Layout.Mode != schema.Upsert {
 			changes = changes.where(func(row int) bool { return !changes.isIncomplete(row) })
@@ -198,7 +202,7 @@ func (k *tally) takeReplayed(t *table, e entry, keepsDeleted bool) {
 
 // rereadStreams finds the suspects' rows again, by their digests.
 func (c *comparison) rereadStreams(ctx context.Context, tables []*table, repairs map[*table]*repair) {
-	c.replay(ctx, tables, func(f *feed, changes logged, _ uint32) error {
+	c.replay(ctx, tables, func(f *route, changes logged, _ uint32) error {
 		t, chosen := f.table, map[int]bool{}
 		_, sums, _ := t.keys(changes.columns)
 		t.withSuspects(changes.columns, func(row int, s *suspect) {

@@ -5,8 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"lakesync/actions/cascade"
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/observe"
+
+	"lakesync/actions/engine/derive/cascade"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/schema"
@@ -15,7 +16,7 @@ import (
 // resolution adds the cascades to one source's log, as the sync will. It is the client of its own resolver.
 //
 // It costs nothing until the first parent change. It then begins: it forks the targets of its members, and
-// has the log read again from their positions, so that the forks get the changes which the feeds have had already.
+// has the log read again from their positions, so that the forks get the changes which the routes have had already.
 // A nil resolution has no members.
 type resolution struct {
 	comparison *comparison
@@ -23,20 +24,20 @@ type resolution struct {
 
 	// resolver is nil until it has begun.
 	resolver *cascade.Resolver
-	forks    map[*engine.Standing]*lakehouse.Branch
+	forks    map[*observe.Snapshot]*lakehouse.Branch
 
-	// feeds and visit are those of the reading under way.
-	feeds map[schema.Name]*feed
-	visit func(*feed, logged) error
+	// routes and visit are those of the reading under way.
+	routes map[schema.Name]*route
+	visit  func(*route, logged) error
 }
 
 // member is a source table with foreign keys. Its Position and Definition are those of its fork.
 type member struct {
-	engine.Feed
-	standing *engine.Standing
-	// feed is nil for a table that serves only as an ancestor.
-	feed *feed
-	// delivered is where the feed stood when the resolution began.
+	observe.Route
+	snapshot *observe.Snapshot
+	// route is nil for a table that serves only as an ancestor.
+	route *route
+	// delivered is where the route stood when the resolution began.
 	delivered cdc.Position
 	// held has the sequence numbers of its logged changes in the resolver.
 	held []int64
@@ -50,15 +51,15 @@ type member struct {
 type resolutions map[cdc.Source]*resolution
 
 func (c *comparison) newResolutions(ancestors lineage, tables []*table) resolutions {
-	bySource := map[cdc.Source][]*feed{}
+	bySource := map[cdc.Source][]*route{}
 	for _, t := range tables {
-		for _, f := range t.feeds {
+		for _, f := range t.routes {
 			bySource[f.Source] = append(bySource[f.Source], f)
 		}
 	}
 	all := resolutions{}
-	for source, feeds := range bySource {
-		all[source] = c.newResolution(ancestors, source, feeds)
+	for source, routes := range bySource {
+		all[source] = c.newResolution(ancestors, source, routes)
 	}
 	return all
 }
@@ -69,19 +70,19 @@ func (all resolutions) close() {
 	}
 }
 
-func (c *comparison) newResolution(ancestors lineage, source cdc.Source, feeds []*feed) *resolution {
-	r := &resolution{comparison: c, members: map[schema.Name]*member{}, forks: map[*engine.Standing]*lakehouse.Branch{}}
-	for _, f := range feeds {
+func (c *comparison) newResolution(ancestors lineage, source cdc.Source, routes []*route) *resolution {
+	r := &resolution{comparison: c, members: map[schema.Name]*member{}, forks: map[*observe.Snapshot]*lakehouse.Branch{}}
+	for _, f := range routes {
 		for _, key := range f.ForeignKeys {
-			standing, stored := ancestors.find(c.Naming, source, key.Child)
+			snapshot, stored := ancestors.find(c.Naming, source, key.Child)
 			if stored != nil && r.members[key.Child] == nil {
-				r.members[key.Child] = &member{Feed: *stored, standing: standing}
+				r.members[key.Child] = &member{Route: *stored, snapshot: snapshot}
 			}
 		}
 	}
-	for _, f := range feeds {
+	for _, f := range routes {
 		if m := r.members[f.Name]; m != nil {
-			m.feed = f
+			m.route = f
 		}
 	}
 	return r
@@ -104,9 +105,9 @@ func (r *resolution) mayBegin() bool { return r != nil && r.resolver == nil && l
 // resolves reports whether a table's changes go through the resolver.
 func (r *resolution) resolves(table schema.Name) bool { return r.hasBegun() && r.has(table) }
 
-// repeats reports whether a stretch of the log is read again only for the fork of a feed.
-func (r *resolution) repeats(feed schema.Name, end cdc.Position) bool {
-	return r.resolves(feed) && r.members[feed].delivered.Covers(end)
+// repeats reports whether a stretch of the log is read again only for the fork of a route.
+func (r *resolution) repeats(route schema.Name, end cdc.Position) bool {
+	return r.resolves(route) && r.members[route].delivered.Covers(end)
 }
 
 func (r *resolution) begin(ctx context.Context) (err error) {
@@ -119,23 +120,23 @@ func (r *resolution) begin(ctx context.Context) (err error) {
 		}
 	}
 	for _, m := range r.members {
-		if m.feed != nil {
-			m.delivered = m.feed.at
+		if m.route != nil {
+			m.delivered = m.route.at
 		}
 		if m.Projection.MayReject() {
-			m.rejecting, err = c.survey.HasLetters(ctx, m.Target)
+			m.rejecting, err = c.observer.HasDeadLetters(ctx, m.Target)
 		}
 		if err != nil {
 			return err
 		}
-		if r.forks[m.standing] != nil {
+		if r.forks[m.snapshot] != nil {
 			continue
 		}
-		fork, err := m.standing.Table.Fork()
+		fork, err := m.snapshot.Table.Fork()
 		if err != nil {
 			return err
 		}
-		r.forks[m.standing] = fork
+		r.forks[m.snapshot] = fork
 	}
 	return nil
 }
@@ -153,14 +154,14 @@ func (r *resolution) start(from cdc.Position) cdc.Position {
 	return from
 }
 
-// follow starts a reading, whose log follows the feeds already.
-func (r *resolution) follow(log cdc.Log, feeds map[schema.Name]*feed, visit func(*feed, logged) error) {
+// follow starts a reading, whose log follows the routes already.
+func (r *resolution) follow(log cdc.Log, routes map[schema.Name]*route, visit func(*route, logged) error) {
 	if !r.hasBegun() {
 		return
 	}
-	r.feeds, r.visit = feeds, visit
+	r.routes, r.visit = routes, visit
 	for _, m := range r.members {
-		log.Follow(m.Definition, m.Position, interestOf(&m.Feed))
+		log.Follow(m.Definition, m.Position, interestOf(&m.Route))
 	}
 }
 
@@ -186,7 +187,7 @@ func (r *resolution) take(ctx context.Context, parents []cdc.ParentChanges, deco
 	return r.resolver.FlushIfFull(ctx)
 }
 
-// reach brings the forks and their feeds to the end of a batch, and then takes its events.
+// reach brings the forks and their routes to the end of a batch, and then takes its events.
 func (r *resolution) reach(ctx context.Context, batch *cdc.Batch, log cdc.Log) error {
 	if !r.hasBegun() {
 		return nil
@@ -210,7 +211,7 @@ func (r *resolution) reach(ctx context.Context, batch *cdc.Batch, log cdc.Log) e
 		}
 		m.redefined = m.redefined || !m.SameForeignKeys(e.Next.Schema())
 		m.Definition, m.doubted = e.Next, m.doubted || e.CascadesMissed
-		log.Follow(m.Definition, m.Position, interestOf(&m.Feed))
+		log.Follow(m.Definition, m.Position, interestOf(&m.Route))
 	}
 	return nil
 }
@@ -224,8 +225,8 @@ func (r *resolution) Tables() (tables []*cascade.Table) {
 		}
 		table := &cascade.Table{Table: m.Definition, Since: m.Position, LastCascade: m.LastCascade, Partial: m.Partial, Rejecting: m.rejecting}
 		// Rows that the source has deleted would be taken for children.
-		if !m.doubted && !r.comparison.keepsDeleted(m.standing.Layout) {
-			table.Rows = cascade.Stored{Table: definition, Branch: r.forks[m.standing], Projection: m.Projection}.Rows()
+		if !m.doubted && !r.comparison.KeepsDeleted(m.snapshot.Layout) {
+			table.Rows = cascade.Stored{Table: definition, Branch: r.forks[m.snapshot], Projection: m.Projection}.Rows()
 		}
 		tables = append(tables, table)
 	}
@@ -238,18 +239,18 @@ func (r *resolution) Apply(ctx context.Context, changes cdc.Changes, cascaded bo
 	projected, err := m.Projection.Apply(changes.Rows, changes.Times, changes.Old())
 	if err != nil {
 		m.doubted = true
-		if m.feed != nil {
-			m.feed.table.fail(err)
+		if m.route != nil {
+			m.route.table.fail(err)
 		}
 		return nil
 	}
 	m.rejecting = m.rejecting || len(projected.Rejects) > 0
 	unlogged := m.release(changes.Sequence, cascaded)
-	l := admit(changes, projected, m.standing.Layout, unlogged)
+	l := admit(changes, projected, m.snapshot.Layout, unlogged)
 	if l.columns == nil {
 		return nil
 	}
-	if f := r.feeds[m.Name]; f != nil {
+	if f := r.routes[m.Name]; f != nil {
 		first := slices.IndexFunc(l.commits, func(commit cdc.Position) bool { return !m.delivered.Covers(commit) })
 		if first >= 0 {
 			f.table.fail(f.deliverNew(l.from(first), r.visit))
@@ -258,7 +259,7 @@ func (r *resolution) Apply(ctx context.Context, changes cdc.Changes, cascaded bo
 	if m.doubted {
 		return nil
 	}
-	r.forks[m.standing].Apply(l.columns, l.deleted, nil)
+	r.forks[m.snapshot].Apply(l.columns, l.deleted, nil)
 	return r.relieveMemory(ctx)
 }
 
@@ -297,8 +298,8 @@ func (r *resolution) Suspect(table schema.Name, doubt cascade.Doubt, _ cdc.Posit
 	if m.redefined {
 		doubt = cascade.AnyColumn
 	}
-	if m.feed != nil {
-		m.feed.doubt = max(m.feed.doubt, doubt)
+	if m.route != nil {
+		m.route.doubt = max(m.route.doubt, doubt)
 	}
 	return nil
 }

@@ -20,7 +20,11 @@ import (
 	"slices"
 	"time"
 
-	"lakesync/actions/engine"
+	"lakesync/actions/engine/config"
+	"lakesync/actions/engine/observe"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/status"
+
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/schema"
@@ -28,7 +32,7 @@ import (
 
 // Config is one verification.
 type Config struct {
-	engine.Config
+	config.Job
 	// Only, if set, names the targets to verify.
 	Only []string
 	// Listed is how many of a target's differing rows are described.
@@ -100,8 +104,8 @@ type Difference struct {
 }
 
 // Verdict is the report as a job remembers it.
-func (r Report) Verdict() engine.Verdict {
-	v := engine.Verdict{Time: time.Now().UTC(), Repaired: r.Repaired}
+func (r Report) Verdict() status.Verdict {
+	v := status.Verdict{Time: time.Now().UTC(), Repaired: r.Repaired}
 	switch r.Outcome {
 	case Different:
 		v.Differing = max(r.Differing()-r.Repaired, 1)
@@ -137,32 +141,30 @@ const maxRetries = 3
 // Run verifies the targets, and returns a report for each.
 func Run(ctx context.Context, cfg Config) (reports []Report, err error) {
 	var all, pending []*verification
-	for try := 0; all == nil || len(pending) > 0; try++ {
-		survey, err := engine.OpenSurvey(ctx, cfg.Config)
-		if errors.Is(err, cdc.ErrUnavailable) && (try < cfg.ConnectRetries || all != nil) && try < 10 && pause(ctx) == nil {
-			continue
-		} else if err != nil {
+	for all == nil || len(pending) > 0 {
+		observer, err := connect(ctx, cfg.Job, all == nil)
+		if err != nil {
 			return nil, err
 		}
 		if all == nil && cfg.Only == nil { // a running sync, which verifies one target at a time, has checked its names
-			if err := survey.CheckNames(ctx); err != nil {
-				survey.Close()
+			if err := observer.CheckNames(ctx); err != nil {
+				observer.Close()
 				return nil, err
 			}
 		}
 		if all == nil {
-			for _, name := range survey.Targets() {
+			for _, name := range observer.Targets() {
 				if cfg.Only == nil || slices.Contains(cfg.Only, name) {
 					all = append(all, &verification{Report: Report{Target: name, Differences: []Difference{}}})
 				}
 			}
 			if pending = all; all == nil {
-				survey.Close()
+				observer.Close()
 				return nil, fmt.Errorf("the source no longer has a table for %s", schema.Enumerate(cfg.Only))
 			}
 		}
-		pending, err = compare(ctx, &cfg, survey, pending)
-		survey.Close()
+		pending, err = compare(ctx, &cfg, observer, pending)
+		observer.Close()
 		if err = cmp.Or(context.Cause(ctx), err); err != nil {
 			return nil, err
 		}
@@ -171,6 +173,18 @@ func Run(ctx context.Context, cfg Config) (reports []Report, err error) {
 		reports = append(reports, v.Report)
 	}
 	return reports, nil
+}
+
+// connect does not wait long for a source that is away, since nothing is lost if a verification fails.
+func connect(ctx context.Context, job config.Job, isFirst bool) (*observe.Observer, error) {
+	policy := retry.Policy{ConnectRetries: job.ConnectRetries, RetryFor: min(job.RetryFor, 5*time.Second)}
+	for {
+		observer, err := observe.Open(ctx, job)
+		action, wait := policy.Decide(time.Now(), retry.Failure{Err: err, Retryable: errors.Is(err, cdc.ErrUnavailable), NeverReached: isFirst})
+		if action != retry.Retry && action != retry.Reconnect || cdc.Sleep(ctx, wait) != nil {
+			return observer, err
+		}
+	}
 }
 
 func pause(ctx context.Context) error { return cdc.Sleep(ctx, time.Second/2) }
@@ -211,11 +225,11 @@ func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 			v.Outcome = Repaired
 		}
 		return false
-	case errors.Is(err, engine.ErrSkipped):
+	case errors.Is(err, observe.ErrSkipped):
 		v.Outcome, v.Reason = Skipped, err.Error()
 		return false
-	case errors.Is(err, errBehind), errors.Is(err, cdc.ErrRetyped), errors.Is(err, engine.ErrReconciling),
-		errors.Is(err, engine.ErrNotSynced) && !v.waitingSince.IsZero():
+	case errors.Is(err, errBehind), errors.Is(err, cdc.ErrRetyped), errors.Is(err, observe.ErrReconciling),
+		errors.Is(err, observe.ErrNotSynced) && !v.waitingSince.IsZero():
 		if t.err = c.awaitLake(ctx, t, err); t.err == nil {
 			return true
 		}
@@ -237,7 +251,7 @@ func (c *comparison) checkCatchesUp(ctx context.Context, t *table) error {
 	if t.err != nil || !t.behind || t.counts.Differing() > 0 || t.Foreign || t.Outcome == Different {
 		return nil
 	}
-	reason, err := c.survey.Pause(ctx, t.Target, t.Table)
+	reason, err := c.observer.Pause(ctx, t.Target, t.Table)
 	if reason != "" {
 		return fmt.Errorf("it lacks some logged changes, and its sync has paused it: %s", reason)
 	}
@@ -256,14 +270,14 @@ func (c *comparison) awaitSync(ctx context.Context, t *table, attempt func() err
 		if err == nil && waited {
 			t.caughtUp = false // a later step may need a later position
 		}
-		if !errors.Is(err, errOwed) && !errors.Is(err, errDoubted) && !errors.Is(err, engine.ErrReconciling) {
+		if !errors.Is(err, errOwed) && !errors.Is(err, errDoubted) && !errors.Is(err, observe.ErrReconciling) {
 			return err
 		}
 		err = c.awaitLake(ctx, t, err)
 		if err != nil {
 			return waitFailed{err}
 		}
-		c.survey.ForgetRecords()
+		c.observer.ForgetRecords()
 	}
 }
 
@@ -274,16 +288,16 @@ func (c *comparison) awaitLake(ctx context.Context, t *table, cause error) error
 		t.waitingSince = time.Now()
 	}
 	switch {
-	case t.Standing != nil && t.Foreign:
+	case t.Snapshot != nil && t.Foreign:
 		return fmt.Errorf("%w, and its sync stops at the rows that another engine wrote; copy the table afresh with --recopy", cause)
 	case time.Since(t.waitingSince) > c.RetryFor:
 		return fmt.Errorf("%w; its sync did not get past that in %s", cause, c.RetryFor)
-	case c.survey.IsSyncing(ctx, t.Target):
+	case c.observer.IsSyncing(ctx, t.Target):
 		if first {
 			c.Log.Info("waiting for the sync", "target", t.Target, "cause", cause)
 		}
 		return pause(ctx)
-	case c.CatchUp == nil || !c.Repair || t.caughtUp || !c.survey.IsWholeJob(ctx, t.Target):
+	case c.CatchUp == nil || !c.Repair || t.caughtUp || !c.observer.IsWholeJob(ctx, t.Target):
 		return fmt.Errorf("%w; run its sync first", cause)
 	}
 	c.Log.Info("catching up first", "target", t.Target, "cause", cause)
@@ -292,7 +306,7 @@ func (c *comparison) awaitLake(ctx context.Context, t *table, cause error) error
 		return pause(ctx)
 	}
 	t.caughtUp = true
-	if errors.Is(err, engine.ErrShortfall) { // the next comparison shows whether this target is among them
+	if errors.Is(err, status.ErrShortfall) { // the next comparison shows whether this target is among them
 		return nil
 	}
 	return err

@@ -36,7 +36,7 @@ func (f *followed) needsOldRows() bool {
 			return true
 		}
 	}
-	return f.interest.OldRows
+	return f.interest.OldRows && !f.interest.OldRowsIfLogged
 }
 
 // gather takes a change of the transaction into the batch.
@@ -90,7 +90,7 @@ func (l *log) add(oid uint32, before, after *pglogrepl.TupleData) *change {
 	case before != nil && f.interest.Moves(f.schema, old.cells, row.cells):
 		old.op = cdc.KeyChangeBefore
 		g.changes = append(g.changes, old)
-	case before != nil && f.interest.OldRows:
+	case before != nil && f.interest.OldRows && f.def.logsOldRows():
 		old.op = cdc.UpdateBefore
 		g.changes = append(g.changes, old)
 	}

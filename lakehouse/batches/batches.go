@@ -26,8 +26,11 @@ func ArraySize(a arrow.Array) int64 {
 }
 
 // Size returns the memory that a batch holds on to.
-func Size(batch arrow.RecordBatch) (size int64) {
-	for _, column := range batch.Columns() {
+func Size(batch arrow.RecordBatch) int64 { return ColumnsSize(batch.Columns()) }
+
+// ColumnsSize is Size for a batch's columns.
+func ColumnsSize(columns []arrow.Array) (size int64) {
+	for _, column := range columns {
 		size += ArraySize(column)
 	}
 	return size

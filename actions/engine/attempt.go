@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"context"
+	"reflect"
+
+	"lakesync/actions/engine/commit"
+	"lakesync/actions/engine/config"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/route"
+	"lakesync/actions/engine/router"
+	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/status"
+	"lakesync/lakehouse"
+)
+
+// attempt is one try at a job, from the lake's stored state. It starts the parts, and closes them.
+type attempt struct {
+	job      *config.Job
+	progress *status.Progress
+	lake     *lakehouse.Lake
+	record   *state.JobRecord
+	pauses   *retry.Pauses
+	// connectedBefore and failedBefore tell of the run's earlier attempts.
+	connectedBefore, failedBefore bool
+	oneByOne                      func(cause error)
+
+	connection *router.Connection
+	buffer     *commit.Buffer
+	routes     *route.Set
+	router     *router.Router
+}
+
+// ending is how an attempt has ended.
+type ending struct {
+	// err is nil for a bounded run that has caught up.
+	err error
+	// progressed means that the attempt has got past whatever ended the last one, and stopping that the user has asked it to stop.
+	progressed, stopping bool
+}
+
+func (s *supervisor) newAttempt() *attempt {
+	a := &attempt{
+		job: s.job, progress: s.progress, lake: s.lake, record: &state.JobRecord{Lease: s.lease}, pauses: s.carry.Pauses,
+		connectedBefore: s.connected, failedBefore: s.failed, oneByOne: s.tellOneByOne, connection: &router.Connection{}, buffer: &commit.Buffer{},
+	}
+	a.routes = route.NewSet(a.job, a.lake, a.progress, a.buffer)
+	a.router = router.New(a.job, a.lake, a.record, s.carry, a.connection, a.routes)
+	return a
+}
+
+// run lasts until life ends at the latest. stop ends the start-up at once, and later leaves time for a last commit.
+func (a *attempt) run(life, stop context.Context) ending {
+	ctx, cancel := context.WithCancelCause(life)
+	var c *coordinator
+	defer func() {
+		cancel(nil)
+		if c != nil {
+			c.wait(life)
+		}
+		a.close()
+	}()
+
+	detach := context.AfterFunc(stop, func() { cancel(retry.ErrStopped) })
+	err := a.start(ctx)
+	if err == nil {
+		c = a.newCoordinator()
+		err = a.claimTargets(ctx, c.rounds)
+	}
+	if !detach() {
+		return ending{err: retry.ErrStopped}
+	}
+	if err != nil {
+		return ending{err: err}
+	}
+	return c.run(ctx, stop)
+}
+
+// plan connects, and works out where each table stands. It writes nothing.
+func (a *attempt) plan(ctx context.Context) error {
+	if err := a.record.Read(ctx); err != nil {
+		return err
+	}
+	lease := a.record.Lease
+	if !lease.Held() {
+		a.progress.Adopt(lease.Notes(), a.job.VerifiedInBackground)
+	}
+	var held error
+	if !a.job.Lake.ReadOnly {
+		held = lease.CheckFree()
+	}
+	// A standby checks its databases once, so as not to fail only when it is needed.
+	if held != nil && (!a.job.Standby || a.connectedBefore || a.job.Streams != nil) {
+		return held
+	}
+	if err := a.connection.Open(ctx, a.job, a.job.Lake.ReadOnly); err != nil {
+		return err
+	}
+	if held != nil {
+		return held
+	}
+	return a.router.Plan(ctx)
+}
+
+func (a *attempt) start(ctx context.Context) error {
+	if err := a.plan(ctx); err != nil {
+		return err
+	}
+	// Every usage error has been found by now, and nothing has been written.
+	if err := a.record.Lease.Claim(ctx, a.job.Lease); err != nil {
+		return err
+	}
+	if err := a.router.OpenLogs(ctx); err != nil {
+		return err
+	}
+	a.router.Announce()
+	a.progress.SetOutcome(a.router.Outcome())
+	a.progress.Watch(a.routes.Sources.Conns()...)
+	return a.routes.MarkGaps(ctx)
+}
+
+// claimTargets commits what the plan has changed, and every target that was last written under another epoch.
+// A commit moves a table's head, so no earlier run can commit to that table again.
+func (a *attempt) claimTargets(ctx context.Context, rounds *rounds) error {
+	if a.record.Lease.Interrupted() || a.failedBefore {
+		for _, t := range a.routes.Targets() {
+			t.Table.Sweeper.Request()
+		}
+	}
+	if err := rounds.commitPlan(ctx); err != nil {
+		return err
+	}
+	// The new copies are committed, so no later attempt has to begin them again.
+	inspections := a.router.Inspector.Stored()
+	if reflect.DeepEqual(inspections, a.record.Record.Inspections) {
+		return nil
+	}
+	return a.record.Save(ctx, func(record *state.Record) { record.Inspections = inspections })
+}
+
+// close runs once the attempt's goroutines have ended.
+func (a *attempt) close() {
+	for _, source := range a.connection.Sources {
+		a.progress.AddNulled(source.Conn.NulledValues())
+	}
+	a.connection.Close()
+	a.routes.Close()
+}

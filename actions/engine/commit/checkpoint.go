@@ -1,0 +1,162 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/status"
+	"lakesync/cdc"
+	"lakesync/lakehouse/history"
+)
+
+// checkpointer ends a round: it saves the checkpoint, acknowledges that to the sources, and sets the tags.
+type checkpointer struct {
+	cfg Config
+	// tagged is how far this worker has got, if the job is a group's. Each worker tags its own targets.
+	tagged state.Tags
+}
+
+func (c *checkpointer) isInGroup() bool { return c.cfg.Record.Lease.Group != "" }
+
+func (c *checkpointer) record(ctx context.Context, round Round, committed bool) error {
+	b := round.Boundary
+	tags := c.dueTags(round)
+	if b.Checkpoint != nil && tags.Pending != "" {
+		return c.tag(ctx, round, tags)
+	}
+	if b.SavesCheckpoint(committed) {
+		saved, err := c.save(ctx, round, tags)
+		if saved || err != nil {
+			return err
+		}
+	}
+	if b.IdleDue || c.hasNewShortfalls() {
+		return c.cfg.Record.Lease.Annotate(ctx) // so that status sees how the job stands
+	}
+	return nil
+}
+
+// hasNewShortfalls reports whether the record has yet to tell of them. Workers that share the record each tell their own.
+func (c *checkpointer) hasNewShortfalls() bool {
+	stored := status.DecodeNotes(c.cfg.Record.Lease.Notes())
+	return !c.isInGroup() && !slices.Equal(c.cfg.Progress.Notes().Shortfalls(), stored.Shortfalls())
+}
+
+// save writes the record, unless it has all of the round already.
+func (c *checkpointer) save(ctx context.Context, round Round, tags state.Tags) (saved bool, err error) {
+	b := round.Boundary
+	own := *b.Checkpoint
+	own.Tables = map[string]state.Entry{}
+	for _, t := range round.Targets {
+		own.Tables[t.Name] = state.Entry{Version: t.Table.Version(), Outside: t.Condition.Outside(), Streams: t.Streams}
+	}
+	maps.Copy(own.Tables, b.Checkpoint.Tables)
+	update := func(record *state.Record) {
+		if c.cfg.Assignment != nil {
+			record.Checkpoint = record.Merge(own)
+		} else {
+			record.Checkpoint = own
+		}
+		record.Tags, record.Names, record.Inspections = tags, b.Names.With(record.Names), b.Inspections
+	}
+
+	next := c.cfg.Record.Record
+	update(&next)
+	if reflect.DeepEqual(next, c.cfg.Record.Record) {
+		return false, nil
+	}
+	if err := c.cfg.Record.Save(ctx, update); err != nil {
+		return false, err
+	}
+	return true, c.acknowledge(ctx, c.cfg.Record.Record.Checkpoint, b.Unwritten)
+}
+
+// acknowledge tells the sources how far the lake has got. It goes by the saved checkpoint alone: the coordinator has read on
+// since the round was frozen, and a source that discarded its log up to there would lose changes that a restart needs.
+func (c *checkpointer) acknowledge(ctx context.Context, saved state.Checkpoint, unwritten []string) error {
+	if c.cfg.Assignment != nil {
+		return c.acknowledgeToGroup(ctx, saved)
+	}
+	for _, source := range c.cfg.Sources {
+		slot, ok := source.(cdc.ReplicationSlot)
+		if !ok {
+			continue
+		}
+		before, err := saved.Confirmable(source, unwritten)
+		if err == nil && before != nil {
+			err = slot.ConfirmFlush(before)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// acknowledgeToGroup is only for tools that watch a group's lag, so its failure is none of the job's.
+func (c *checkpointer) acknowledgeToGroup(ctx context.Context, saved state.Checkpoint) (err error) {
+	positions := map[string]cdc.Position{}
+	for _, source := range c.cfg.Sources {
+		positions[source.Address()], err = source.RestorePosition(saved.Positions[source.Address()])
+		if err != nil {
+			return err
+		}
+	}
+	err = c.cfg.Assignment.Acknowledge(ctx, positions)
+	if err != nil && !errors.Is(err, cdc.ErrReassigned) && ctx.Err() == nil {
+		c.cfg.Job.Log.Warn("could not tell the group how far the lake has got", "cause", err)
+	}
+	return nil
+}
+
+func (c *checkpointer) dueTags(round Round) state.Tags {
+	if c.isInGroup() {
+		return round.Boundary.DueTags(c.cfg.Job.Tagging, c.tagged)
+	}
+	done := c.cfg.Record.Record.Tags
+	due := round.Boundary.DueTags(c.cfg.Job.Tagging, done)
+	// Another job, whose targets this one has taken over, may have published the tag.
+	if due != done && slices.ContainsFunc(round.Targets, func(t Target) bool { return t.hasTag(due.Pending) }) {
+		due.Pending = ""
+	}
+	return due
+}
+
+func (t Target) hasTag(name string) bool { return t.Table.History().Head(name) != nil }
+
+// tag records the tag as pending first, so that after a crash it is moved to one checkpoint again.
+func (c *checkpointer) tag(ctx context.Context, round Round, tags state.Tags) error {
+	if _, err := c.save(ctx, round, tags); err != nil || round.Boundary.AwaitsRows {
+		return err
+	}
+	name, tagging := tags.Pending, c.cfg.Job.Tagging
+	if len(round.Boundary.Outcome.Paused) > 0 {
+		c.cfg.Job.Log.Warn("the paused tables do not get the tag", "tag", name)
+	}
+	inside := filter(round.Targets, func(t Target) bool { return t.Condition.IsAtBoundary() && (!c.isInGroup() || !t.hasTag(name)) })
+	err := ForEach(ctx, c.cfg.Job, inside, func(ctx context.Context, t Target) error {
+		return t.Table.Retag(ctx, func(h *history.History) {
+			h.SetTag(name, h.Head(table.MainBranch), tagging.Retain)
+			automatic := slices.DeleteFunc(h.Refs(table.TagRef), func(tag string) bool {
+				_, err := time.Parse(tagging.Layout, tag)
+				return err != nil
+			})
+			for ; tagging.Keep > 0 && len(automatic) > tagging.Keep; automatic = automatic[1:] {
+				h.RemoveRef(automatic[0])
+			}
+		})
+	})
+	if err != nil {
+		return err
+	}
+	c.tagged = state.Tags{Through: tags.Through}
+	_, err = c.save(ctx, round, c.tagged)
+	return err
+}

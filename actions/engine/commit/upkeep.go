@@ -1,0 +1,132 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"lakesync/actions/engine/config"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/state"
+	"lakesync/lakehouse"
+	"lakesync/lakehouse/catalog"
+	"lakesync/lakehouse/pool"
+)
+
+// upkeep expires snapshots at the end of a round, and runs the tables' maintenance tasks in the background, one in each lane.
+// A failure is logged, and harms nothing.
+type upkeep struct {
+	job *config.Job
+	// targets and sideTables are those of the latest round.
+	targets    []Target
+	sideTables []SideTable
+	// committed has the targets that this attempt has changed. Only those are compacted.
+	committed map[string]bool
+	lanes     [lakehouse.Lanes]pool.Mutex
+	running   sync.WaitGroup
+}
+
+func newUpkeep(job *config.Job) *upkeep {
+	u := &upkeep{job: job, committed: map[string]bool{}}
+	for i := range u.lanes {
+		u.lanes[i] = pool.NewMutex()
+	}
+	return u
+}
+
+func (u *upkeep) watch(round Round) { u.targets, u.sideTables = round.Targets, round.SideTables }
+
+func (u *upkeep) noteCommitted(targets []string) {
+	for _, name := range targets {
+		u.committed[name] = true
+	}
+}
+
+// each works on many tables at once.
+func each[T any](job *config.Job, tables []T, do func(T)) {
+	_ = pool.New(job.IOConcurrency()).Each(len(tables), func(i int) error { // do reports its own failures
+		do(tables[i])
+		return nil
+	})
+}
+
+// expire is for the tables that have had no commit for a while. With all it takes every table, and leaves nothing that is due.
+func (u *upkeep) expire(ctx context.Context, checkpoint state.Checkpoint, all bool) {
+	idle := filter(u.targets, func(t Target) bool { return (all || t.Table.Expirer.IsDue()) && !t.Table.Changed() })
+	each(u.job, idle, func(t Target) {
+		for again := true; again; {
+			more, err := t.Table.Expirer.Run(ctx, checkpoint.Tables[t.Name].Snapshot)
+			u.report(ctx, t.Name, err)
+			again = more && all
+		}
+	})
+	each(u.job, filter(u.sideTables, func(t SideTable) bool { return all || t.Table.IsExpiryDue() }), func(t SideTable) {
+		for again := true; again; {
+			tasks, more, err := t.Table.Expire(ctx)
+			u.report(ctx, t.Name, err)
+			u.start(ctx, t.Name, tasks)
+			again = more && all
+		}
+	})
+}
+
+func (u *upkeep) startTasks(ctx context.Context, backlog bool) error {
+	u.startSweeps(ctx)
+	for _, t := range u.targets {
+		u.start(ctx, t.Name, t.Table.Collector.Tasks())
+		if !u.committed[t.Name] {
+			continue
+		}
+		tasks, err := t.Table.Compactor.Tasks(ctx, backlog)
+		u.start(ctx, t.Name, tasks)
+		if err != nil {
+			return retry.ForTarget(t.Name, err)
+		}
+	}
+	return nil
+}
+
+// startSweeps looks for orphans in the idle targets that are due for it. After a crash those may be thousands, so they share no lane.
+func (u *upkeep) startSweeps(ctx context.Context) {
+	var sweeps []func()
+	for _, t := range u.targets {
+		for _, task := range t.Table.Sweeper.Tasks() {
+			sweeps = append(sweeps, func() { u.report(ctx, t.Name, task.Run(ctx)) })
+		}
+	}
+	if sweeps != nil {
+		u.running.Go(func() { each(u.job, sweeps, func(sweep func()) { sweep() }) })
+	}
+}
+
+func (u *upkeep) start(ctx context.Context, table string, tasks []lakehouse.MaintenanceTask) {
+	for _, task := range tasks {
+		u.running.Go(func() {
+			u.lanes[task.Lane].Lock()
+			defer u.lanes[task.Lane].Unlock()
+			u.report(ctx, table, task.Run(ctx))
+		})
+	}
+}
+
+func (u *upkeep) report(ctx context.Context, table string, err error) {
+	// Another writer's commit is no failure.
+	if err != nil && ctx.Err() == nil && !errors.Is(err, catalog.ErrConflict) {
+		u.job.Log.Warn("upkeep failed, and will be tried again later", "target", table, "cause", err)
+	}
+}
+
+func (u *upkeep) done() <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		u.running.Wait()
+		close(done)
+	}()
+	return done
+}
+
+func (u *upkeep) close(ctx context.Context) {
+	u.running.Wait()
+	each(u.job, u.targets, func(t Target) { u.report(ctx, t.Name, t.Table.Collector.Run(ctx)) })
+	each(u.job, u.sideTables, func(t SideTable) { u.report(ctx, t.Name, t.Table.Collector.Run(ctx)) })
+}

@@ -1,0 +1,78 @@
+// Package retry decides what follows an attempt that has failed: another attempt, a pause of some
+// tables, or the end of the run. It does no I/O, and its callers tell it the time.
+package retry
+
+import (
+	"errors"
+	"slices"
+
+	"lakesync/cdc"
+	"lakesync/lakehouse"
+	"lakesync/schema"
+)
+
+var (
+	// ErrStopped ends an attempt because the user has asked the job to stop.
+	ErrStopped = errors.New("stopped")
+	// ErrInterrupted means that a bounded run was stopped before it had caught up.
+	ErrInterrupted = errors.New("interrupted before it had caught up; run the same command to carry on")
+
+	// ErrUnlogged ends an attempt without a commit, so that the next one copies a table again.
+	ErrUnlogged = errors.New("the source has changes that its log lacks")
+	// ErrNewlyPublished ends an attempt whose positions are from before the source logged all its tables.
+	ErrNewlyPublished = errors.New("the source has only now begun to log some tables")
+	// ErrNewKey ends an attempt whose log leaves out columns that a target now needs.
+	ErrNewKey = errors.New("a merged target has a new key")
+	// ErrPausedDue ends an attempt, so that the next one includes the paused tables.
+	ErrPausedDue = errors.New("the paused tables are due for another try")
+)
+
+// Ending returns the outcome of a run whose last attempt has ended with err. A stop is no failure, unless the run is bounded.
+func Ending(err error, bounded bool) error {
+	switch {
+	case !errors.Is(err, ErrStopped):
+		return err
+	case bounded:
+		return ErrInterrupted
+	}
+	return nil
+}
+
+func isAny(err error, kinds ...error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// IsRetryable reports whether an attempt from the last commit may get past an error.
+func IsRetryable(err error) bool {
+	return isAny(err, cdc.ErrUnavailable, ErrNewKey, cdc.ErrReassigned) || lakehouse.IsRetryable(err)
+}
+
+// TargetError is an error that concerns only some targets. The job could go on without them.
+type TargetError struct {
+	Err     error
+	Targets []string
+}
+
+func (e *TargetError) Error() string { return e.Err.Error() }
+func (e *TargetError) Unwrap() error { return e.Err }
+
+// ForTarget marks an error as a target's, unless it is nil, the source's or the job's.
+func ForTarget(target string, err error) error {
+	if err == nil || isAny(err, cdc.ErrUnavailable, cdc.ErrReassigned, lakehouse.ErrJobHeld) {
+		return err
+	}
+	return &TargetError{err, []string{target}}
+}
+
+// ForTable marks a cdc.TableError as that of its table's target.
+func ForTable(naming schema.Naming, err error) error {
+	if cause, ok := errors.AsType[*cdc.TableError](err); ok {
+		return ForTarget(naming.Target(cause.Table), err)
+	}
+	return err
+}
+
+type requestedStop struct{ error }
+
+// Requested marks an error for which an option asks, such as --schema_change fail. By default it stops the job, and pauses no table.
+func Requested(err error) error { return requestedStop{err} }

@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"lakesync/actions/engine/commit"
+	"lakesync/actions/engine/config"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/route"
+	"lakesync/actions/engine/router"
+	"lakesync/cdc/logreader"
+	"lakesync/lakehouse"
+)
+
+// rounds is the coordinator's side of the commits. It freezes each round, and waits for the one in flight where the coordinator needs the lake.
+type rounds struct {
+	job       *config.Job
+	lease     *lakehouse.Job
+	routes    *route.Set
+	router    *router.Router
+	committer *commit.Committer
+	derived   *derived
+	copier    *copier
+
+	// timer fires when the next periodic round is due. It does not run during one.
+	timer *time.Timer
+	due   bool
+	// uncommitted is set once a log has brought something since the last round was frozen.
+	uncommitted bool
+	// idleAt is when a round last looked at the idle targets.
+	idleAt time.Time
+	// progressed and stopping are as in ending.
+	progressed, stopping bool
+
+	// These tell of the round in flight. frozenBytes is the memory of its changes. began is zero unless it is periodic.
+	frozenBytes int64
+	began       time.Time
+	isCurrent   bool
+}
+
+func newRounds(a *attempt, committer *commit.Committer) *rounds {
+	return &rounds{
+		job: a.job, lease: a.record.Lease, routes: a.routes, router: a.router, committer: committer,
+		timer: time.NewTimer(a.job.CommitInterval), idleAt: time.Now(),
+	}
+}
+
+func (r *rounds) inFlight() bool { return r.committer.InFlight() }
+
+func (r *rounds) hasFailed() bool { return r.committer.Failure() != nil }
+
+// becameDue reports whether the timer has fired.
+func (r *rounds) becameDue() bool {
+	select {
+	case <-r.timer.C:
+		r.due = true
+		return true
+	default:
+		return false
+	}
+}
+
+// await returns once the lake is the coordinator's, and has all the writes that came during the last round.
+func (r *rounds) await() error {
+	if !r.inFlight() {
+		return r.committer.Failure()
+	}
+	return r.finish(<-r.committer.Done())
+}
+
+func (r *rounds) finish(result commit.Result) error {
+	r.progressed = r.progressed || result.Concluded && (result.Committed || r.isCurrent)
+	if !r.began.IsZero() {
+		r.timer.Reset(commit.Delay(r.job.CommitInterval, time.Since(r.began)))
+		r.began = time.Time{}
+	}
+	return r.committer.Finish(result)
+}
+
+// begin freezes a round at the logs' present boundaries, and hands it to the committer.
+func (r *rounds) begin(ctx context.Context, kind commit.Kind) error {
+	if err := r.await(); err != nil {
+		return err
+	}
+	began := time.Now()
+	idleDue := began.Sub(r.idleAt) >= r.job.IdleInterval()
+	replan, err := r.router.Inspector.BeforeRound(ctx, idleDue)
+	if err != nil {
+		return err
+	}
+	round, err := r.freeze(ctx, kind, idleDue)
+	if err != nil {
+		return err
+	}
+	r.committer.Start(ctx, round)
+	if kind == commit.Periodic {
+		r.began = began
+		r.timer.Stop()
+	}
+	if replan && !r.stopping {
+		return r.awaitAndEnd(retry.ErrUnlogged)
+	}
+	if kind >= commit.Last { // the source may be away
+		return nil
+	}
+	for _, source := range r.routes.Sources {
+		if err := source.CheckArrivals(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *rounds) freeze(ctx context.Context, kind commit.Kind, idleDue bool) (commit.Round, error) {
+	if err := r.derived.flush(ctx); err != nil {
+		return commit.Round{}, err
+	}
+	if err := r.copier.addChunks(ctx, r.routes.Copying()...); err != nil {
+		return commit.Round{}, err
+	}
+	allPassed, err := r.routes.Advance(ctx)
+	if err != nil {
+		return commit.Round{}, err
+	}
+	sources, now := r.routes.Sources, time.Now()
+	r.due, r.uncommitted, r.frozenBytes = false, false, r.routes.Buffered()
+	r.isCurrent = allPassed && sources.Every((*logreader.Cursor).IsRecent)
+	if idleDue {
+		r.idleAt = now
+	}
+
+	b := &commit.Boundary{
+		Names: r.router.Names(), Inspections: r.router.Inspector.Stored(), Outcome: r.router.Outcome(), AwaitsRows: r.routes.AwaitsRows(),
+		Time: now, LogTime: sources.Earliest(now, (*logreader.Cursor).Time), SourceTime: sources.Earliest(now, (*logreader.Cursor).SourceTime),
+		Kind: kind, IdleDue: idleDue,
+	}
+	b.Backlog = r.job.Bounded || now.Sub(b.LogTime) > r.job.CommitInterval+time.Minute
+	if allPassed {
+		b.Checkpoint, b.Unwritten = r.router.Checkpoint()
+	}
+	round := commit.Round{Targets: r.routes.Freeze(r.lease.Epoch(), false), SideTables: r.routes.SideTables.Freeze(), Boundary: b}
+	searched := r.derived.takeSearched()
+	for i, t := range round.Targets {
+		round.Targets[i].Streams = r.router.StreamsOf(t.Name)
+		round.Targets[i].Searched = searched[t.Name] && t.Table.Exists()
+	}
+	return round, nil
+}
+
+// commitNow returns once a round at the logs' present boundaries is committed.
+func (r *rounds) commitNow(ctx context.Context, kind commit.Kind) error {
+	if err := r.begin(ctx, kind); err != nil {
+		return err
+	}
+	return r.await()
+}
+
+// commitAndEnd commits the attempt's last round, and returns why it ends.
+func (r *rounds) commitAndEnd(ctx context.Context, cause error) error {
+	if err := r.begin(ctx, commit.Last); err != nil {
+		return err
+	}
+	return r.awaitAndEnd(cause)
+}
+
+func (r *rounds) awaitAndEnd(cause error) error {
+	if err := r.await(); err != nil {
+		return err
+	}
+	return cause
+}
+
+// commitPlan commits the targets as the start of the attempt has left them, before any log is read.
+func (r *rounds) commitPlan(ctx context.Context) error {
+	r.committer.Start(ctx, commit.Round{Targets: r.routes.Freeze(r.lease.Epoch(), false), SideTables: r.routes.SideTables.Freeze()})
+	err := r.await()
+	r.timer.Reset(r.job.CommitInterval)
+	return err
+}
+
+// createTargets adds the new ones to the catalog. A table is created before any file is written into it.
+func (r *rounds) createTargets(ctx context.Context) error {
+	if !slices.ContainsFunc(r.routes.Targets(), func(t *route.Target) bool { return !t.Table.Exists() }) {
+		return nil
+	}
+	r.committer.Start(ctx, commit.Round{Targets: r.routes.Freeze(r.lease.Epoch(), true)})
+	return r.await()
+}
+
+func (r *rounds) close(ctx context.Context) {
+	r.timer.Stop()
+	r.committer.Close(ctx)
+}

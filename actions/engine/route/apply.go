@@ -1,0 +1,128 @@
+package route
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"lakesync/actions/engine/derive/omission"
+	"lakesync/actions/engine/plan"
+	"lakesync/actions/engine/state"
+	"lakesync/cdc"
+	"lakesync/lakehouse"
+	"lakesync/lakehouse/batches"
+	"lakesync/schema"
+)
+
+// Apply transforms some changes, and buffers the result in the target and its side tables.
+func (r *Route) Apply(changes cdc.Changes) error {
+	if changes.Ahead != nil {
+		r.ahead = changes.Ahead
+	}
+	if len(changes.Ops) == 0 {
+		return nil
+	}
+	t, stage := r.Target, r.Stage()
+	if err := plan.CheckAppendable(t.set.job, stage.Table, stage.Layout, changes.Ops); err != nil {
+		return err
+	}
+	out, err := stage.Changes(changes)
+	if err != nil {
+		return r.explainRowError(err)
+	}
+	t.rejects.Rejected += int64(len(out.Rejected) + len(out.Incomplete))
+	t.rejects.Rows += t.counters.Changed(changes.Ops)
+	r.received = true
+	r.noteMissing(changes)
+	if err := t.Changelog.Add(r.origin(), r.table.Schema(), changes); err != nil {
+		return err
+	}
+	if err := t.deadLetters.AddLogged(r.Source.Cursor, out, changes.Commits); err != nil {
+		return err
+	}
+	if out.Columns == nil {
+		return nil
+	}
+
+	branch := r.branch()
+	var during *lakehouse.Copy
+	if r.copy != nil {
+		during = r.copy.lake
+		r.copy.observe(out)
+	}
+	return t.set.buffer.Write(batches.ColumnsSize(out.Columns), func() error {
+		branch.Apply(out.Columns, out.Deleted, during)
+		return nil
+	})
+}
+
+func (r *Route) explainRowError(err error) error {
+	if _, ofRow := errors.AsType[*schema.RowError](err); !ofRow || !r.Source.CanCopy() {
+		return err
+	}
+	return fmt.Errorf("%w\nthe log keeps that value, so once the row is mended, run once with --recopy %s; or pass --on_bad_row dead_letter to set such rows aside",
+		err, schema.ShellPattern(r.Target.Name))
+}
+
+// noteMissing keeps the route incomplete until the rows that still lack values have come whole, unless the user accepts rejected rows.
+func (r *Route) noteMissing(changes cdc.Changes) {
+	if r.Target.set.job.Shape.RejectUnconvertible || len(changes.Omissions) == 0 && r.missing.IsZero() {
+		return
+	}
+	var key []string
+	for place, identifies := range r.projection.Identity() {
+		if identifies && r.branch().Layout().Mode == schema.Upsert {
+			key = append(key, r.table.Schema().Columns[place].Name)
+		}
+	}
+	r.missing.Observe(r.table.Schema(), key, changes)
+}
+
+// ExplainMissing says which rows of an incomplete route are missing, or returns "".
+func (r *Route) ExplainMissing() string {
+	if r.missing.IsZero() {
+		return ""
+	}
+	return r.missing.Explain(r.Target.Name, state.DeadLetterTable)
+}
+
+// EarlierRows returns where the values are found that a stream's messages leave out.
+func (r *Route) EarlierRows() omission.Target {
+	return omission.Target{Rows: r.branch(), Projection: r.projection, KeepsDeleted: r.Target.set.job.Lake.IgnoreDeletes}
+}
+
+// TruncateBefore is for changes that follow a truncation in their first transaction.
+func (r *Route) TruncateBefore(ctx context.Context, changes cdc.Changes) error {
+	origin, at := r.origin(), time.Now()
+	origin.Position = changes.Ahead // all that tells of the transaction if its rows are left out
+	if r.Target.Changelog.IsOn() && len(changes.Ops) > 0 {
+		origin.Position, at = changes.Commits[0], time.UnixMicro(changes.Times[0])
+	}
+	if err := r.Target.Changelog.AddEvent(origin, cdc.Event{Kind: cdc.Truncated}, at); err != nil {
+		return err
+	}
+	if err := r.truncate(ctx); err != nil {
+		return err
+	}
+	return r.Target.promote(ctx)
+}
+
+func (r *Route) truncate(ctx context.Context) error {
+	t, job := r.Target, r.Target.set.job
+	if plan.IgnoresRemovals(job, t.Table.Main().Layout()) {
+		job.Log.Info("the table was truncated, and its target keeps the rows", "table", r.label)
+		t.diverge(true)
+		t.outgrown = t.diverged
+		return nil
+	}
+	job.Log.Info("the table was truncated", "table", r.label)
+	// Whatever the table holds from now on comes through the log.
+	r.endCopy()
+	r.missing = omission.Missing{}
+	r.flags.Partial = false
+	if !r.flags.Staged {
+		t.Table.KeepHead()
+	}
+	return r.branch().Remove(ctx, r.projection.Marks())
+}

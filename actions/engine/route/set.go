@@ -1,0 +1,137 @@
+// Package route is the coordinator's picture of a job: its sources, its targets, and a route from each source table to its target.
+//
+// Only the coordinator's goroutine uses these types. While a round is in flight it may apply changes and start chunks, which touch
+// no table of the lake. Every method that takes a context, and Freeze, needs the lake, and so has to wait for the round.
+package route
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"lakesync/actions/engine/commit"
+	"lakesync/actions/engine/config"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/sidetable"
+	"lakesync/actions/engine/status"
+	"lakesync/lakehouse"
+)
+
+// Set is the sources and the targets of one attempt.
+type Set struct {
+	Sources    Sources
+	SideTables *sidetable.Set
+
+	job      *config.Job
+	progress *status.Progress
+	buffer   *commit.Buffer
+	// targets are in the order of their names.
+	targets []*Target
+	// copying has the routes that are being copied, in the order of their turn.
+	copying []*Route
+}
+
+// NewSet returns one whose writes go through a buffer.
+func NewSet(job *config.Job, lake *lakehouse.Lake, progress *status.Progress, buffer *commit.Buffer) *Set {
+	return &Set{job: job, progress: progress, buffer: buffer, SideTables: sidetable.NewSet(job, lake, buffer)}
+}
+
+// SetSources takes the job's, which the caller closes.
+func (s *Set) SetSources(sources Sources) {
+	s.Sources = sources
+	for _, source := range sources {
+		s.SideTables.AddLog(source.Cursor)
+	}
+}
+
+func (s *Set) search(name string) (place int, found bool) {
+	return slices.BinarySearchFunc(s.targets, name, func(t *Target, name string) int { return strings.Compare(t.Name, name) })
+}
+
+// AddTarget takes an open table, which has no routes yet.
+func (s *Set) AddTarget(name string, table *lakehouse.Table) *Target {
+	t := &Target{Name: name, Table: table, set: s, counters: s.progress.Counters(name)}
+	t.Changelog = s.SideTables.NewChangelog(name, t.origins)
+	t.deadLetters = s.SideTables.NewDeadLetters(name, t.origins, t.counters)
+	place, _ := s.search(name)
+	s.targets = slices.Insert(s.targets, place, t)
+	return t
+}
+
+// Target returns the one of a name, with routes or without, or nil.
+func (s *Set) Target(name string) *Target {
+	if place, found := s.search(name); found {
+		return s.targets[place]
+	}
+	return nil
+}
+
+// Targets returns those that have routes, in the order of their names.
+func (s *Set) Targets() []*Target {
+	return slices.DeleteFunc(slices.Clone(s.targets), func(t *Target) bool { return len(t.routes) == 0 })
+}
+
+// Copying returns the routes that are being copied, in the order of their turn.
+func (s *Set) Copying() []*Route { return slices.Clone(s.copying) }
+
+// IsCopying reports whether there are any.
+func (s *Set) IsCopying() bool { return len(s.copying) > 0 }
+
+// UpkeepNeedsCommit reports whether that of some target does.
+func (s *Set) UpkeepNeedsCommit() bool {
+	return slices.ContainsFunc(s.Targets(), func(t *Target) bool { return t.Table.UpkeepNeedsCommit() })
+}
+
+// MarkGaps follows any change to the routes. It marks the gaps in the changelogs that exist, and then creates the side tables that are new.
+func (s *Set) MarkGaps(ctx context.Context) error {
+	for _, t := range s.Targets() {
+		if err := t.Changelog.MarkGaps(t.Table.Exists()); err != nil {
+			return retry.ForTarget(t.Name, err)
+		}
+		for _, r := range t.routes {
+			r.jumped = false
+		}
+	}
+	return s.SideTables.Create(ctx)
+}
+
+// Buffered returns the memory that changes take in the lake's tables.
+func (s *Set) Buffered() int64 { return s.bufferedInTargets() + s.SideTables.Buffered() }
+
+func (s *Set) bufferedInTargets() (bytes int64) {
+	for _, t := range s.targets {
+		bytes += t.Table.Buffered()
+	}
+	return bytes
+}
+
+// FlushIfFull moves the largest buffers into files, which no reader sees before the commit.
+func (s *Set) FlushIfFull(ctx context.Context) error {
+	if s.Buffered() <= s.job.BufferBytes {
+		return nil
+	}
+	if err := s.SideTables.Flush(); err != nil {
+		return err
+	}
+	bySize := s.Targets()
+	slices.SortStableFunc(bySize, func(a, b *Target) int { return cmp.Compare(b.Table.Buffered(), a.Table.Buffered()) })
+	var largest []commit.Target
+	for left := s.bufferedInTargets(); left > s.job.BufferBytes/2 && len(bySize) > 0; bySize = bySize[1:] {
+		left -= bySize[0].Table.Buffered()
+		largest = append(largest, commit.Target{Name: bySize[0].Name, Table: bySize[0].Table})
+	}
+	return commit.ForEach(ctx, s.job, largest, func(ctx context.Context, t commit.Target) error { return t.Table.Flush(ctx) })
+}
+
+// Close runs once the attempt's goroutines have ended. It removes the files that were not committed.
+func (s *Set) Close() {
+	for _, r := range s.Copying() {
+		r.endCopy()
+	}
+	for _, t := range s.targets {
+		t.Table.Close()
+		t.deadLetters.Close()
+	}
+	s.SideTables.Close()
+}

@@ -1,0 +1,131 @@
+package router
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"lakesync/actions/engine/plan"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/route"
+	"lakesync/cdc"
+	"lakesync/schema"
+)
+
+// NeedsCommitBefore is plan.NeedsCommitBefore, for any of a source's events.
+func (r *Router) NeedsCommitBefore(source *route.Source, events []cdc.Event) bool {
+	return slices.ContainsFunc(events, func(e cdc.Event) bool {
+		known := source.Route(e.Table)
+		return known != nil && known.IsLive() && plan.NeedsCommitBefore(r.job, known.Table().Schema(), e)
+	})
+}
+
+// ApplyEvents changes the routes as a batch's events call for, and has the log follow them. The source's cursor stands at the batch's end.
+// A new target has yet to be created. newKey means that the log lacks columns which a target now needs: only a new attempt can ask for those.
+func (r *Router) ApplyEvents(ctx context.Context, source *route.Source, batch *cdc.Batch) (newKey bool, err error) {
+	p, skipped := r.newPass(false), maps.Clone(r.skips)
+	events, err := p.migration.Rename(ctx, source, batch.Renames, batch.Events)
+	if err != nil {
+		return false, err
+	}
+	for _, e := range events {
+		target := r.job.Naming.Target(e.Table)
+		r.noteSource(target, source)
+		if r.carry.Pauses.Has(target) {
+			continue
+		}
+		if err := p.applyEvent(ctx, source, e, batch); err != nil {
+			return false, retry.ForTarget(target, err)
+		}
+	}
+	if err := p.finish(ctx); err != nil {
+		return false, err
+	}
+	r.warnOfSkips(skipped)
+	if err := r.routes.MarkGaps(ctx); err != nil {
+		return false, err
+	}
+
+	for _, rename := range batch.Renames {
+		if renamed := source.Route(rename.To); renamed != nil && p.migration.Touches(renamed.Target) {
+			renamed.Follow()
+		}
+	}
+	for _, e := range events {
+		if known := source.Route(e.Table); known != nil && e.Kind != cdc.Truncated {
+			known.Follow()
+		}
+	}
+	return slices.ContainsFunc(r.routes.Targets(), func(t *route.Target) bool {
+		return p.migration.Touches(t) && slices.ContainsFunc(t.Live(), (*route.Route).WantsMore)
+	}), nil
+}
+
+func (p *pass) applyEvent(ctx context.Context, source *route.Source, e cdc.Event, batch *cdc.Batch) error {
+	known := source.Route(e.Table)
+	if known != nil && known.IsLive() {
+		if err := known.NoteEvent(e, batch.Time); err != nil {
+			return err
+		}
+	}
+	switch e.Kind {
+	case cdc.Altered:
+		return p.migration.Alter(known, e)
+	case cdc.Truncated:
+		return p.migration.Truncate(ctx, known)
+	default:
+		return p.lookAgain(ctx, source, e)
+	}
+}
+
+// lookAgain asks the source what now bears the name of an event's table.
+func (p *pass) lookAgain(ctx context.Context, source *route.Source, e cdc.Event) error {
+	known, target := source.Route(e.Table), p.router.routes.Target(p.job.Naming.Target(e.Table))
+	var wait string
+	if known == nil {
+		wait = plan.WaitsForNextStart(p.job, target != nil && len(target.Routes()) > 0)
+	}
+	if source.Slot != nil && wait == "" {
+		if _, err := source.Slot.EnsurePublished(ctx, []schema.Name{e.Table}); err != nil {
+			return err
+		}
+	}
+	found, err := source.Conn.Describe(ctx, []schema.Name{e.Table})
+	if err != nil {
+		return err
+	}
+	if len(found) == 0 {
+		return p.absent(ctx, source, e.Table)
+	}
+	f := found[0]
+	_, skipped := plan.SkipForLake(p.job, f, false)
+	switch {
+	case known == nil && skipped:
+	case wait != "":
+		p.router.skip(source, e.Table, wait)
+		return nil
+	case known == nil:
+		p.announceNew(source, f)
+	case !source.CanCopy(): // it is no longer selected
+		return nil
+	case f.Unfit == nil:
+		if err := known.CheckReplacement(f.Table, e); err != nil {
+			return err
+		}
+		p.job.Log.Warn("copying the table again", "table", known.Label(), "cause", e.Cause)
+	}
+	return p.found(ctx, source, f, known != nil && known.Flags().Requested)
+}
+
+func (p *pass) announceNew(source *route.Source, f cdc.Found) {
+	table := f.Table.Schema()
+	p.router.want(p.job.Naming.Target(table.Name))
+	log := p.job.Log.With("table", p.job.Label(source.Address(), table.Name))
+	log.Info("found a new table")
+	if f.WithoutCopy {
+		log.Warn("the topic is not read from its first message, so the target may lack rows")
+	}
+	if p.job.Shape.AppendKeyless && len(table.Key)+len(p.job.Shape.PrimaryKey) == 0 {
+		log.Info("the messages have no key, so the target is append-only; see --primary_keys and --keyless_tables")
+	}
+}

@@ -1,0 +1,93 @@
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"lakesync/lakehouse"
+	"lakesync/schema"
+)
+
+// Record is stored in the job's own table.
+type Record struct {
+	Checkpoint
+	Time  time.Time            `json:"time"`
+	Tags  Tags                 `json:"tags,omitzero"`
+	Names schema.AcceptedNames `json:"names,omitempty"`
+	// Inspections is by server.
+	Inspections map[string]Inspection `json:"inspections,omitempty"`
+}
+
+// Tags is how far a job has got with its automatic tags.
+type Tags struct {
+	// Through is the end of the last period that was due, in seconds on the local clock.
+	Through int64 `json:"through"`
+	// Pending is a tag that only some of the targets may have got.
+	Pending string `json:"pending,omitempty"`
+}
+
+// Inspection is stored for each server whose log can leave out changes.
+type Inspection struct {
+	// Baseline is as in cdc.Inspection.
+	Baseline json.RawMessage `json:"baseline,omitempty"`
+	// Pending has the findings on paused targets, which the baseline has moved past.
+	Pending []Finding `json:"pending,omitempty"`
+}
+
+// Finding is a table that may have changed without a trace in the log.
+type Finding struct {
+	schema.Name
+	Cause string `json:"cause"`
+}
+
+// JobRecord is a job's Record as last read or written. One goroutine uses it at a time.
+type JobRecord struct {
+	// Lease is the job's own table, which also says who holds the job.
+	Lease *lakehouse.Job
+	// Record is replaced as a whole, and never changed in place.
+	Record Record
+}
+
+// ReadRecord returns the latest record of a job.
+func ReadRecord(ctx context.Context, job *lakehouse.Job) (Record, error) {
+	if err := job.Read(ctx); err != nil {
+		return Record{}, err
+	}
+	return decodeRecord(job.State())
+}
+
+func decodeRecord(stored json.RawMessage) (record Record, err error) {
+	if stored == nil {
+		return record, nil
+	}
+	if err := json.Unmarshal(stored, &record); err != nil {
+		return record, fmt.Errorf("read the job's record: %w", err)
+	}
+	return record, nil
+}
+
+// Read takes the latest record.
+func (j *JobRecord) Read(ctx context.Context) (err error) {
+	j.Record, err = ReadRecord(ctx, j.Lease)
+	return err
+}
+
+// Save has change bring the latest record up to date. change is called again if another worker of the group comes between.
+func (j *JobRecord) Save(ctx context.Context, change func(*Record)) error {
+	var saved Record
+	err := j.Lease.Save(ctx, func(stored json.RawMessage) (_ json.RawMessage, err error) {
+		saved, err = decodeRecord(stored)
+		if err != nil {
+			return nil, err
+		}
+		change(&saved)
+		saved.Time = time.Now().UTC()
+		return json.Marshal(saved)
+	})
+	if err == nil {
+		j.Record = saved
+	}
+	return err
+}
