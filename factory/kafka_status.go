@@ -8,7 +8,7 @@ import (
 )
 
 var kafkaStatus = command{
-	name: "kafka_status", summary: "Tell how a job of mysql_sync_kafka and its topics stand, from Kafka alone",
+	name: "kafka_status", summary: "Tell how a job of mysql_sync_kafka or postgres_sync_kafka and its topics stand, from Kafka alone",
 	example: "lakesync kafka_status --kafka_conf properties.bootstrap.servers=127.0.0.1:9092 --kafka_conf topic.prefix=cdc --max_lag 15min",
 	factory: func() factory { return &kafkaStatusFactory{} },
 }

@@ -22,6 +22,7 @@ var registry = []command{
 	postgresSyncTable,
 	verifying(postgresSyncDatabase, "Compare the targets of postgres_sync_database with their sources; it takes the same flags"),
 	verifying(postgresSyncTable, "Compare the target of postgres_sync_table with its sources; it takes the same flags"),
+	postgresSyncKafka,
 
 	kafkaSyncDatabase,
 	kafkaSyncTable,

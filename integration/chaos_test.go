@@ -257,12 +257,7 @@ func TestMySQLHarnessCatchesPlantedFaults(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			source, dir := string(must(os.ReadFile(plant.file))), t.TempDir()
-			require.Contains(t, source, plant.right)
-			mutant, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
-			require.NoError(t, os.WriteFile(mutant, []byte(strings.Replace(source, plant.right, plant.wrong, 1)), 0o600))
-			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]any{"Replace": map[string]string{must(filepath.Abs(plant.file)): mutant}})), 0o600))
-			program, err := build("mutant", "-overlay", overlay, "./faults/lakesync")
+			program, err := build("mutant", "-overlay", overlayWith(t, plant.file, plant.right, plant.wrong), "./faults/lakesync")
 			require.NoError(t, err)
 
 			var v verdict

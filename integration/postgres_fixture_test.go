@@ -90,3 +90,15 @@ func (p *postgres) follows(tables []string, flags ...string) {
 	require.Zero(p.t, run.summary().CopiedRows, "the log:\n%s", &run.stderr)
 	p.requireEqual(tables...)
 }
+
+// hasReceived passes once the job has read its slot up to a position.
+func (p *postgres) hasReceived(position string) func() error {
+	return func() error {
+		readers := p.value("SELECT count(*) FROM pg_stat_replication WHERE usename = current_database() AND write_lsn >= '" + position + "'")
+		return expect(readers == "1", "the job has not read up to %s", position)
+	}
+}
+
+func (p *postgres) hasConfirmed(position string) bool {
+	return p.slot("confirmed_flush_lsn >= '"+position+"'") == "t"
+}

@@ -37,27 +37,32 @@ var postgresColumns = []columnCase{
 	column("jsonb[]", `{"{\"a\": 1}"}`), column("mood[]", `{sad,"o,k"}`),
 }
 
+// createEveryPostgreSQLType makes the table t, and bag without a key. insert gives both some rows.
+func (p *postgres) createEveryPostgreSQLType() (insert func(firstID int)) {
+	var declarations []string
+	for i, c := range postgresColumns {
+		declarations = append(declarations, fmt.Sprintf("c%d %s", i, c.declaration))
+	}
+	p.sql("CREATE TYPE mood AS ENUM ('sad', 'o,k'); CREATE DOMAIN price AS numeric(6,2); CREATE TYPE pair AS (a int, b text); CREATE DOMAIN tags AS text[]",
+		"CREATE TABLE t (id int PRIMARY KEY, "+strings.Join(declarations, ", ")+", twice int GENERATED ALWAYS AS (id * 2) STORED)",
+		"CREATE TABLE bag (LIKE t); ALTER TABLE bag REPLICA IDENTITY FULL")
+	return func(firstID int) {
+		for row := range 7 {
+			values := []string{strconv.Itoa(firstID + row)}
+			for _, c := range postgresColumns {
+				if values = append(values, "NULL"); row < len(c.values) {
+					values[len(values)-1] = "$$" + c.values[row] + "$$"
+				}
+			}
+			p.sql("INSERT INTO t VALUES ("+strings.Join(values, ", ")+")", "INSERT INTO bag SELECT * FROM t")
+		}
+	}
+}
+
 func TestPostgreSQLEveryTypeByCopyAndByLog(t *testing.T) {
 	t.Parallel()
 	onEachPostgreSQL(t, func(t *testing.T, p *postgres) {
-		var declarations []string
-		for i, c := range postgresColumns {
-			declarations = append(declarations, fmt.Sprintf("c%d %s", i, c.declaration))
-		}
-		p.sql("CREATE TYPE mood AS ENUM ('sad', 'o,k'); CREATE DOMAIN price AS numeric(6,2); CREATE TYPE pair AS (a int, b text); CREATE DOMAIN tags AS text[]",
-			"CREATE TABLE t (id int PRIMARY KEY, "+strings.Join(declarations, ", ")+", twice int GENERATED ALWAYS AS (id * 2) STORED)",
-			"CREATE TABLE bag (LIKE t); ALTER TABLE bag REPLICA IDENTITY FULL")
-		insert := func(firstID int) {
-			for row := range 7 {
-				values := []string{strconv.Itoa(firstID + row)}
-				for _, c := range postgresColumns {
-					if values = append(values, "NULL"); row < len(c.values) {
-						values[len(values)-1] = "$$" + c.values[row] + "$$"
-					}
-				}
-				p.sql("INSERT INTO t VALUES ("+strings.Join(values, ", ")+")", "INSERT INTO bag SELECT * FROM t")
-			}
-		}
+		insert := p.createEveryPostgreSQLType()
 		flags, tables := []string{"--keyless_tables", "sync"}, []string{"t", "bag"}
 		insert(0)
 		p.bounded(flags...).fails(0, "NaN becomes NULL, and an infinite date the year 9999 or 1")
@@ -239,7 +244,7 @@ func TestPostgreSQLSlotFollowsTheLake(t *testing.T) {
 	p.sync()
 	passed := func(position string) func() error {
 		return func() error {
-			return expect(p.slot("confirmed_flush_lsn >= '"+position+"'") == "t", "the slot is before %s", position)
+			return expect(p.hasConfirmed(position), "the slot is before %s", position)
 		}
 	}
 	write := func(statements ...string) string {
@@ -247,9 +252,7 @@ func TestPostgreSQLSlotFollowsTheLake(t *testing.T) {
 		return p.value("SELECT pg_current_wal_lsn()")
 	}
 	position, run := write("INSERT INTO t VALUES (1)"), p.run("_sync_database", "--commit_interval", "1h")
-	run.await(func() error {
-		return expect(p.value("SELECT count(*) FROM pg_stat_replication WHERE write_lsn >= '"+position+"'") == "1", "it has not got the change")
-	})
+	run.await(p.hasReceived(position))
 	run.kill()
 	require.Error(t, passed(position)(), "it has let go of what the lake lacks")
 	p.sync()

@@ -118,5 +118,5 @@ func (l *log) checkBarrier() error {
 			return nil
 		}
 	}
-	return fmt.Errorf("the truncation at %s is gone from another partition; have mysql_sync_kafka send the table again with --recopy", locate(waiting))
+	return fmt.Errorf("the truncation at %s is gone from another partition; have its producer send the table again with --recopy", locate(waiting))
 }

@@ -25,6 +25,8 @@ type ProducerConfig struct {
 	Connection
 	// Prefix begins the names of the topics, and is the job's identity.
 	Prefix string
+	// Connector and Database are as in formats.Source.
+	Connector, Database string
 	// Partitions, Replicas and TopicConfig are for new topics. Replicas may be -1, for the broker's choice.
 	Partitions  int32
 	Replicas    int16

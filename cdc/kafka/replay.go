@@ -35,7 +35,7 @@ func (c *topicWriter) Replay(ctx context.Context, after json.RawMessage, apply f
 	if err != nil {
 		return err
 	}
-	rows, bytes := formats.NewRereader(ctx, c.layout, c.outlet.WithSchemas), 0
+	rows, bytes := formats.NewRereader(ctx, c.layout, c.producer.WithSchemas), 0
 	err = c.scan(ctx, from, kgo.ReadCommitted(), func(record *kgo.Record) error {
 		if record.Attrs.IsControl() {
 			return nil
@@ -58,7 +58,7 @@ func (c *topicWriter) Replay(ctx context.Context, after json.RawMessage, apply f
 
 // start returns the oldest offsets that the topic still has.
 func (c *topicWriter) start(ctx context.Context) (position, error) {
-	starts, err := c.outlet.listed(ctx, c.outlet.admin.ListStartOffsets, map[string]position{c.topic.Topic: c.topic})
+	starts, err := c.producer.listed(ctx, c.producer.admin.ListStartOffsets, map[string]position{c.topic.Topic: c.topic})
 	return starts[c.topic.Topic], err
 }
 
@@ -110,7 +110,7 @@ func (c *topicWriter) scan(ctx context.Context, from position, isolation kgo.Iso
 	if len(unfinished) == 0 {
 		return nil
 	}
-	client, err := c.outlet.connect(ctx, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.topic.Topic: maps.Clone(unfinished)}),
+	client, err := c.producer.connect(ctx, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.topic.Topic: maps.Clone(unfinished)}),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchIsolationLevel(isolation), kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(replayFetchBytes), kgo.MaxConcurrentFetches(1), kgo.FetchMaxWait(time.Second/20))
 	if err != nil {
@@ -135,7 +135,7 @@ func (c *topicWriter) scan(ctx context.Context, from position, isolation kgo.Iso
 }
 
 func (c *topicWriter) poll(ctx context.Context, client *kgo.Client) (kgo.Fetches, error) {
-	limited, cancel := context.WithTimeout(ctx, c.outlet.Timeout)
+	limited, cancel := context.WithTimeout(ctx, c.producer.Timeout)
 	defer cancel()
 	fetches := client.PollFetches(limited)
 	err := fetches.Err()
@@ -143,13 +143,13 @@ func (c *topicWriter) poll(ctx context.Context, client *kgo.Client) (kgo.Fetches
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		return nil, fmt.Errorf("%w: retention has removed some of %s", cdc.ErrCannotReplay, c.topic.Topic)
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		return nil, fmt.Errorf("%w: %w", cdc.ErrCannotReplay, c.outlet.explain(err))
+		return nil, fmt.Errorf("%w: %w", cdc.ErrCannotReplay, c.producer.explain(err))
 	case errors.Is(err, context.DeadlineExceeded):
 		// If the brokers answer, no wait would help.
 		if _, err := c.start(ctx); err != nil {
 			return nil, err
 		}
-		return nil, fmt.Errorf("%w: %s has given no record for %s", cdc.ErrCannotReplay, c.topic.Topic, c.outlet.Timeout)
+		return nil, fmt.Errorf("%w: %s has given no record for %s", cdc.ErrCannotReplay, c.topic.Topic, c.producer.Timeout)
 	}
-	return fetches, c.outlet.explain(err)
+	return fetches, c.producer.explain(err)
 }

@@ -17,11 +17,11 @@ import (
 	"lakesync/schema"
 )
 
-// topicWriter implements cdc.Channel.
+// topicWriter implements cdc.TopicWriter.
 type topicWriter struct {
-	outlet *producer
-	table  schema.Name
-	// topic is where it ended when the channel was opened.
+	producer *producer
+	table    schema.Name
+	// topic is where it ended when the writer was opened.
 	topic       position
 	written     bool
 	partitioner kgo.TopicPartitioner
@@ -35,7 +35,7 @@ type topicWriter struct {
 
 func newTopicWriter(o *producer, table schema.Name, topic position) *topicWriter {
 	// By the key, as Java's clients do, so that stream joins find their partners.
-	c := &topicWriter{outlet: o, table: table, topic: topic, partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(topic.Topic)}
+	c := &topicWriter{producer: o, table: table, topic: topic, partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(topic.Topic)}
 	c.ends, c.settle = make([]atomic.Int64, len(topic.Offsets)), c.noteEnd
 	for partition, end := range topic.Offsets {
 		c.ends[partition].Store(end)
@@ -46,7 +46,7 @@ func newTopicWriter(o *producer, table schema.Name, topic position) *topicWriter
 // noteEnd counts the marker that will commit the record. A broker writes that only after it has
 // confirmed the commit, so asking for the end would leave a record that retention can remove unread.
 func (c *topicWriter) noteEnd(record *kgo.Record, err error) {
-	c.outlet.settle(record, err)
+	c.producer.settle(record, err)
 	end := &c.ends[record.Partition]
 	if err == nil && record.Offset >= 0 {
 		end.Store(max(end.Load(), record.Offset+2))
@@ -67,20 +67,21 @@ func (c *topicWriter) Offsets() json.RawMessage {
 }
 
 func (c *topicWriter) Form() string {
-	return fmt.Sprintf("topic %s, %s, schemas.enable=%t", c.topic.ID, schema.Count(len(c.topic.Offsets), "partition"), c.outlet.WithSchemas)
+	return fmt.Sprintf("topic %s, %s, schemas.enable=%t", c.topic.ID, schema.Count(len(c.topic.Offsets), "partition"), c.producer.WithSchemas)
 }
 
 func (c *topicWriter) IsEmpty() bool { return !c.written && slices.Max(c.topic.Offsets) == 0 }
 
 func (c *topicWriter) SetLayout(layout *schema.Layout) {
 	c.layout = layout
-	c.writer = formats.NewWriter(c.outlet.Prefix, c.topic.Topic, c.table, layout, c.outlet.WithSchemas)
+	from := formats.Source{Connector: c.producer.Connector, Name: c.producer.Prefix, Database: c.producer.Database}
+	c.writer = formats.NewWriter(from, c.topic.Topic, c.table, layout, c.producer.WithSchemas)
 }
 
 func (c *topicWriter) put(key, value []byte) error {
 	record := &kgo.Record{Topic: c.topic.Topic, Key: key, Value: value}
 	record.Partition, c.written = int32(c.partitioner.Partition(record, len(c.topic.Offsets))), true
-	return c.outlet.produce(record, c.settle)
+	return c.producer.produce(record, c.settle)
 }
 
 // Send spells a change of key as Debezium does: as a delete and an insert.
@@ -103,7 +104,7 @@ func (c *topicWriter) Send(columns []arrow.Array, changes cdc.Changes) error {
 		origin.Millis, origin.Position = changes.Times[row]/1000, changes.Commits[row].String()
 		key := c.writer.Key(columns, row)
 		err := c.put(key, c.writer.Value(columns, before, after, origin))
-		if err == nil && after == formats.NoRow && c.outlet.Tombstones {
+		if err == nil && after == formats.NoRow && c.producer.Tombstones {
 			err = c.put(key, nil)
 		}
 		if err != nil {
@@ -130,7 +131,7 @@ func (c *topicWriter) Truncate(at cdc.Position) error {
 	width := []kgo.RecordHeader{{Key: barrierHeader, Value: []byte(strconv.Itoa(len(c.topic.Offsets)))}}
 	c.written = true
 	for partition := range c.topic.Offsets {
-		if err := c.outlet.produce(&kgo.Record{Topic: c.topic.Topic, Partition: int32(partition), Key: key, Value: value, Headers: width}, c.settle); err != nil {
+		if err := c.producer.produce(&kgo.Record{Topic: c.topic.Topic, Partition: int32(partition), Key: key, Value: value, Headers: width}, c.settle); err != nil {
 			return err
 		}
 	}

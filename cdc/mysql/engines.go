@@ -120,7 +120,7 @@ func (l *binlog) giveUpMerged(name schema.Name, columns []byte) error {
 		// The union may have had other tables at the time, so only its databases count. Its tables all have its columns.
 		isNear := folded.Database == l.source.fold(name).Database || strings.Contains(written.union, strings.ToLower(ddl.Quote(folded.Database))+".") ||
 			written.engine == engineMerge && written.union == ""
-		if isNear && (columns == nil || (&follower{table: f.table}).mapColumns(columns) == nil) {
+		if isNear && (columns == nil || (&follower{table: f.table, Interest: f.Interest}).mapColumns(columns) == nil) {
 			l.giveUp(f, errWrittenThroughMerge)
 		}
 	}

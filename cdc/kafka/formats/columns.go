@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/shopspring/decimal"
 
 	"lakesync/schema"
@@ -287,6 +288,32 @@ func arrayOf[T any](kind schema.Kind, parse func(Value) (T, error)) Column {
 		}
 		return parsed, valid, err
 	})
+}
+
+// listOfColumn returns a column of JSON lists, whose items are read as another column's values.
+func listOfColumn(item Column) Column {
+	appendItems := func(out array.Builder, items []Value) error {
+		for _, v := range items {
+			if v.IsNull() {
+				out.AppendNull()
+			} else if err := item.Append(out, v); err != nil && !IsReplaced(err) {
+				return err
+			}
+		}
+		return nil
+	}
+	return Column{Column: schema.Column{Type: item.Type.List()}, Append: func(out array.Builder, v Value) error {
+		items, err := itemsOf(v)
+		if err == nil { // a builder cannot take back the items before one that fails
+			err = appendItems(array.NewBuilder(memory.DefaultAllocator, item.Type.Arrow()), items)
+		}
+		if err != nil {
+			return fmt.Errorf("%.80s does not fit %s: %w", v, item.Type.List(), err)
+		}
+		list := out.(*array.ListBuilder)
+		list.Append(true)
+		return appendItems(list.ValueBuilder(), items)
+	}}
 }
 
 func labels(v Value) ([]string, error) {

@@ -40,8 +40,10 @@ const (
 	debeziumMicroTime      = "io.debezium.time.MicroTime"
 	debeziumMicroTimestamp = "io.debezium.time.MicroTimestamp"
 	debeziumZonedTimestamp = "io.debezium.time.ZonedTimestamp"
-	scaleParameter         = "scale"
-	precisionParameter     = "connect.decimal.precision"
+	// ownList marks an array of lakesync's, which becomes a list whatever its items. Most of Debezium's become text.
+	ownList            = "lakesync.List"
+	scaleParameter     = "scale"
+	precisionParameter = "connect.decimal.precision"
 )
 
 func (s connectSchema) number(parameter string) int {
@@ -106,6 +108,8 @@ func (p *Parser) connectColumn(s connectSchema) Column {
 		return textOf(geometry)
 	case s.Type == "bytes":
 		return columnOf(schema.Binary.Type(), fromBase64)
+	case s.Name == ownList && item.Items == nil:
+		return listOfColumn(p.connectColumn(*item))
 	case s.Type == "array" && item.Type == "string":
 		return arrayOf(schema.StringList, func(v Value) (string, error) { return string(v.Text()), nil })
 	case s.Type == "array" && connectKinds[item.Type] == schema.Float:

@@ -93,9 +93,10 @@ func (p *Parser) takeEnvelope(e *envelope, key Row) {
 	p.setTable(e.source.get("db"), e.source.get("schema"), e.source.get("table"))
 	p.message.Millis = e.source.get("ts_ms").millis(1)
 	connector := string(e.source.get("connector"))
-	p.message.NullsLargeArrays = connector == `"postgresql"` && !p.FullReplicaIdentity
-	// MySQL's log has every value, so there the placeholder's text is data.
-	if connector != `"mysql"` && connector != `"mariadb"` {
+	// Where messages have every value, the placeholder's text is data.
+	isWhole := connector == `"mysql"` || connector == `"mariadb"` || string(e.source.get("version").Text()) == ownVersion
+	p.message.NullsLargeArrays = connector == `"postgresql"` && !p.FullReplicaIdentity && !isWhole
+	if !isWhole {
 		p.placeholder.mark(e.before)
 		p.placeholder.mark(e.after)
 	}

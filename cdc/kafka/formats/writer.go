@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"cmp"
 	"encoding/json"
 	"math/big"
 	"slices"
@@ -22,9 +23,20 @@ type Origin struct {
 	Position string
 }
 
+// Source is what messages say of their server.
+type Source struct {
+	// Connector is Debezium's name for that kind of server, and Name the job's for this one.
+	Connector, Name string
+	// Database is set where a table's name has only its schema, as in PostgreSQL.
+	Database string
+}
+
+// ownVersion is the source's version in lakesync's messages from a database with schemas. Unlike Debezium's, they never leave a value out.
+const ownVersion = "lakesync"
+
 // Writer spells the changes of one table as debezium-json.
 type Writer struct {
-	server   string
+	source   Source
 	table    schema.Name
 	layout   *schema.Layout
 	all, key []int
@@ -33,15 +45,17 @@ type Writer struct {
 	out                    jx.Encoder
 }
 
-// NewWriter returns one for rows of a layout. server is the name that messages give their source.
-func NewWriter(server, topic string, table schema.Name, layout *schema.Layout, withSchemas bool) *Writer {
-	w := &Writer{server: server, table: table, layout: layout}
+// NewWriter returns one for rows of a layout.
+func NewWriter(from Source, topic string, table schema.Name, layout *schema.Layout, withSchemas bool) *Writer {
+	w := &Writer{source: from, table: table, layout: layout}
 	row, key := connectSchema{Type: "struct", Optional: true, Name: topic + ".Value"}, connectSchema{Type: "struct", Name: topic + ".Key"}
 	for i, field := range layout.Fields {
-		w.all, row.Fields = append(w.all, i), append(row.Fields, schemaOf(field))
+		w.all = append(w.all, i)
+		row.Fields = append(row.Fields, schemaOf(field))
 	}
 	for _, name := range layout.Key {
-		w.key, key.Fields = append(w.key, layout.Index(name)), append(key.Fields, schemaOf(layout.Field(name)))
+		w.key = append(w.key, layout.Index(name))
+		key.Fields = append(key.Fields, schemaOf(layout.Field(name)))
 	}
 	if !withSchemas {
 		return w
@@ -52,6 +66,9 @@ func NewWriter(server, topic string, table schema.Name, layout *schema.Layout, w
 	source := connectSchema{Type: "struct", Name: "lakesync.Source", Field: "source", Fields: []connectSchema{
 		text("connector"), text("name"), millis, text("snapshot"), text("db"), text("table"), text("position"),
 	}}
+	if from.Database != "" {
+		source.Fields = append(source.Fields, text("schema"), text("version"))
+	}
 	// Neither has anything that could fail.
 	w.keySchema, _ = json.Marshal(key)
 	w.valueSchema, _ = json.Marshal(connectSchema{Type: "struct", Name: topic + ".Envelope", Fields: []connectSchema{before, after, source, text("op"), millis}})
@@ -61,19 +78,28 @@ func NewWriter(server, topic string, table schema.Name, layout *schema.Layout, w
 var connectTypes = map[schema.Kind]connectSchema{
 	schema.Boolean: {Type: "boolean"}, schema.Int: {Type: "int32"}, schema.Long: {Type: "int64"}, schema.Float: {Type: "float"},
 	schema.Double: {Type: "double"}, schema.String: {Type: "string"}, schema.Binary: {Type: "bytes"},
-	schema.Decimal:    {Type: "bytes", Name: connectDecimal, Version: 1},
-	schema.Date:       {Type: "int32", Name: debeziumDate, Version: 1},
-	schema.Time:       {Type: "int64", Name: debeziumMicroTime, Version: 1},
-	schema.Timestamp:  {Type: "int64", Name: debeziumMicroTimestamp, Version: 1},
-	schema.Instant:    {Type: "string", Name: debeziumZonedTimestamp, Version: 1},
-	schema.StringList: {Type: "array", Items: &connectSchema{Type: "string"}},
-	schema.FloatList:  {Type: "array", Items: &connectSchema{Type: "float"}},
+	schema.Decimal:   {Type: "bytes", Name: connectDecimal, Version: 1},
+	schema.Date:      {Type: "int32", Name: debeziumDate, Version: 1},
+	schema.Time:      {Type: "int64", Name: debeziumMicroTime, Version: 1},
+	schema.Timestamp: {Type: "int64", Name: debeziumMicroTimestamp, Version: 1},
+	schema.Instant:   {Type: "string", Name: debeziumZonedTimestamp, Version: 1},
 }
 
 func schemaOf(field schema.Field) connectSchema {
-	s := connectTypes[field.Type.Kind]
-	if s.Field, s.Optional = field.Name, !field.Required; field.Type.Kind == schema.Decimal {
-		s.Parameters = map[string]string{scaleParameter: strconv.Itoa(int(field.Type.Scale)), precisionParameter: strconv.Itoa(int(field.Type.Precision))}
+	s := connectType(field.Type)
+	s.Field, s.Optional = field.Name, !field.Required
+	return s
+}
+
+func connectType(t schema.Type) connectSchema {
+	if t.IsList() {
+		item := connectType(t.Element())
+		item.Optional = true
+		return connectSchema{Type: "array", Name: ownList, Items: &item}
+	}
+	s := connectTypes[t.Kind]
+	if t.Kind == schema.Decimal {
+		s.Parameters = map[string]string{scaleParameter: strconv.Itoa(int(t.Scale)), precisionParameter: strconv.Itoa(int(t.Precision))}
 	}
 	return s
 }
@@ -101,14 +127,18 @@ func (w *Writer) Value(columns []arrow.Array, before, after int, origin Origin) 
 		w.row(columns, after, w.all)
 		out.FieldStart("source")
 		out.ObjStart()
-		text("connector", "mysql")
-		text("name", w.server)
+		text("connector", w.source.Connector)
+		text("name", w.source.Name)
 		out.FieldStart("ts_ms")
 		out.Int64(origin.Millis)
 		text("snapshot", strconv.FormatBool(origin.Op == "r"))
-		text("db", w.table.Database)
+		text("db", cmp.Or(w.source.Database, w.table.Database))
 		text("table", w.table.Table)
 		text("position", origin.Position)
+		if w.source.Database != "" {
+			text("schema", w.table.Database)
+			text("version", ownVersion)
+		}
 		out.ObjEnd()
 		text("op", origin.Op)
 		out.FieldStart("ts_ms")

@@ -23,16 +23,43 @@ var mysqlSyncKafka = command{
 	example: `lakesync mysql_sync_kafka --kafka_conf properties.bootstrap.servers=127.0.0.1:9092 --kafka_conf topic.prefix=cdc \
   --mysql_conf hostname=127.0.0.1 --mysql_conf username=cdc --mysql_conf password=secret \
   --mysql_conf database-name=shop --until caught_up`,
-	factory: func() factory {
+	factory: publishing(func(base *syncLayer) publishedLayer { return &mysqlLayer{syncLayer: base} }),
+}
+
+var postgresSyncKafka = command{
+	name:    "postgres_sync_kafka",
+	summary: "Write the rows and then the changes of PostgreSQL tables to Kafka, as Debezium JSON",
+	example: `lakesync postgres_sync_kafka --kafka_conf properties.bootstrap.servers=127.0.0.1:9092 --kafka_conf topic.prefix=cdc \
+  --postgres_conf hostname=127.0.0.1 --postgres_conf username=cdc --postgres_conf password=secret \
+  --postgres_conf database-name=shop --postgres_conf slot.name=topics --until caught_up`,
+	factory: publishing(func(base *syncLayer) publishedLayer { return &postgresLayer{syncLayer: base} }),
+}
+
+// publishedLayer is that of a source whose changes can be written to topics.
+type publishedLayer interface {
+	layer
+	// describeTo tells a producer what its messages are to say of the source.
+	describeTo(producer *kafka.ProducerConfig)
+}
+
+func (*mysqlLayer) describeTo(producer *kafka.ProducerConfig) { producer.Connector = "mysql" }
+
+func (p *postgresLayer) describeTo(producer *kafka.ProducerConfig) {
+	producer.Connector, producer.Database = "postgresql", p.database
+}
+
+func publishing(source func(*syncLayer) publishedLayer) func() factory {
+	return func() factory {
 		base := &syncLayer{}
-		return &publishFactory{syncLayer: base, scope: &databaseLayer{syncLayer: base}, source: &mysqlLayer{syncLayer: base}}
-	},
+		return &publishFactory{syncLayer: base, scope: &databaseLayer{syncLayer: base}, source: source(base)}
+	}
 }
 
 // publishFactory takes from a sync's layers what has a meaning without a lake.
 type publishFactory struct {
 	*syncLayer
-	scope, source layer
+	scope  layer
+	source publishedLayer
 	producerConf
 }
 
@@ -62,7 +89,7 @@ func (p *producerConf) kafkaConf() option {
 	}
 	o := p.client.conf(new(int), []option{
 		{name: "topic.prefix", value: "TEXT", required: true, set: into(&producer.Prefix, topicPrefix),
-			usage: "The topics are named `PREFIX.database.table`. It also names the job, whose state is in `PREFIX.lakesync-state`."},
+			usage: "The topics are named `PREFIX.database.table`, or for PostgreSQL `PREFIX.schema.table`. It also names the job, whose state is in `PREFIX.lakesync-state`."},
 		{name: "value.format", set: only("debezium-json", "lakesync writes no other")},
 		{name: "schemas.enable", value: boolean, fallback: "true", set: into(&producer.WithSchemas, truth),
 			usage: "With false, messages are far smaller, and a reader cannot tell the columns' types."},
@@ -76,7 +103,7 @@ func (p *producerConf) kafkaConf() option {
 		{name: "properties.transaction.timeout.ms", value: "DURATION", fallback: "10min", set: into(&producer.TransactionTimeout, oneSecondOrMore),
 			usage: "The longest that a transaction may take, and so that a dead run holds up its topics' readers."},
 	}, map[string]string{"properties.transactional.id": "it is the name of the topic with the state"})
-	o.conf.keys = slices.DeleteFunc(o.conf.keys, func(key option) bool { return key.name == "connect.max-retries" }) // mysql_conf has it
+	o.conf.keys = slices.DeleteFunc(o.conf.keys, func(key option) bool { return key.name == "connect.max-retries" }) // the source's conf has it
 	producer.TopicConfig = map[string]*string{}
 	o.conf.passed, o.conf.passedTo = []string{creation + "*"}, "new topics, as their settings"
 	o.conf.pass = func(key, value string) error {
@@ -95,6 +122,7 @@ func topicPrefix(text string) (string, error) {
 
 func (p *publishFactory) build(out *actions.Output, console *actions.Console) (actions.Action, error) {
 	p.job.Log, p.client.Log, out.JSON = console.Log, console.Log, p.asJSON
+	p.job.Name = p.producer.Prefix
 	p.job.Naming.PerDatabase = true // each table has a topic of its own
 	p.findCache()
 	if err := errors.Join(p.finishShape(), p.scope.finish(), p.source.finish(), p.client.finish()); err != nil {
@@ -107,12 +135,13 @@ func (p *publishFactory) build(out *actions.Output, console *actions.Console) (a
 	// The rows of child tables are kept in a lake under the cache directory, which one goroutine writes.
 	p.job.BufferBytes, p.lake.Cores = p.shareMemory(1), usualCores()
 	producer := &p.producer
+	p.source.describeTo(producer)
 	producer.Connection, producer.BufferBytes, p.job.Lake = p.client.Connection, p.memoryLimit/8, p.lake
 	if producer.MaxMessageBytes > 1<<20 {
 		const limit = "max.message.bytes"
 		producer.TopicConfig[limit] = cmp.Or(producer.TopicConfig[limit], new(strconv.Itoa(int(producer.MaxMessageBytes))))
 	}
-	p.job.Name, p.monitoring.Console = producer.Prefix, console
+	p.monitoring.Console = console
 	job := publish.Config{Job: p.job, Topics: producer}
 	return &actions.Publish{Config: job, MemoryLimit: p.memoryLimit, DryRun: p.dryRun, Monitoring: p.monitoring, Output: *out}, nil
 }

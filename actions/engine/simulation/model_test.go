@@ -1,0 +1,125 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"lakesync/cdc/cdctest"
+	"lakesync/schema"
+)
+
+// model says what a target should hold, from the servers' histories alone.
+type model struct {
+	options options
+	servers []*cdctest.Server
+}
+
+// origin is a source table that feeds a target, or did.
+type origin struct {
+	label   string
+	server  string
+	name    schema.Name
+	history []*cdctest.Version
+}
+
+func (m model) latest() positions {
+	at := positions{}
+	for _, server := range m.servers {
+		at[server.Address] = len(server.History()) - 1
+	}
+	return at
+}
+
+// targets returns those whose source tables exist now.
+func (m model) targets() (names []string) {
+	for _, server := range m.servers {
+		for _, name := range server.Latest().Names() {
+			if name != orders || !m.options.WithoutOrders {
+				names = append(names, name.Table)
+			}
+		}
+	}
+	return schema.Distinct(names)
+}
+
+func (m model) origins(target string) (origins []origin) {
+	for _, server := range m.servers {
+		for _, shard := range shards {
+			o := origin{server: server.Address, name: schema.Name{Database: shard.Database, Table: target}, history: server.History()}
+			o.label = o.name.String()
+			if len(m.servers) > 1 && m.options.Source != stream {
+				o.label = server.Address + "/" + o.label
+			}
+			origins = append(origins, o)
+		}
+	}
+	return origins
+}
+
+// isGoneAfter reports whether the table is missing at some position from one on. The job asks the source
+// for the present, so it may have found the table gone, and given it up, before its log has shown that.
+func (o origin) isGoneAfter(position int) bool {
+	return slices.ContainsFunc(o.history[position:], func(v *cdctest.Version) bool { return v.Tables[o.name] == nil })
+}
+
+func (m model) rejects(target string, values cdctest.Row) bool {
+	return m.options.Rule && slices.Contains(strings.Split(ruled, "|"), target) && values[stamp]%rejectedEvery == 0
+}
+
+// compare returns how a target's rows differ from the model at some positions, or "". A merged target keeps the rows of the shards that are gone.
+func (m model) compare(target string, rows []row, at positions) string {
+	const sourceColumn = "_source"
+	isMerged := target == shards[0].Table
+	var want, got []string
+	var compared, exempt []string
+	for _, o := range m.origins(target) {
+		position, isFollowed := at[o.server]
+		if !isFollowed || o.history[position].Tables[o.name] == nil || isMerged && o.isGoneAfter(position) {
+			exempt = append(exempt, o.label)
+			continue
+		}
+		compared = append(compared, o.label)
+		for _, values := range o.history[position].Tables[o.name].Rows {
+			if !m.rejects(target, values) {
+				want = append(want, o.label+": "+modelRow(values).String())
+			}
+		}
+	}
+	for _, r := range rows {
+		label, isLabelled := r[sourceColumn]
+		delete(r, sourceColumn)
+		switch {
+		case !isLabelled && len(want) > 0: // the target has had only one source table
+			label, _, _ = strings.Cut(want[0], ": ")
+		case !isLabelled && isMerged && compared == nil, slices.Contains(exempt, label):
+			continue
+		}
+		got = append(got, label+": "+r.String())
+	}
+	return difference(want, got)
+}
+
+// difference returns what only one of two multisets has, or "".
+func difference(want, got []string) string {
+	missing, extra := without(want, got), without(got, want)
+	if len(missing)+len(extra) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the lake lacks %q, and has %q", missing, extra)
+}
+
+func without(all, removed []string) (rest []string) {
+	counts := map[string]int{}
+	for _, item := range removed {
+		counts[item]++
+	}
+	for _, item := range all {
+		counts[item]--
+		if counts[item] < 0 {
+			rest = append(rest, item)
+		}
+	}
+	slices.Sort(rest)
+	return rest
+}
