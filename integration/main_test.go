@@ -110,7 +110,7 @@ var (
 	flavors = []*flavor{mysql84, mysql84GTID, mysql57, mysql80, mysql9, mariaDB}
 )
 
-func (f *flavor) shared(t *testing.T) *rig.Server {
+func (f *flavor) shared(t testing.TB) *rig.Server {
 	t.Helper()
 	f.once.Do(func() { f.server, f.err = rig.StartServer(context.Background(), rig.Program(f.program), f.options...) })
 	require.NoError(t, f.err)

@@ -22,7 +22,7 @@ var postgresColumns = []columnCase{
 	column("numeric(50,2)", "1e47"), column("numeric(3,-2)", "1200"), column("numeric", "1.50", "1e200", "-1e-200", "NaN", "Infinity"), column("money", "-12.34"),
 	column("date", "2031-03-04", "4713-01-01 BC", "0001-12-31 BC", "5874897-12-31", "infinity", "1969-12-31"),
 	column("timestamp", "1969-12-31 23:59:59.999999", "0044-03-15 12:00 BC", "10000-01-01 00:00:00.5", "-infinity"),
-	column("timestamptz(3)", "2031-03-04 05:06:07.008-03:30", "1800-01-01 00:00+00", "0044-03-15 12:00+00 BC", "infinity"),
+	column("timestamptz(3)", "2031-03-04 05:06:07.008-03:30", "1800-01-01 00:00+00", "0044-03-15 12:00+00 BC", "infinity", "10400-02-29 12:00+00"),
 	column("time", "24:00", "00:00:00.000001"), column("timetz", "07:08:09+05:45"), column("interval", "1 year -2 mons 3 days -04:05:06.7", "0"),
 	column("char(4)", "a", ""), column("varchar(9)", "湖😀 "), column("text", "", "\\N\t\n\"", "NULL"), column("bytea", `\x00ff`, ""),
 	column("bit(1)", "1", "0"), column("bit(9)", "100000001", "000000000"), column("varbit", "0010", ""),

@@ -15,7 +15,7 @@ import (
 )
 
 // openSource connects to the fixture's database as lakesync does, for a test of what no lake shows by itself.
-func (f *fixture) openSource(t *testing.T, options ...func(*mysql.Config)) *mysql.Source {
+func (f *fixture) openSource(t testing.TB, options ...func(*mysql.Config)) *mysql.Source {
 	t.Helper()
 	database, err := schema.ParsePattern("database-name", f.db)
 	require.NoError(t, err)
@@ -37,7 +37,7 @@ func (f *fixture) openSource(t *testing.T, options ...func(*mysql.Config)) *mysq
 	return source
 }
 
-func (f *fixture) describe(t *testing.T, source *mysql.Source, table string) cdc.Found {
+func (f *fixture) describe(t testing.TB, source *mysql.Source, table string) cdc.Found {
 	t.Helper()
 	found, err := source.Describe(t.Context(), []schema.Name{{Database: f.db, Table: table}})
 	require.NoError(t, err)

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/apache/iceberg-go/catalog/rest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -152,4 +153,20 @@ func TestHostedCatalogsAreRecognised(t *testing.T) {
 		assert.Equal(t, want, Config{Kind: REST, Warehouse: warehouse}.Limits(), warehouse)
 	}
 	assert.True(t, Config{Kind: REST, URI: "https://workspace.example/api/2.1/unity-catalog/iceberg-rest"}.Limits().NoPositionDeletes)
+}
+
+// The client is iceberg-go's, with a transport of ours. Once this test fails, the library has been mended, and that transport can go.
+func TestTheLibraryAloneKeepsARevokedToken(t *testing.T) {
+	s := startLoginServer(t)
+	library, err := rest.NewCatalog(t.Context(), "library", s.URL, rest.WithCredential(testLogin.Credential), rest.WithAudience(testLogin.Audience), rest.WithHeaders(testLogin.Headers))
+	require.NoError(t, err)
+	_, err = library.ListNamespaces(t.Context(), nil)
+	require.NoError(t, err)
+
+	s.change(func() { s.valid, s.issued = "none", 0 })
+	for range 2 {
+		_, err = library.ListNamespaces(t.Context(), nil)
+		require.Error(t, err)
+	}
+	assert.Zero(t, s.issued)
 }

@@ -1,6 +1,6 @@
 // Package pages writes Parquet files. arrow-go writes their headers and footers.
 // The values are encoded here, because its own writer takes one column at a
-// time, and three times the work.
+// time, and about twice the work: see BenchmarkRowGroup.
 //
 // The pages are of version 1, plain or with a dictionary, which every engine reads.
 // A ChunkReader reads single rows back from them.

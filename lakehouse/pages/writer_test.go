@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -120,5 +122,75 @@ func TestNullInARequiredColumnIsRefused(t *testing.T) {
 		w, err := NewWriter(&bytes.Buffer{}, batch.Schema(), Compression{}, pool.Pool{})
 		require.NoError(t, err)
 		assert.ErrorContains(t, w.WriteRowGroup(batch), "has a NULL", kind)
+	}
+}
+
+// sampleOrders returns a row group of a table such as a shop has.
+func sampleOrders(rows int) arrow.RecordBatch {
+	long, text, money := arrow.PrimitiveTypes.Int64, arrow.BinaryTypes.String, &arrow.Decimal128Type{Precision: 12, Scale: 2}
+	random := rand.New(rand.NewPCG(1, 2))
+	someTime := func(n int) string {
+		return time.UnixMicro(int64(n)*1e6 + random.Int64N(1e6)).UTC().Format(time.RFC3339Nano)
+	}
+	columns := []struct {
+		kind  arrow.DataType
+		value func(n int) string
+	}{
+		{long, strconv.Itoa}, {long, func(int) string { return strconv.Itoa(random.IntN(500_000)) }},
+		{arrow.PrimitiveTypes.Int32, func(int) string { return strconv.Itoa(random.IntN(9)) }},
+		{money, func(int) string { return fmt.Sprint(random.IntN(1000), ".99") }}, {money, func(int) string { return fmt.Sprint(random.IntN(100), ".5") }},
+		{text, func(int) string { return []string{"new", "paid", "shipped"}[random.IntN(3)] }}, {text, func(int) string { return "EUR" }},
+		{text, func(int) string { return fmt.Sprint("user", random.IntN(500_000), "@example.com") }},
+		{text, func(int) string { return fmt.Sprintf("%x%x", random.Uint64(), random.Uint64()) }},
+		{text, func(int) string {
+			return fmt.Sprintf("leave parcel %d at the door of number %d, and ring twice", random.Uint32(), random.IntN(200))
+		}},
+		{arrow.FixedWidthTypes.Timestamp_us, someTime}, {arrow.FixedWidthTypes.Timestamp_us, someTime},
+	}
+	var fields []arrow.Field
+	var arrays []arrow.Array
+	for i, column := range columns {
+		builder := array.NewBuilder(memory.DefaultAllocator, column.kind)
+		for n := range rows {
+			_ = builder.AppendValueFromString(column.value(n)) // a value that failed would leave the column short, which the batch refuses
+		}
+		fields = append(fields, arrow.Field{Name: fmt.Sprint("c", i), Type: column.kind, Nullable: i > 0})
+		arrays = append(arrays, builder.NewArray())
+	}
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, int64(rows))
+}
+
+// BenchmarkRowGroup compares our encoder with arrow-go's, both on one core and with the fastest level of zstd.
+func BenchmarkRowGroup(b *testing.B) {
+	const rows = 100_000
+	orders := sampleOrders(rows)
+	measure := func(name string, write func(out *bytes.Buffer) error) {
+		b.Run(name, func(b *testing.B) {
+			var out bytes.Buffer
+			for b.Loop() {
+				out.Reset()
+				require.NoError(b, write(&out))
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*rows), "ns/row")
+			b.ReportMetric(float64(out.Len())/rows, "bytes/row")
+		})
+	}
+	measure("ours", func(out *bytes.Buffer) error {
+		w, err := NewWriter(out, orders.Schema(), Compression{compress.Codecs.Zstd, FastestZstd}, pool.Pool{})
+		if err != nil {
+			return err
+		}
+		if err := w.WriteRowGroup(orders); err != nil {
+			return err
+		}
+		_, err = w.Finish()
+		return err
+	})
+	for _, dictionaries := range []bool{true, false} {
+		properties := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(FastestZstd),
+			parquet.WithStoreDecimalAsInteger(true), parquet.WithDictionaryDefault(dictionaries))
+		measure(fmt.Sprint("arrow-go/dictionaries=", dictionaries), func(out *bytes.Buffer) error {
+			return pqarrow.WriteTable(array.NewTableFromRecords(orders.Schema(), []arrow.RecordBatch{orders}), out, rows, properties, pqarrow.DefaultWriterProps())
+		})
 	}
 }

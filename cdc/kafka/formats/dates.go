@@ -38,12 +38,33 @@ func parseDate(v Value, layouts ...string) (time.Time, error) {
 	switch {
 	case isInfinite:
 		return standIn, schema.ErrInfinite
+	case expandedYear.MatchString(text):
+		return parseExpanded(text, layouts)
 	case !looksLikeDate.MatchString(text), isValidDate(text): // the latter is of another type
 		return at, err
 	case strings.Trim(text, "0-:. ") == "":
 		return at, errZeroDate
 	}
 	return at, errNoSuchDate
+}
+
+// expandedYear is how ISO 8601 begins a date before the year 0 or after 9999.
+var expandedYear = regexp.MustCompile(`^([+-]\d{4,6})(-.*)$`)
+
+// parseExpanded reads the date in a year that Go can parse and that has the same calendar, which repeats every 400 years.
+func parseExpanded(text string, layouts []string) (time.Time, error) {
+	parts := expandedYear.FindStringSubmatch(text)
+	year, _ := strconv.Atoi(parts[1]) // it has matched
+	alike := 2000 + year%400
+	at, err := parseTime(strconv.Itoa(alike)+parts[2], layouts...)
+	if err != nil {
+		return at, err
+	}
+	at = at.AddDate(year-alike, 0, 0)
+	if at.Before(time.UnixMicro(math.MinInt64)) || at.After(time.UnixMicro(math.MaxInt64)) {
+		return at, errRange
+	}
+	return at, nil
 }
 
 func isValidDate(text string) bool {

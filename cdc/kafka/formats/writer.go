@@ -197,7 +197,7 @@ func (w *Writer) cell(column arrow.Array, row int) {
 		if c.DataType().(*arrow.TimestampType).TimeZone == "" {
 			out.Int64(int64(c.Value(row)))
 		} else {
-			out.Str(time.UnixMicro(int64(c.Value(row))).UTC().Format(time.RFC3339Nano))
+			out.Str(isoInstant(time.UnixMicro(int64(c.Value(row))).UTC()))
 		}
 	case *array.Decimal128:
 		if w.valueSchema == nil { // bytes would mean nothing without their scale
@@ -216,6 +216,14 @@ func (w *Writer) cell(column arrow.Array, row int) {
 		}
 		out.ArrEnd()
 	}
+}
+
+// isoInstant gives a year after 9999 the sign that ISO 8601 asks for.
+func isoInstant(at time.Time) string {
+	if at.Year() > 9999 {
+		return "+" + at.Format(time.RFC3339Nano)
+	}
+	return at.Format(time.RFC3339Nano)
 }
 
 // twosComplement is as short as Java's, so that equal keys have equal bytes.
