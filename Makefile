@@ -17,15 +17,15 @@ install: # the same, into $GOBIN or ~/go/bin
 
 dist: # release archives for Linux and macOS, with their checksums
 	$(provision) go-licenses
-	scripts/dist.sh
+	integration/release/dist.sh
 
 audit: # the dependencies' licences, and their known vulnerabilities
 	$(provision) go-licenses govulncheck
-	scripts/licences.sh check --allowed_licenses=Apache-2.0,MIT,BSD-2-Clause,BSD-3-Clause,ISC,MPL-2.0
+	integration/release/licences.sh check --allowed_licenses=Apache-2.0,MIT,BSD-2-Clause,BSD-3-Clause,ISC,MPL-2.0
 	$(LAKESYNC_TOOLS)/govulncheck/govulncheck .
 
 dameng: # a binary with your copy of Dameng's driver, whose directory DRIVER names
-	scripts/with-dameng.sh "$(DRIVER)" $(MAKE) build
+	integration/release/with-dameng.sh "$(DRIVER)" $(MAKE) build
 
 demo: build # sync a small shop from a throw-away server
 	@server=$$($(provision) any-server) && CGO_ENABLED=0 go run -trimpath ./integration/demo "$$server"
@@ -67,7 +67,7 @@ lint:
 	$(LAKESYNC_TOOLS)/golangci-lint/golangci-lint run
 	cd integration/reader && $(python)/ruff check --no-cache && $(python)/ruff format --no-cache --check && \
 		$(python)/mypy --cache-dir=$(LAKESYNC_TOOLS)/mypy .
-	$(python)/shellcheck $(provision) scripts/*.sh .ci/run
+	$(python)/shellcheck $(provision) integration/release/*.sh .ci/run
 
 bench: build # every benchmark, or those that ARGS names
 	$(provision) mysql-8.4 mysql-8.0 python minio debezium kafka paimon postgresql-18

@@ -7,13 +7,12 @@ import (
 
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/status"
-
 	"lakesync/actions/verify"
 )
 
 // BackgroundVerifier has a running job verify its own targets, one at a time.
 type BackgroundVerifier struct {
-	// Interval is how old a target's verdict may grow. Zero is for no patrol.
+	// Interval is how old a target's verdict may grow. Zero is for none.
 	Interval      time.Duration
 	RowsPerSecond int
 	Listed        int

@@ -8,11 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"lakesync/actions/engine/status"
-
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
+	"lakesync/actions/engine/status"
 	"lakesync/schema"
 )
 
@@ -40,7 +39,8 @@ func NewConsole(out io.Writer) *Console {
 // Configure sets the form of the log, and the least level that it shows.
 func (c *Console) Configure(asJSON bool, level slog.Level) {
 	options := &slog.HandlerOptions{Level: level}
-	if c.Log, c.asJSON = slog.New(slog.NewTextHandler(c, options)), asJSON; asJSON {
+	c.Log, c.asJSON = slog.New(slog.NewTextHandler(c, options)), asJSON
+	if asJSON {
 		options.ReplaceAttr = byName
 		c.Log, c.terminal = slog.New(slog.NewJSONHandler(c, options)), nil
 	}
@@ -108,7 +108,8 @@ func (c *Console) show(progress *status.Progress) (stop func()) {
 				if copyBegan.at.IsZero() {
 					copyBegan.at = now.Add(-interval)
 				}
-				if m.rate = float64(m.CopiedRows-copyBegan.CopiedRows) / now.Sub(copyBegan.at).Seconds(); m.Phase != status.Copying {
+				m.rate = float64(m.CopiedRows-copyBegan.CopiedRows) / now.Sub(copyBegan.at).Seconds()
+				if m.Phase != status.Copying {
 					copyBegan = m
 				}
 				report(m)
@@ -117,7 +118,8 @@ func (c *Console) show(progress *status.Progress) (stop func()) {
 	})
 	return func() {
 		close(done)
-		if reporter.Wait(); c.terminal != nil {
+		reporter.Wait()
+		if c.terminal != nil {
 			c.setLine("")
 		}
 	}

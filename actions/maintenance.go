@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"lakesync/actions/engine/retry"
-
 	"lakesync/actions/maintain"
 	"lakesync/lakehouse"
 )

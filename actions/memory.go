@@ -11,8 +11,8 @@ type MemoryShares struct {
 // MemoryPerWorker is the least that a memory limit must have for each worker.
 const MemoryPerWorker = 16 << 20
 
-// Errands returns how many tables or files may wait for a server at once, within a limit.
-func Errands(limit int64) int { return int(min(limit/(2*MemoryPerWorker), 32)) }
+// IOConcurrency returns how many tables or files may wait for a server at once, within a limit.
+func IOConcurrency(limit int64) int { return int(min(limit/(2*MemoryPerWorker), 32)) }
 
 // ShareMemory divides limit for a job with that many workers.
 func ShareMemory(limit int64, workers int) MemoryShares {

@@ -6,7 +6,6 @@ import (
 
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/status"
-
 	"lakesync/actions/metrics"
 	"lakesync/cdc"
 	"lakesync/lakehouse"

@@ -10,7 +10,6 @@ import (
 
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/status"
-
 	"lakesync/actions/publish"
 	"lakesync/cdc"
 	"lakesync/schema"

@@ -9,11 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"lakesync/actions/engine/status"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/dustin/go-humanize"
 
+	"lakesync/actions/engine/status"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"

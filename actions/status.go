@@ -10,11 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"lakesync/actions/engine/state"
-	"lakesync/actions/engine/status"
-
 	"github.com/dustin/go-humanize"
 
+	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/status"
 	"lakesync/lakehouse"
 	"lakesync/schema"
 )

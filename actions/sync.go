@@ -11,14 +11,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
+	"lakesync/actions/engine"
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/state"
 	"lakesync/actions/engine/status"
-
-	"github.com/dustin/go-humanize"
-
-	"lakesync/actions/engine"
 	"lakesync/schema"
 )
 
@@ -53,12 +52,13 @@ func (s *Sync) Run(ctx context.Context) error {
 }
 
 func (s *Sync) sync(ctx context.Context, progress *status.Progress) error {
-	var patrol sync.WaitGroup
-	defer patrol.Wait()
+	var verifier sync.WaitGroup
+	defer verifier.Wait()
 	running, end := context.WithCancel(ctx)
 	defer end()
-	if s.Job.VerifiedInBackground = s.BackgroundVerifier.Interval > 0 && !s.Job.Bounded; s.Job.VerifiedInBackground {
-		patrol.Go(func() { s.BackgroundVerifier.run(running, s.Job, progress) })
+	s.Job.VerifiedInBackground = s.BackgroundVerifier.Interval > 0 && !s.Job.Bounded
+	if s.Job.VerifiedInBackground {
+		verifier.Go(func() { s.BackgroundVerifier.run(running, s.Job, progress) })
 	}
 	return engine.Sync(ctx, s.Job, progress)
 }
@@ -141,7 +141,8 @@ func printPlan(w io.Writer, plan *status.Plan) error {
 
 func printLayout(text *strings.Builder, t status.LayoutPlan) {
 	for _, column := range t.Columns {
-		if fmt.Fprintf(text, "  %s\t%s", cell(column.Name), column.Type); slices.Contains(t.Key, column.Name) {
+		fmt.Fprintf(text, "  %s\t%s", cell(column.Name), column.Type)
+		if slices.Contains(t.Key, column.Name) {
 			text.WriteString(", key")
 		}
 		text.WriteString("\n")

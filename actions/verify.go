@@ -8,12 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"lakesync/actions/engine/retry"
-	"lakesync/actions/engine/status"
-
 	"github.com/dustin/go-humanize"
 
 	"lakesync/actions/engine"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/status"
 	"lakesync/actions/metrics"
 	"lakesync/actions/verify"
 	"lakesync/schema"
@@ -50,7 +49,8 @@ func (v *Verify) Run(ctx context.Context) error {
 		return err
 	}
 	result := verifyResult{v.Lake.Database, reports, time.Since(began).Round(time.Millisecond).Seconds()}
-	if err = v.Output.print(result, result.print); err == nil && v.MetricsFile != "" {
+	err = v.Output.print(result, result.print)
+	if err == nil && v.MetricsFile != "" {
 		verdicts := map[string]status.Verdict{}
 		for _, report := range reports {
 			if report.Outcome != verify.Skipped {

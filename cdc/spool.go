@@ -128,7 +128,8 @@ func (s *Spool) Next() (tag byte, record []byte, err error) {
 		if s.reader == nil {
 			s.reader = bufio.NewReaderSize(io.NewSectionReader(s.file, 0, s.spilled), 1<<20)
 		}
-		if _, err = io.ReadFull(s.reader, header[:]); err == nil {
+		_, err = io.ReadFull(s.reader, header[:])
+		if err == nil {
 			size := int(binary.LittleEndian.Uint32(header[1:]))
 			s.record = slices.Grow(s.record[:0], size)[:size]
 			_, err = io.ReadFull(s.reader, s.record)

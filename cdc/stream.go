@@ -5,8 +5,8 @@ import (
 	"errors"
 )
 
-// ErrReassigned means that a Assignment no longer holds, and a new one has to be taken.
-var ErrReassigned = errors.New("the topics have been dealt anew")
+// ErrReassigned means that an Assignment no longer holds, and a new one has to be taken.
+var ErrReassigned = errors.New("the topics have been reassigned")
 
 // Stream is a log with no tables behind it to copy, such as a Kafka topic. A table
 // makes itself known by a Replaced event, before its first change. Its definition
@@ -32,7 +32,7 @@ type Stream interface {
 type Streams interface {
 	// Group is empty for a process that reads them all.
 	Group() string
-	// Join returns this process's share, for as long as ctx lasts. It stays in the group until Leave.
+	// Join returns this process's assignment, for as long as ctx lasts. It stays in the group until Leave.
 	Join(ctx context.Context) (Assignment, error)
 	Leave()
 	// Peek returns them all, and leaves the group alone.
@@ -47,11 +47,11 @@ type Assignment interface {
 	Relist(ctx context.Context) error
 	// Origins returns where each of the job's streams begins by the startup mode.
 	Origins(ctx context.Context) (map[string]Position, error)
-	// Outdated is closed once it is time for a new share.
+	// Outdated is closed once it is time for a new assignment.
 	Outdated() <-chan struct{}
 	// Confirm fails with ErrReassigned unless the group, when asked, has given none of it to another.
 	Confirm(ctx context.Context) error
-	// Tie has the next share contain all of these streams, or none.
+	// Tie has the next assignment contain all of these streams, or none.
 	Tie(addresses []string)
 	// Acknowledge tells the group how far the lake has got. Nothing depends on it.
 	Acknowledge(ctx context.Context, positions map[string]Position) error

@@ -163,7 +163,8 @@ func (l *lakeLayer) setTableDefault(key, value string) error {
 func (l *lakeLayer) finishCatalog() (err error) {
 	c := &l.lake.Catalog
 	c.Warehouse, c.Glue.Region = cmp.Or(c.Warehouse, l.warehouse), cmp.Or(c.Glue.Region, c.Storage.S3.Region)
-	if l.lowerCase = c.Kind != catalog.Filesystem && c.Kind != catalog.REST; l.caseSensitive != nil {
+	l.lowerCase = c.Kind != catalog.Filesystem && c.Kind != catalog.REST
+	if l.caseSensitive != nil {
 		l.lowerCase = !*l.caseSensitive
 	}
 	problems := []error{checkStorage(c.Storage), checkKeyPair("rest", c.REST.AWS), checkKeyPair("glue", c.Glue.AWSSettings)}

@@ -39,10 +39,10 @@ func warnOfFileLimit(log *slog.Logger) {
 }
 
 // The limit on open files is shared out: a quarter for the data files that writers keep open,
-// an eighth for idle sockets, and about a quarter each for the workers and the errands.
+// an eighth for idle sockets, and about a quarter each for the workers and the tables that wait for a server.
 
 // workersWithinFileLimit allows each worker a connection, a file, and the parts of an upload.
 func workersWithinFileLimit() int { return max(store.OpenFileLimit()/32, 1) }
 
-// errandsWithinFileLimit allows for each errand having as many of its own, each with a file and a socket.
-func errandsWithinFileLimit() int { return int(math.Sqrt(float64(store.OpenFileLimit()) / 8)) }
+// ioConcurrencyWithinFileLimit allows for each such table having as many of its own, each with a file and a socket.
+func ioConcurrencyWithinFileLimit() int { return int(math.Sqrt(float64(store.OpenFileLimit()) / 8)) }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"lakesync/actions/engine/config"
-
 	"lakesync/schema"
 )
 

@@ -11,10 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"lakesync/actions/engine/config"
-
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"lakesync/actions/engine/config"
 	"lakesync/cdc/kafka"
 	"lakesync/cdc/kafka/formats"
 	"lakesync/schema"
@@ -40,7 +39,7 @@ var kafkaSyncTable = command{
 
 // kafkaLayer is what a sync from Kafka adds.
 type kafkaLayer struct {
-	*syncLayer
+	sync   *syncLayer
 	client kafkaClient
 	source kafka.Config
 
@@ -48,7 +47,7 @@ type kafkaLayer struct {
 }
 
 func newKafkaLayer(base *syncLayer) layer {
-	k := &kafkaLayer{syncLayer: base, source: kafka.Config{Unnamed: base.oneTable}}
+	k := &kafkaLayer{sync: base, source: kafka.Config{Unnamed: base.oneTable}}
 	base.sourceMetadata = map[string]func(){}
 	for _, m := range kafka.AllMetadata() {
 		base.sourceMetadata[string(m)] = func() { k.source.Metadata = append(k.source.Metadata, m) }
@@ -65,7 +64,7 @@ func (k *kafkaLayer) options() []option {
 	modes := map[string]kafka.StartupMode{
 		"group-offsets": kafka.GroupOffsets, "earliest-offset": kafka.Earliest, "latest-offset": kafka.Latest, "specific-offsets": kafka.AtOffsets, "timestamp": kafka.AtTime,
 	}
-	return []option{k.client.conf(&k.job.ConnectRetries, []option{
+	return []option{k.client.conf(&k.sync.job.ConnectRetries, []option{
 		{name: "topic", value: "NAMES", set: into(&source.Topics, topicList), usage: "The topics, split at `;` or `,`."},
 		{name: "topic-pattern", value: "PATTERN", set: into(&source.Pattern, pattern("--kafka_conf topic-pattern")), usage: "Or all topics that match, also those to come."},
 		{name: "value.format", aliases: []string{"format"}, value: "FORMAT", required: true, set: into(&source.Format, oneOf(known)), usage: "One of `" + strings.Join(names, "`, `") + "`."},
@@ -95,7 +94,7 @@ func (k *kafkaLayer) options() []option {
 			usage: "How often to look for new topics and partitions."},
 		{name: "fail-on-data-loss", value: boolean, fallback: "true", set: into(&source.SkipLost, untruth),
 			usage: "With false, go on past offsets that Kafka no longer has."},
-		{name: "server-time-zone", value: "ZONE", set: into(&k.shape.Zone, zone),
+		{name: "server-time-zone", value: "ZONE", set: into(&k.sync.shape.Zone, zone),
 			usage: "The zone in which computed columns and type mappings read an instant. By default the process's."},
 		{name: "properties.isolation.level", set: only("read_committed", "an aborted transaction must not reach the lake")},
 	}, map[string]string{"scan.bounded.*": "use --until caught_up", "schema.registry.*": "the registry takes a URL and a basic login"})}
@@ -145,7 +144,7 @@ func specificOffsets(text string) (map[int32]int64, error) {
 }
 
 func (k *kafkaLayer) finish() error {
-	source, job := &k.source, &k.job
+	source, job := &k.source, &k.sync.job
 	switch startup := source.Startup; {
 	case (len(source.Topics) == 0) == (source.Pattern == nil):
 		return errors.New("--kafka_conf needs either topic or topic-pattern")
@@ -158,15 +157,15 @@ func (k *kafkaLayer) finish() error {
 		return err
 	}
 	job.Keyless = cmp.Or(job.Keyless, config.AppendInserts)
-	job.NewTablesAtOnce, k.shape.AppendKeyless = true, job.Keyless != config.SyncKeyless
+	job.NewTablesAtOnce, k.sync.shape.AppendKeyless = true, job.Keyless != config.SyncKeyless
 	job.Name = cmp.Or(job.Name, k.defaultName())
-	source.Connection, source.Mapping = k.client.Connection, k.shape.Mapping
+	source.Connection, source.Mapping = k.client.Connection, k.sync.shape.Mapping
 	source.Log, source.Heartbeat = job.Log, min(source.Heartbeat, source.SessionTimeout/3)
-	source.Job = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", k.lake.Database, job.Name, job.SelectionID, k.subscription())))
-	source.Selection, source.ExcludeColumns, source.MetadataPrefix = job.Selection, job.ExcludedColumns, k.shape.MetadataPrefix
-	source.Shape, source.Naming, source.IgnoreCase = k.shape, job.Naming, k.shape.LowerCase
-	source.PassMalformed, source.KeepsTruncated = k.shape.RejectUnconvertible, k.lake.IgnoreDeletes || job.SchemaChange == config.Lenient
-	source.BufferBytes = k.memoryLimit / 16
+	source.Job = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", k.sync.lake.Database, job.Name, job.SelectionID, k.subscription())))
+	source.Selection, source.ExcludeColumns, source.MetadataPrefix = job.Selection, job.ExcludedColumns, k.sync.shape.MetadataPrefix
+	source.Shape, source.Naming, source.IgnoreCase = k.sync.shape, job.Naming, k.sync.shape.LowerCase
+	source.PassMalformed, source.KeepsTruncated = k.sync.shape.RejectUnconvertible, k.sync.lake.IgnoreDeletes || job.SchemaChange == config.Lenient
+	source.BufferBytes = k.sync.memoryLimit / 16
 	job.Streams = kafka.New(*source)
 	return nil
 }
@@ -177,7 +176,7 @@ func (k *kafkaLayer) subscription() string {
 
 // defaultName is as stable as selectionID has to be.
 func (k *kafkaLayer) defaultName() string {
-	return nameJob(k.subscription(), []byte("kafka "+k.subscription()+" "+k.job.SelectionID))
+	return nameJob(k.subscription(), []byte("kafka "+k.subscription()+" "+k.sync.job.SelectionID))
 }
 
 func (k *kafkaLayer) finishRegistry() error {

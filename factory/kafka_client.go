@@ -123,7 +123,8 @@ func (k *kafkaClient) tlsConfig() (config *tls.Config, err error) {
 	if k.trust.location != "" {
 		config.RootCAs, err = k.trust.authorities()
 	} else if k.authorities != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(k.authorities)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(k.authorities)) {
 			err = errors.New("it holds no certificate")
 		}
 	}

@@ -72,7 +72,8 @@ func (l *lakeLayer) processOptions() []option {
 func (l *lakeLayer) findCache() {
 	if l.lake.CacheDir == "" {
 		base, err := os.UserCacheDir()
-		if l.lake.CacheDir = filepath.Join(base, "lakesync"); err != nil { // a service may have no home
+		l.lake.CacheDir = filepath.Join(base, "lakesync")
+		if err != nil { // a service may have no home
 			l.lake.CacheDir = filepath.Join(os.TempDir(), fmt.Sprint("lakesync-", os.Getuid()))
 		}
 	}
@@ -94,7 +95,7 @@ func (l *lakeLayer) shareMemory(workers int) int64 {
 	shares := actions.ShareMemory(l.memoryLimit, workers)
 	l.lake.IndexMemory, l.lake.RowGroupBytes, l.lake.SortBytes = shares.Indexes, shares.RowGroup, shares.Sort
 	if !l.lake.Catalog.IsLocal() {
-		l.lake.IOConcurrency = min(actions.Errands(l.memoryLimit), errandsWithinFileLimit())
+		l.lake.IOConcurrency = min(actions.IOConcurrency(l.memoryLimit), ioConcurrencyWithinFileLimit())
 	}
 	return shares.Changes
 }

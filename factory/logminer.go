@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"lakesync/actions/engine/config"
-
 	"lakesync/cdc"
 	"lakesync/cdc/logminer"
 )
@@ -30,7 +29,7 @@ func logMinerCommands(dialect *logminer.Dialect, service string) (database, tabl
   --@_conf hostname=127.0.0.1 --@_conf username=cdc --@_conf password=secret \
   `+service+`--@_conf schema-name=SHOP`, "@", source)
 	newLayer := func(base *syncLayer) layer {
-		return &logMinerLayer{syncLayer: base, name: source, source: logminer.Config{Dialect: dialect}}
+		return &logMinerLayer{sync: base, name: source, source: logminer.Config{Dialect: dialect}}
 	}
 	database = command{
 		name:    source + "_sync_database",
@@ -49,7 +48,7 @@ func logMinerCommands(dialect *logminer.Dialect, service string) (database, tabl
 
 // logMinerLayer is what a sync from Oracle or Dameng adds.
 type logMinerLayer struct {
-	*syncLayer
+	sync *syncLayer
 	name string
 
 	source              logminer.Config
@@ -67,7 +66,7 @@ func (m *logMinerLayer) options() []option {
 	return []option{{
 		name: m.name + "_conf", value: "KEY=VALUE", required: true, repeats: true, usage: "A setting of the source.",
 		conf: &conf{
-			keys:        slices.Concat(m.connectionKeys(), m.miningKeys(), m.databaseKeys(m.name)),
+			keys:        slices.Concat(m.connectionKeys(), m.miningKeys(), m.sync.databaseKeys(m.name)),
 			meaningless: slices.Concat(meaninglessCopyKeys, []string{"scan.incremental.snapshot.chunk.key-column", "debezium.*"}),
 			refused: refusingRowFilters(map[string]string{
 				"url": byParts, "jdbc.url": byParts, "tables": "give schema-name, and --including_tables",
@@ -105,18 +104,18 @@ func (m *logMinerLayer) connectionKeys() []option {
 
 func (m *logMinerLayer) miningKeys() []option {
 	return []option{
-		{name: "schema-name", value: "PATTERN", required: true, set: appending(&m.job.Selection.Databases.Include, pattern("--"+m.name+"_conf schema-name")),
+		{name: "schema-name", value: "PATTERN", required: true, set: appending(&m.sync.job.Selection.Databases.Include, pattern("--"+m.name+"_conf schema-name")),
 			usage: "The source schemas, as the catalog spells them. They are what the other flags call databases."},
-		{name: "server-time-zone", value: "ZONE", fallback: "UTC", set: into(&m.shape.Zone, zone),
+		{name: "server-time-zone", value: "ZONE", fallback: "UTC", set: into(&m.sync.shape.Zone, zone),
 			usage: "The zone in which computed columns and type mappings read a timestamp that has one."},
-		m.startupMode(&m.source.WithoutCopy),
+		m.sync.startupMode(&m.source.WithoutCopy),
 		{name: "debezium.log.mining.sleep.time.default.ms", value: "N", fallback: "1000", set: into(&m.pollMillis, number(10, 60_000)),
 			usage: "How long to wait once all of the log is mined."},
 	}
 }
 
 func (m *logMinerLayer) finish() error {
-	source, job := &m.source, &m.job
+	source, job := &m.source, &m.sync.job
 	password, err := m.password.read(m.name)
 	if err != nil {
 		return err
@@ -130,8 +129,8 @@ func (m *logMinerLayer) finish() error {
 	}
 	maps.Copy(query, m.driverOptions)
 	source.URL.RawQuery, source.Container = query.Encode(), strings.ToUpper(source.Container)
-	source.Selection, source.ExcludeColumns, source.SpillDir, source.Log = job.Selection, job.ExcludedColumns, m.lake.CacheDir, job.Log
-	source.Poll, source.Mapping = time.Duration(m.pollMillis)*time.Millisecond, m.shape.Mapping
+	source.Selection, source.ExcludeColumns, source.SpillDir, source.Log = job.Selection, job.ExcludedColumns, m.sync.lake.CacheDir, job.Log
+	source.Poll, source.Mapping = time.Duration(m.pollMillis)*time.Millisecond, m.sync.shape.Mapping
 	job.Keyless = cmp.Or(job.Keyless, config.SyncKeyless)
 	// As stable as selectionID has to be.
 	job.Name = cmp.Or(job.Name, nameJob(job.Selection.Databases.Include[0].Text(), []byte(m.name+" "+source.Container+" "+job.SelectionID)))

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"lakesync/actions/engine/config"
-
 	"lakesync/cdc"
 	"lakesync/cdc/mysql"
 )
@@ -40,7 +39,7 @@ var mysqlSyncTable = command{
 
 // mysqlLayer is what a sync from MySQL adds.
 type mysqlLayer struct {
-	*syncLayer
+	sync *syncLayer
 
 	source       mysql.Config
 	hosts        []string
@@ -62,14 +61,14 @@ var startupModes = map[string]startupMode{
 	"specific-offset": {StartupMode: mysql.AtOffset}, "timestamp": {StartupMode: mysql.AtTime},
 }
 
-func newMySQLLayer(base *syncLayer) layer { return &mysqlLayer{syncLayer: base} }
+func newMySQLLayer(base *syncLayer) layer { return &mysqlLayer{sync: base} }
 
 func (m *mysqlLayer) options() []option {
 	const jdbcTLS = "the TLS settings that lakesync knows are in its reference"
 	return []option{{
 		name: "mysql_conf", value: "KEY=VALUE", required: true, repeats: true, usage: "A setting of the source.",
 		conf: &conf{
-			keys: slices.Concat(m.connectionKeys(), m.databaseKeys("mysql"), m.startupKeys(), m.copyKeys(), m.tls.keys()),
+			keys: slices.Concat(m.connectionKeys(), m.sync.databaseKeys("mysql"), m.startupKeys(), m.copyKeys(), m.tls.keys()),
 			meaningless: slices.Concat(meaninglessCopyKeys, []string{
 				"scan.parse.online.schema.changes.enabled", "use.legacy.json.format", "scan.startup.specific-offset.skip-events",
 				"scan.startup.specific-offset.skip-rows", "jdbc.properties.*", "debezium.*",
@@ -85,7 +84,7 @@ func (m *mysqlLayer) options() []option {
 
 func (m *mysqlLayer) connectionKeys() []option {
 	const heartbeat = 5 * time.Second
-	source, selection := &m.source, &m.job.Selection
+	source, selection := &m.source, &m.sync.job.Selection
 	return slices.Concat([]option{
 		{name: "hostname", value: "HOSTS", required: true, set: into(&m.hosts, nameList),
 			usage: "The server, or a comma list of servers that hold shards, each with an optional `:port`."},
@@ -96,7 +95,7 @@ func (m *mysqlLayer) connectionKeys() []option {
 			usage: "The source databases."},
 		{name: "server-id", value: "N|N-M", set: into(&m.serverIDs, serverIDRange),
 			usage: "The replica id to use, or a range to pick it from. By default a random one above 2^30."},
-		{name: "server-time-zone", value: "ZONE", set: into(&m.shape.Zone, zone),
+		{name: "server-time-zone", value: "ZONE", set: into(&m.sync.shape.Zone, zone),
 			usage: "The zone in which computed columns and type mappings read a TIMESTAMP. By default the process's."},
 		{name: "binlog-format", value: "ROW", set: only("ROW", "no other format tells what became of each row"), usage: "The format that the binlog must have."},
 		{name: "connect.timeout", aliases: []string{"jdbc.properties.connectTimeout"}, value: "DURATION", fallback: "30s", set: into(&source.ConnectTimeout, zeroAs(never)),
@@ -142,7 +141,8 @@ func serverIDRange(text string) (ids [2]uint32, err error) {
 	if !isRange {
 		last = first
 	}
-	if ids[0], err = number[uint32](1, math.MaxUint32)(strings.TrimSpace(first)); err == nil {
+	ids[0], err = number[uint32](1, math.MaxUint32)(strings.TrimSpace(first))
+	if err == nil {
 		ids[1], err = number(ids[0], math.MaxUint32)(strings.TrimSpace(last))
 	}
 	return ids, err
@@ -155,7 +155,8 @@ func chunkColumns(text string) (map[string]string, error) {
 		if !perTable {
 			table, column = "", table
 		}
-		if columns[table] = column; column == "" {
+		columns[table] = column
+		if column == "" {
 			return nil, fmt.Errorf("%q names no column", item)
 		}
 	}
@@ -169,10 +170,10 @@ func (m *mysqlLayer) finish() error {
 	if err != nil {
 		return err
 	}
-	source.Selection, source.ExcludeColumns = m.job.Selection, m.job.ExcludedColumns
-	source.Numeric = mysql.NewNumericColumns(m.job.Naming.Target)
-	m.job.ChunkColumns, m.job.Keyless = source.ChunkColumns, cmp.Or(m.job.Keyless, config.SyncKeyless)
-	source.SpillDir, source.Log = m.lake.CacheDir, m.job.Log
+	source.Selection, source.ExcludeColumns = m.sync.job.Selection, m.sync.job.ExcludedColumns
+	source.Numeric = mysql.NewNumericColumns(m.sync.job.Naming.Target)
+	m.sync.job.ChunkColumns, m.sync.job.Keyless = source.ChunkColumns, cmp.Or(m.sync.job.Keyless, config.SyncKeyless)
+	source.SpillDir, source.Log = m.sync.lake.CacheDir, m.sync.job.Log
 	if m.serverIDs[0] == 0 {
 		m.serverIDs = [2]uint32{1 << 30, math.MaxInt32}
 	}
@@ -180,11 +181,12 @@ func (m *mysqlLayer) finish() error {
 
 	for _, address := range addresses {
 		cfg := *source
-		if cfg.Address = address; cfg.TLS != nil {
+		cfg.Address = address
+		if cfg.TLS != nil {
 			cfg.TLS = cfg.TLS.Clone()
 			cfg.TLS.ServerName, _, _ = net.SplitHostPort(address)
 		}
-		m.job.Sources = append(m.job.Sources, func(ctx context.Context) (cdc.Database, error) { return mysql.Open(ctx, cfg) })
+		m.sync.job.Sources = append(m.sync.job.Sources, func(ctx context.Context) (cdc.Database, error) { return mysql.Open(ctx, cfg) })
 	}
 	return nil
 }
@@ -226,7 +228,7 @@ func (m *mysqlLayer) finishPassword() error {
 
 func (m *mysqlLayer) finishStartup() error {
 	startup := &m.source.Startup
-	startup.Mode, m.job.Bounded = m.startup.StartupMode, m.job.Bounded || m.startup.bounded
+	startup.Mode, m.sync.job.Bounded = m.startup.StartupMode, m.sync.job.Bounded || m.startup.bounded
 	switch {
 	case startup.Mode == mysql.AtTime && startup.Time.IsZero():
 		return errors.New("scan.startup.mode=timestamp needs --mysql_conf scan.startup.timestamp-millis")
@@ -247,10 +249,11 @@ func (m *mysqlLayer) finishStartup() error {
 }
 
 func (m *mysqlLayer) finishMapping() error {
-	if m.shape.Mapping.General.TinyIntAsNumber && m.tinyIntIsBit != nil && *m.tinyIntIsBit {
+	if m.sync.shape.Mapping.General.TinyIntAsNumber && m.tinyIntIsBit != nil && *m.tinyIntIsBit {
 		return errors.New("--type_mapping tinyint1-not-bool contradicts jdbc.properties.tinyInt1isBit=true; leave one out")
 	}
-	if m.source.Mapping = m.shape.Mapping; m.tinyIntIsBit != nil && !*m.tinyIntIsBit {
+	m.source.Mapping = m.sync.shape.Mapping
+	if m.tinyIntIsBit != nil && !*m.tinyIntIsBit {
 		m.source.Mapping.General.TinyIntAsNumber = true
 	}
 	return nil

@@ -16,10 +16,9 @@ import (
 	"strings"
 	"time"
 
-	"lakesync/actions/engine/config"
-
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"lakesync/actions/engine/config"
 	"lakesync/cdc"
 	"lakesync/cdc/postgres"
 )
@@ -45,7 +44,7 @@ var postgresSyncTable = command{
 
 // postgresLayer is what a sync from PostgreSQL adds.
 type postgresLayer struct {
-	*syncLayer
+	sync *syncLayer
 
 	source         postgres.Config
 	host, database string
@@ -56,13 +55,13 @@ type postgresLayer struct {
 	keywords url.Values
 }
 
-func newPostgresLayer(base *syncLayer) layer { return &postgresLayer{syncLayer: base} }
+func newPostgresLayer(base *syncLayer) layer { return &postgresLayer{sync: base} }
 
 func (p *postgresLayer) options() []option {
 	return []option{{
 		name: "postgres_conf", value: "KEY=VALUE", required: true, repeats: true, usage: "A setting of the source.",
 		conf: &conf{
-			keys: slices.Concat(p.connectionKeys(), p.slotKeys(), p.databaseKeys("postgres")),
+			keys: slices.Concat(p.connectionKeys(), p.slotKeys(), p.sync.databaseKeys("postgres")),
 			meaningless: slices.Concat(meaninglessCopyKeys, []string{
 				"decoding.plugin.name", "heartbeat.interval.ms", "changelog-mode", "scan.lsn-commit.*", "scan.incremental.snapshot.chunk.key-column", "debezium.*",
 			}),
@@ -98,9 +97,9 @@ func (p *postgresLayer) connectionKeys() []option {
 		{name: "username", value: "NAME", required: true, set: keyword("user"), usage: "The user."},
 	}, p.password.keys("The password. Without it, `password-file`, the variable `PGPASSWORD` or `~/.pgpass` may give one."), []option{
 		{name: "database-name", value: "NAME", required: true, set: into(&p.database, someText), usage: "The source database."},
-		{name: "schema-name", value: "PATTERN", fallback: "public", set: appending(&p.job.Selection.Databases.Include, pattern("--postgres_conf schema-name")),
+		{name: "schema-name", value: "PATTERN", fallback: "public", set: appending(&p.sync.job.Selection.Databases.Include, pattern("--postgres_conf schema-name")),
 			usage: "The source schemas. They are what the other flags call databases."},
-		{name: "server-time-zone", value: "ZONE", fallback: "UTC", set: into(&p.shape.Zone, zone),
+		{name: "server-time-zone", value: "ZONE", fallback: "UTC", set: into(&p.sync.shape.Zone, zone),
 			usage: "The zone in which computed columns and type mappings read a `timestamptz`."},
 		{name: "connect.timeout", value: "DURATION", fallback: "30s", set: into(&p.timeout, zeroAs(never)), usage: "How long to wait for a connection."},
 		tls("sslmode", "MODE", "`disable`, `prefer` (the default), `require`, `verify-ca` or `verify-full`."),
@@ -124,7 +123,7 @@ func (p *postgresLayer) slotKeys() []option {
 			usage: "The replication slot, which is created if need be. Each job needs its own."},
 		{name: "debezium.publication.name", aliases: []string{"publication.name"}, value: "NAME", set: into(&p.source.Publication, someText),
 			usage: "The publication, which is created and given the tables if need be. By default it has the slot's name."},
-		p.startupMode(&p.source.WithoutCopy),
+		p.sync.startupMode(&p.source.WithoutCopy),
 	}
 }
 
@@ -138,7 +137,7 @@ func slotName(text string) (string, error) {
 }
 
 func (p *postgresLayer) finish() error {
-	source, job := &p.source, &p.job
+	source, job := &p.source, &p.sync.job
 	password, err := p.password.read("postgres")
 	if err != nil {
 		return err
@@ -151,8 +150,8 @@ func (p *postgresLayer) finish() error {
 	}
 	source.Connection.ConnConfig.ConnectTimeout, source.Connection.MaxConns = p.timeout, math.MaxInt16 // the workers are few
 	source.Publication, source.OwnsPublication = cmp.Or(source.Publication, source.Slot), source.Publication == ""
-	source.Selection, source.ExcludeColumns, source.SpillDir, source.Log = job.Selection, job.ExcludedColumns, p.lake.CacheDir, job.Log
-	source.Mapping = p.shape.Mapping
+	source.Selection, source.ExcludeColumns, source.SpillDir, source.Log = job.Selection, job.ExcludedColumns, p.sync.lake.CacheDir, job.Log
+	source.Mapping = p.sync.shape.Mapping
 	source.NamesOtherSchemas = job.Selection.Databases.Include[0].Text() == "public"
 	job.Keyless = cmp.Or(job.Keyless, config.SyncKeyless)
 	// As stable as selectionID has to be.

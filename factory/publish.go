@@ -23,7 +23,7 @@ var mysqlSyncKafka = command{
 	example: `lakesync mysql_sync_kafka --kafka_conf properties.bootstrap.servers=127.0.0.1:9092 --kafka_conf topic.prefix=cdc \
   --mysql_conf hostname=127.0.0.1 --mysql_conf username=cdc --mysql_conf password=secret \
   --mysql_conf database-name=shop --until caught_up`,
-	factory: publishing(func(base *syncLayer) publishedLayer { return &mysqlLayer{syncLayer: base} }),
+	factory: publishing(func(base *syncLayer) publishedLayer { return &mysqlLayer{sync: base} }),
 }
 
 var postgresSyncKafka = command{
@@ -32,7 +32,7 @@ var postgresSyncKafka = command{
 	example: `lakesync postgres_sync_kafka --kafka_conf properties.bootstrap.servers=127.0.0.1:9092 --kafka_conf topic.prefix=cdc \
   --postgres_conf hostname=127.0.0.1 --postgres_conf username=cdc --postgres_conf password=secret \
   --postgres_conf database-name=shop --postgres_conf slot.name=topics --until caught_up`,
-	factory: publishing(func(base *syncLayer) publishedLayer { return &postgresLayer{syncLayer: base} }),
+	factory: publishing(func(base *syncLayer) publishedLayer { return &postgresLayer{sync: base} }),
 }
 
 // publishedLayer is that of a source whose changes can be written to topics.
@@ -51,13 +51,13 @@ func (p *postgresLayer) describeTo(producer *kafka.ProducerConfig) {
 func publishing(source func(*syncLayer) publishedLayer) func() factory {
 	return func() factory {
 		base := &syncLayer{}
-		return &publishFactory{syncLayer: base, scope: &databaseLayer{syncLayer: base}, source: source(base)}
+		return &publishFactory{sync: base, scope: &databaseLayer{sync: base}, source: source(base)}
 	}
 }
 
 // publishFactory takes from a sync's layers what has a meaning without a lake.
 type publishFactory struct {
-	*syncLayer
+	sync   *syncLayer
 	scope  layer
 	source publishedLayer
 	producerConf
@@ -70,15 +70,15 @@ type producerConf struct {
 }
 
 func (p *publishFactory) options() []option {
-	shared := slices.DeleteFunc(slices.Concat(p.scope.options(), p.shapeOptions(), p.runOptions(), p.watchOptions()), func(o option) bool {
+	shared := slices.DeleteFunc(slices.Concat(p.scope.options(), p.sync.shapeOptions(), p.sync.runOptions(), p.sync.watchOptions()), func(o option) bool {
 		return !slices.Contains([]string{
 			"including_tables", "excluding_tables", "including_dbs", "excluding_dbs", "excluding_columns", "type_mapping", "keyless_tables",
 			"until", "recopy", "dry_run", "retry_for", "metrics_addr", "metrics_file",
 		}, o.name)
 	})
-	interval := option{name: "commit_interval", value: "DURATION", fallback: "1s", set: into(&p.job.CommitInterval, duration),
+	interval := option{name: "commit_interval", value: "DURATION", fallback: "1s", set: into(&p.sync.job.CommitInterval, duration),
 		usage: "How often a Kafka transaction is committed."}
-	return slices.Concat(p.source.options(), []option{p.kafkaConf()}, shared, []option{interval, p.unrelatedNamesOption()}, p.processOptions())
+	return slices.Concat(p.source.options(), []option{p.kafkaConf()}, shared, []option{interval, p.sync.unrelatedNamesOption()}, p.sync.processOptions())
 }
 
 func (p *producerConf) kafkaConf() option {
@@ -121,27 +121,29 @@ func topicPrefix(text string) (string, error) {
 }
 
 func (p *publishFactory) build(out *actions.Output, console *actions.Console) (actions.Action, error) {
-	p.job.Log, p.client.Log, out.JSON = console.Log, console.Log, p.asJSON
-	p.job.Name = p.producer.Prefix
-	p.job.Naming.PerDatabase = true // each table has a topic of its own
-	p.findCache()
-	if err := errors.Join(p.finishShape(), p.scope.finish(), p.source.finish(), p.client.finish()); err != nil {
+	p.sync.job.Log, p.client.Log, out.JSON = console.Log, console.Log, p.sync.asJSON
+	p.sync.job.Name = p.producer.Prefix
+	p.sync.job.Naming.PerDatabase = true // each table has a topic of its own
+	p.sync.findCache()
+	if err := errors.Join(p.sync.finishShape(), p.scope.finish(), p.source.finish(), p.client.finish()); err != nil {
 		return nil, err
-	} else if len(p.job.Sources) > 1 {
+	} else if len(p.sync.job.Sources) > 1 {
 		return nil, errors.New("--mysql_conf hostname names several servers; run mysql_sync_kafka for each, with a topic.prefix of its own")
-	} else if 2*p.job.CommitInterval > p.producer.TransactionTimeout {
+	} else if 2*p.sync.job.CommitInterval > p.producer.TransactionTimeout {
 		return nil, errors.New("--commit_interval has to be at most half of properties.transaction.timeout.ms, after which Kafka aborts a transaction")
 	}
 	// The rows of child tables are kept in a lake under the cache directory, which one goroutine writes.
-	p.job.BufferBytes, p.lake.Cores = p.shareMemory(1), usualCores()
+	p.sync.job.BufferBytes, p.sync.lake.Cores = p.sync.shareMemory(1), usualCores()
 	producer := &p.producer
 	p.source.describeTo(producer)
-	producer.Connection, producer.BufferBytes, p.job.Lake = p.client.Connection, p.memoryLimit/8, p.lake
+	producer.Connection, producer.BufferBytes, p.sync.job.Lake = p.client.Connection, p.sync.memoryLimit/8, p.sync.lake
 	if producer.MaxMessageBytes > 1<<20 {
 		const limit = "max.message.bytes"
 		producer.TopicConfig[limit] = cmp.Or(producer.TopicConfig[limit], new(strconv.Itoa(int(producer.MaxMessageBytes))))
 	}
-	p.monitoring.Console = console
-	job := publish.Config{Job: p.job, Topics: producer}
-	return &actions.Publish{Config: job, MemoryLimit: p.memoryLimit, DryRun: p.dryRun, Monitoring: p.monitoring, Output: *out}, nil
+	p.sync.monitoring.Console = console
+	job := publish.Config{Job: p.sync.job, Topics: producer}
+	return &actions.Publish{Config: job, MemoryLimit: p.sync.memoryLimit, DryRun: p.sync.dryRun, Monitoring: p.sync.monitoring, Output: *out}, nil
 }
+
+func (p *publishFactory) configure(console *actions.Console) { p.sync.configure(console) }

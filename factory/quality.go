@@ -28,13 +28,13 @@ func (s *syncLayer) unrelatedNamesOption() option {
 
 func (s *syncLayer) watchOptions() []option {
 	return []option{
-		{name: "verify_interval", value: "DURATION", set: into(&s.patrol.Interval, longDuration),
+		{name: "verify_interval", value: "DURATION", set: into(&s.verifier.Interval, longDuration),
 			usage: "Have a continuous run verify each target this often, in the background."},
-		{name: "verify_rows_per_second", value: "N", fallback: "10000", set: into(&s.patrol.RowsPerSecond, number(1, math.MaxInt32)),
+		{name: "verify_rows_per_second", value: "N", fallback: "10000", set: into(&s.verifier.RowsPerSecond, number(1, math.MaxInt32)),
 			usage: "The most rows of the source that it reads in a second for that."},
-		{name: "repair", value: boolean, set: into(&s.patrol.Repair, truth),
+		{name: "repair", value: boolean, set: into(&s.verifier.Repair, truth),
 			usage: "Mend the rows that a verification finds to differ."},
-		{name: "list_rows", value: "N", fallback: "100", set: into(&s.patrol.Listed, number(0, 100_000)),
+		{name: "list_rows", value: "N", fallback: "100", set: into(&s.verifier.Listed, number(0, 100_000)),
 			usage: "How many of a table's differing rows a verification names."},
 		{name: "metrics_addr", value: "[HOST]:PORT", set: into(&s.monitoring.MetricsAddress, listenAddress),
 			usage: "Have a sync serve `/metrics`, `/healthz` and `/readyz` here."},

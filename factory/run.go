@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"lakesync/actions/engine/retry"
-
 	"github.com/urfave/cli/v2"
 
 	"lakesync/actions"
+	"lakesync/actions/engine/retry"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/schema"
@@ -108,7 +107,8 @@ func (c command) declare(stdout io.Writer, console *actions.Console) *cli.Comman
 	declared.Action = func(call *cli.Context) error {
 		var notes notes
 		err := applyFlags(options, given, &notes)
-		if f.configure(console); err != nil {
+		f.configure(console)
+		if err != nil {
 			return err
 		}
 		action, err := f.build(&actions.Output{Writer: stdout}, console)

@@ -5,11 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"lakesync/actions/engine/config"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"lakesync/actions/engine/config"
 	"lakesync/schema"
 )
 

@@ -9,9 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"lakesync/actions/engine/config"
-
 	"lakesync/actions"
+	"lakesync/actions/engine/config"
 	"lakesync/schema"
 )
 
@@ -28,7 +27,7 @@ type syncLayer struct {
 
 	mostWorkers int
 	dryRun      bool
-	patrol      actions.BackgroundVerifier
+	verifier    actions.BackgroundVerifier
 	monitoring  actions.Monitoring
 }
 
@@ -41,7 +40,7 @@ type layer interface {
 
 // syncFactory composes the layers of one sync action.
 type syncFactory struct {
-	*syncLayer
+	sync          *syncLayer
 	scope, source layer
 }
 
@@ -49,7 +48,7 @@ type syncFactory struct {
 func syncingDatabase(source func(*syncLayer) layer) func() factory {
 	return func() factory {
 		base := &syncLayer{}
-		return syncFactory{base, &databaseLayer{syncLayer: base}, source(base)}
+		return syncFactory{base, &databaseLayer{sync: base}, source(base)}
 	}
 }
 
@@ -61,30 +60,30 @@ func syncingTable(source func(*syncLayer) layer) func() factory {
 }
 
 func (f syncFactory) options() []option {
-	return slices.Concat(f.targetOptions(), f.source.options(), f.scope.options(), f.shapeOptions(), f.runOptions(), f.qualityOptions(), f.watchOptions(), f.processOptions())
+	return slices.Concat(f.sync.targetOptions(), f.source.options(), f.scope.options(), f.sync.shapeOptions(), f.sync.runOptions(), f.sync.qualityOptions(), f.sync.watchOptions(), f.sync.processOptions())
 }
 
 func (f syncFactory) build(out *actions.Output, console *actions.Console) (actions.Action, error) {
 	if err := f.finishJob(out, console); err != nil {
 		return nil, err
 	}
-	f.monitoring.Console = console
-	return &actions.Sync{Job: f.job, MemoryLimit: f.memoryLimit, DryRun: f.dryRun, BackgroundVerifier: f.patrol, Monitoring: f.monitoring, Output: *out}, nil
+	f.sync.monitoring.Console = console
+	return &actions.Sync{Job: f.sync.job, MemoryLimit: f.sync.memoryLimit, DryRun: f.sync.dryRun, BackgroundVerifier: f.sync.verifier, Monitoring: f.sync.monitoring, Output: *out}, nil
 }
 
 func (f syncFactory) finishJob(out *actions.Output, console *actions.Console) error {
-	f.job.Log, out.JSON = console.Log, f.asJSON
-	err := errors.Join(f.finish(), f.scope.finish())
-	f.job.SelectionID = selectionID(f.job)
+	f.sync.job.Log, out.JSON = console.Log, f.sync.asJSON
+	err := errors.Join(f.sync.finish(), f.scope.finish())
+	f.sync.job.SelectionID = selectionID(f.sync.job)
 	if err = errors.Join(err, f.source.finish()); err != nil {
 		return err
 	}
-	workers := cmp.Or(f.job.Parallelism, f.sinkParallelism, usualCores())
-	workers = min(workers, int(f.memoryLimit/actions.MemoryPerWorker), workersWithinFileLimit())
-	f.job.Parallelism = min(workers, cmp.Or(f.mostWorkers, workers))
-	f.job.BufferBytes, f.lake.Cores = f.shareMemory(f.job.Parallelism), f.job.Parallelism
-	f.job.Lake = f.lake
-	f.job.Name = cmp.Or(f.job.Name, f.job.SelectionID)
+	workers := cmp.Or(f.sync.job.Parallelism, f.sync.sinkParallelism, usualCores())
+	workers = min(workers, int(f.sync.memoryLimit/actions.MemoryPerWorker), workersWithinFileLimit())
+	f.sync.job.Parallelism = min(workers, cmp.Or(f.sync.mostWorkers, workers))
+	f.sync.job.BufferBytes, f.sync.lake.Cores = f.sync.shareMemory(f.sync.job.Parallelism), f.sync.job.Parallelism
+	f.sync.job.Lake = f.sync.lake
+	f.sync.job.Name = cmp.Or(f.sync.job.Name, f.sync.job.SelectionID)
 	return nil
 }
 
@@ -187,3 +186,5 @@ func (s *syncLayer) finishShape() (err error) {
 	job.Bounded = job.Bounded || job.Recopy != nil
 	return nil
 }
+
+func (f syncFactory) configure(console *actions.Console) { f.sync.configure(console) }

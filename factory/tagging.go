@@ -21,7 +21,7 @@ func (k *tagKeys) options() []option {
 	periods := map[string]time.Duration{"daily": 24 * time.Hour, "hourly": time.Hour, "two-hours": 2 * time.Hour}
 	return []option{
 		{name: "tag.automatic-creation", value: "none|process-time|watermark", set: into(&k.mode, oneOf(modes)),
-			usage: "Tag all targets at one cut after each period, by the clock or by the time that the log has reached."},
+			usage: "Tag all targets at one checkpoint after each period, by the clock or by the time that the log has reached."},
 		{name: "tag.creation-period", value: "daily|hourly|two-hours", fallback: "daily", set: into(&k.Period, oneOf(periods)),
 			usage: "The period. Its tag is named after its local beginning: `2031-05-09`, or `2031-05-09 07`."},
 		{name: "tag.creation-period-duration", value: "DURATION", set: into(&k.duration, oneSecondOrMore),
@@ -47,7 +47,8 @@ func (k tagKeys) tagging() config.Tagging {
 	default:
 		k.Layout = time.DateOnly
 	}
-	if k.BySource = k.mode == "watermark"; k.compact {
+	k.BySource = k.mode == "watermark"
+	if k.compact {
 		k.Layout = strings.ReplaceAll(k.Layout, "-", "")
 	}
 	return k.Tagging

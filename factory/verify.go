@@ -23,14 +23,14 @@ func (f verifyFactory) build(out *actions.Output, console *actions.Console) (act
 	if err := f.finishJob(out, console); err != nil {
 		return nil, err
 	}
-	f.job.Recopy = nil
+	f.sync.job.Recopy = nil
 	action := &actions.Verify{
-		Config:      verify.Config{Job: f.job, Listed: f.patrol.Listed, Repair: f.patrol.Repair && !f.dryRun},
-		MemoryLimit: f.memoryLimit, Output: *out,
+		Config:      verify.Config{Job: f.sync.job, Listed: f.sync.verifier.Listed, Repair: f.sync.verifier.Repair && !f.sync.dryRun},
+		MemoryLimit: f.sync.memoryLimit, Output: *out,
 	}
 	// The file that the command line names is the sync's.
-	if extension := filepath.Ext(f.monitoring.MetricsFile); f.monitoring.MetricsFile != "" {
-		action.MetricsFile = strings.TrimSuffix(f.monitoring.MetricsFile, extension) + ".verify" + extension
+	if extension := filepath.Ext(f.sync.monitoring.MetricsFile); f.sync.monitoring.MetricsFile != "" {
+		action.MetricsFile = strings.TrimSuffix(f.sync.monitoring.MetricsFile, extension) + ".verify" + extension
 	}
 	return action, nil
 }

@@ -96,7 +96,8 @@ func (b *bank) transaction() string {
 			run("UPDATE %s SET balance = balance - %d WHERE id = '%d'", bankTables[table], amount, from.id)
 			from.balance -= amount
 		}
-		if table = b.random.IntN(3); b.random.IntN(5) == 0 {
+		table = b.random.IntN(3)
+		if b.random.IntN(5) == 0 {
 			b.lastID++
 			run("INSERT INTO %s VALUES ('%d', %d)", bankTables[table], b.lastID, amount)
 			b.books[table] = append(b.books[table], account{b.lastID, amount})
@@ -106,7 +107,8 @@ func (b *bank) transaction() string {
 			to.balance += amount
 		}
 	}
-	if run("COMMIT"); b.random.IntN(300) == 0 { // this changes no row, and has the table copied again
+	run("COMMIT")
+	if b.random.IntN(300) == 0 { // this changes no row, and has the table copied again
 		run("RENAME TABLE %s TO away, away TO %[1]s", bankTables[b.random.IntN(3)])
 	}
 	b.remember()
@@ -164,7 +166,8 @@ func (b *bank) audit() {
 		missing, _ := b.inventory(name)
 		require.Empty(b.t, missing, "a kept snapshot has lost files")
 		for _, snapshot := range b.read(name).Snapshots {
-			if present[snapshot.ID] = true; snapshot.Summary["lakesync.consistent"] == "true" {
+			present[snapshot.ID] = true
+			if snapshot.Summary["lakesync.consistent"] == "true" {
 				l := b.ledgerAt(name, snapshot.ID)
 				require.True(b.t, b.was(func(state [3]ledger) bool { return state[i] == l }),
 					"snapshot %d of %s is no transaction boundary: %v", snapshot.ID, name, snapshot.Summary)
@@ -213,7 +216,7 @@ func (f *fixture) readRecord(metadataFile string) (record jobRecord) {
 	return record
 }
 
-// readCut returns the snapshots that are inside the cut of one version of the job record.
+// readCut returns the snapshots that are inside the checkpoint of one version of the job record.
 func (b *bank) readCut(metadataFile string) map[string]int64 {
 	cut := map[string]int64{}
 	for name, table := range b.readRecord(metadataFile).State.Tables {

@@ -142,7 +142,8 @@ func TestInteropJavaRESTCommitsARoundAtOnce(t *testing.T) {
 					change
 					All []change `json:"table-changes"`
 				}
-				if _ = json.Unmarshal(rig.Peek(r), &body); body.All != nil && !offered {
+				_ = json.Unmarshal(rig.Peek(r), &body)
+				if body.All != nil && !offered {
 					http.NotFound(w, r)
 					return
 				}
@@ -150,7 +151,8 @@ func TestInteropJavaRESTCommitsARoundAtOnce(t *testing.T) {
 				for _, c := range body.All {
 					names += c.Identifier.Name
 				}
-				if mu.Lock(); names != "" && !strings.HasPrefix(names, "lakesync_") {
+				mu.Lock()
+				if names != "" && !strings.HasPrefix(names, "lakesync_") {
 					commits = append(commits, names)
 				}
 				mu.Unlock()

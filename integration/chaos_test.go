@@ -152,7 +152,8 @@ func (e *episode) live() {
 		require.True(e.t, terminate && (code == 0 || lastCommitFailed), "it exited with %d; the log:\n%s", code, &p.stderr)
 		return
 	}
-	if e.tally["kills"]++; e.random.IntN(3) == 0 {
+	e.tally["kills"]++
+	if e.random.IntN(3) == 0 {
 		e.tally["power cuts"]++
 		require.NoError(e.t, faults.PowerCut(e.journal(), e.warehouse(), e.random))
 	}
@@ -188,7 +189,8 @@ func (e *episode) disturb() {
 // act runs a maintenance action, which may fail only if the sync has yet to create its table.
 func (e *episode) act(args ...string) {
 	p := e.launchFaulty(e.program, nil, e.actionArgs(args[0], args[1:]...)...)
-	if p.ends(); matches("there is no table|has no table|no target in", p.stderr.String()) != nil {
+	p.ends()
+	if matches("there is no table|has no table|no target in", p.stderr.String()) != nil {
 		p.exits(0)
 		e.tally["actions"]++
 	}

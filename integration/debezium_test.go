@@ -112,7 +112,8 @@ func TestDebeziumModes(t *testing.T) {
 			k.fixture = newFixture(t, server)
 			k.sql("CREATE TABLE t (id INT PRIMARY KEY, n DECIMAL(5,2), d DATE, dt DATETIME(3), t TIME(3))", "INSERT INTO t VALUES (1, -12.5, '2031-03-04', '2031-03-04 05:06:07.008', '07:08:09.5')")
 			debezium := k.startDebezium(t, map[string]any{"formats": c.format, "decimal.handling.mode": c.decimals, "time.precision.mode": c.times})
-			if k.pattern = c.format + k.db + ".*"; c.format == "avro." {
+			k.pattern = c.format + k.db + ".*"
+			if c.format == "avro." {
 				k.format = "debezium-avro"
 			}
 			k.follow(kafkaConf("schema.registry.url="+registryOf(t, debezium), "basic.auth.user.info="+rig.User+":"+rig.Password)...).await(k.holds("t", c.want))

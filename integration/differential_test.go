@@ -48,7 +48,8 @@ func TestMySQLDifferential(t *testing.T) {
 						p.kill()
 						p = nil
 					}
-					if m.step(); p == nil {
+					m.step()
+					if p == nil {
 						p = m.start("--keyless_tables", "sync", "--job_name", "job", "--commit_interval", "20ms")
 					}
 					p.await(m.passedThisPoint(flavor, "t"))
@@ -74,7 +75,7 @@ func (f *flavor) binlogEndQuery() string {
 	return "SHOW BINARY LOG STATUS"
 }
 
-// passedThisPoint returns the check that the job named "job" has recorded a cut after this
+// passedThisPoint returns the check that the job named "job" has recorded a checkpoint after this
 // moment, with some targets in it. A write to the table marker makes sure that one is due.
 func (f *fixture) passedThisPoint(flavor *flavor, targets ...string) func() error {
 	now := f.query(flavor.binlogEndQuery())[0]

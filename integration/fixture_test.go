@@ -175,7 +175,8 @@ func (f *fixture) command(program string, args ...string) *exec.Cmd {
 
 func (f *fixture) launch(cmd *exec.Cmd) *process {
 	p := &process{t: f.t, cmd: cmd, exited: make(chan struct{}), patience: patience}
-	if cmd.Stdout = &p.stdout; cmd.Stderr == nil {
+	cmd.Stdout = &p.stdout
+	if cmd.Stderr == nil {
 		cmd.Stderr = &p.stderr
 	}
 	require.NoError(f.t, cmd.Start())

@@ -65,7 +65,8 @@ func (f *fixture) nthGate(n int64, sql string, at holdAt) *gate {
 			go relay(server, client, func(packet []byte) {
 				switch command := packet[min(commandAt, len(packet)-1)]; {
 				case command == prepare && bytes.Contains(packet, []byte(sql)) && seen.Add(1) == n:
-					if chosen.Store(true); at == beforeTheRead {
+					chosen.Store(true)
+					if at == beforeTheRead {
 						g.hold()
 					}
 				case command == execute:

@@ -46,7 +46,8 @@ func TestMySQLStatementsDuringAChunk(t *testing.T) {
 					p.await(f.hasRows("t", 100))
 					f.sql(statement)
 					gate.open()
-					if p.exits(0); name == "truncate" { // which ends the copy, so the run may have caught up before the INSERT
+					p.exits(0)
+					if name == "truncate" { // which ends the copy, so the run may have caught up before the INSERT
 						f.sync()
 					}
 					f.requireEqual("t")

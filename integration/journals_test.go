@@ -39,7 +39,8 @@ func TestMySQLJournalsAreExactWhicheverCommitFails(t *testing.T) {
 			require.NoError(t, os.Remove(f.journal()))
 			require.NoError(t, os.CopyFS(f.warehouse(), os.DirFS(saved)))
 			p := f.startFaulty([]faults.Fault{{Kind: kind, Op: store.OpLink, At: commits}})
-			if p.ends(); kind == faults.Kill {
+			p.ends()
+			if kind == faults.Kill {
 				struck = !p.cmd.ProcessState.Success()
 				require.NoError(t, faults.PowerCut(f.journal(), f.warehouse(), random))
 				p = f.startFaulty(nil)

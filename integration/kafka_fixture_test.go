@@ -64,7 +64,8 @@ func (k *topics) create(topic string, partitions int32, settings ...string) {
 func (k *topics) record(topic string, partition int32, message string) *kgo.Record {
 	record := &kgo.Record{Topic: k.name(topic), Partition: partition, Value: []byte(message)}
 	if key, value, keyed := strings.Cut(message, " =>"); keyed {
-		if record.Key, record.Value = []byte(key), []byte(strings.TrimSpace(value)); value == "" {
+		record.Key, record.Value = []byte(key), []byte(strings.TrimSpace(value))
+		if value == "" {
 			record.Value = nil
 		}
 	}

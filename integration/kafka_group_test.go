@@ -183,7 +183,8 @@ func TestMySQLThroughKafkaAndThreeWorkersUnderKills(t *testing.T) {
 	var ticks []int
 	for _, row := range must(k.cells("ticks_changelog", "operation", "new_row")) {
 		var changed struct{ N int }
-		if require.NoError(t, json.Unmarshal([]byte(row[1]), &changed)); row[0] == "update" {
+		require.NoError(t, json.Unmarshal([]byte(row[1]), &changed))
+		if row[0] == "update" {
 			ticks = append(ticks, changed.N)
 		}
 	}

@@ -28,7 +28,8 @@ func (k *topics) committed(table string) (records []*kgo.Record) {
 			fetches := reader.PollFetches(ctx)
 			require.NoError(k.t, fetches.Err())
 			for record := range fetches.RecordsAll() {
-				if reached[record.Partition] = record.Offset + 1; !record.Attrs.IsControl() {
+				reached[record.Partition] = record.Offset + 1
+				if !record.Attrs.IsControl() {
 					records = append(records, record)
 				}
 			}

@@ -201,7 +201,8 @@ func (m *mine) ageLogs() {
 }
 
 func (m *mine) purge() {
-	if m.ageLogs(); m.isSimulated {
+	m.ageLogs()
+	if m.isSimulated {
 		m.sql("UPDATE FILES SET FATE = 'purged' WHERE AGE > 1")
 		return
 	}

@@ -131,7 +131,8 @@ func (s *shop) change(c *clerk) {
 	}
 	key := keys[s.random.IntN(len(keys))]
 	row, where := slices.Clone(c.pending[key]), fmt.Sprint(" WHERE ID = ", key.id)
-	switch delete(c.pending, key); n {
+	delete(c.pending, key)
+	switch n {
 	case 4:
 		s.do(c, "DELETE FROM @"+key.table+where)
 		return

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"lakesync/integration/rig"
-	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/pages"
+	"lakesync/lakehouse/pool"
 )
 
 // PyArrow has the reference implementation of zstd, which is stricter than Go's.

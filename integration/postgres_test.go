@@ -50,7 +50,8 @@ func (p *postgres) createEveryPostgreSQLType() (insert func(firstID int)) {
 		for row := range 7 {
 			values := []string{strconv.Itoa(firstID + row)}
 			for _, c := range postgresColumns {
-				if values = append(values, "NULL"); row < len(c.values) {
+				values = append(values, "NULL")
+				if row < len(c.values) {
 					values[len(values)-1] = "$$" + c.values[row] + "$$"
 				}
 			}

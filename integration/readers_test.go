@@ -48,7 +48,8 @@ func TestInteropSparkDuckDBAndPyIcebergRead(t *testing.T) {
 			}
 			var declarations []string
 			for i, c := range mysql9.columns() {
-				if declarations = append(declarations, fmt.Sprintf("c%d %s", i, c.declaration)); typeFilters[c.declaration] != "" {
+				declarations = append(declarations, fmt.Sprintf("c%d %s", i, c.declaration))
+				if typeFilters[c.declaration] != "" {
 					filters["typed"] = append(filters["typed"], fmt.Sprintf("c%d %s", i, typeFilters[c.declaration]))
 				}
 			}

@@ -62,7 +62,8 @@ func TestMySQLPreflightReportsEverythingAtOnce(t *testing.T) {
 
 	// The statements that it gives do mend what they are given for.
 	for line := range strings.Lines(message) {
-		if line = strings.TrimSpace(line); strings.HasSuffix(line, ";") {
+		line = strings.TrimSpace(line)
+		if strings.HasSuffix(line, ";") {
 			f.sql(line)
 		}
 	}

@@ -74,7 +74,8 @@ func TestInteropStoresKeepTheirContract(t *testing.T) {
 			for _, name := range []string{"/deep/kept", "/deep/aborted"} {
 				w := must(files.Create(dir + name))
 				must(w.Write(content[:5]))
-				if must(w.Write(content[5:])); name == "/deep/kept" {
+				must(w.Write(content[5:]))
+				if name == "/deep/kept" {
 					require.NoError(t, w.Close())
 				} else {
 					w.Abort()
@@ -143,7 +144,8 @@ func TestInteropMinIOServesOnlyTheKeysToAnIndex(t *testing.T) {
 	t.Parallel()
 	var read atomic.Int64
 	f := minioBehind(t, func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
-		if pass.ServeHTTP(w, r); r.Method == http.MethodGet && path.Ext(r.URL.Path) == ".parquet" {
+		pass.ServeHTTP(w, r)
+		if r.Method == http.MethodGet && path.Ext(r.URL.Path) == ".parquet" {
 			read.Add(must(strconv.ParseInt(w.Header().Get("Content-Length"), 10, 64)))
 		}
 	})

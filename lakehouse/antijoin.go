@@ -34,7 +34,7 @@ type AntiJoin struct {
 }
 
 type joinedFile struct {
-	*dataFile
+	data *dataFile
 	keys keyindex.File
 	// taken holds the rows that were dead at the start, or have been matched.
 	taken *roaring.Bitmap
@@ -106,10 +106,10 @@ func (j *AntiJoin) open(ctx context.Context, f *dataFile) (*joinedFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	joined := &joinedFile{dataFile: f, taken: f.dead.Clone()}
+	joined := &joinedFile{data: f, taken: f.dead.Clone()}
 	if j.ownsIndexes {
 		// What a crash leaves under such a name goes when the branch is next loaded.
-		joined.keys, err = b.newIndex(context.WithoutCancel(ctx), f.file, j.key, "join-"+uuid.NewString())
+		joined.keys, err = b.newIndex(context.WithoutCancel(ctx), f.entry.file, j.key, "join-"+uuid.NewString())
 	} else {
 		joined.keys, err = b.indexOf(ctx, f)
 	}
@@ -215,21 +215,21 @@ func (j *AntiJoin) Unmatched(ctx context.Context, marks schema.Marks, want []sch
 
 func (j *AntiJoin) readUnmatched(ctx context.Context, f *joinedFile, marks schema.Marks, read *schema.Layout, visit func([]arrow.Array) error) error {
 	b := j.branch
-	rows := roaring.Flip(f.taken, 0, uint64(f.file.Count()))
-	rows.AndNot(f.dead)
-	if rows.IsEmpty() || !b.mayHaveMarks(f.dataFile, marks) {
+	rows := roaring.Flip(f.taken, 0, uint64(f.data.entry.file.Count()))
+	rows.AndNot(f.data.dead)
+	if rows.IsEmpty() || !b.mayHaveMarks(f.data, marks) {
 		return nil
 	}
-	if f.removed {
-		return fmt.Errorf("%s was replaced meanwhile", f.file.FilePath())
+	if f.data.entry.removed {
+		return fmt.Errorf("%s was replaced meanwhile", f.data.entry.file.FilePath())
 	}
-	return b.table.storage().readFileRows(ctx, f.file, rows, read.Fields, func(columns []arrow.Array, rows []uint32) error {
+	return b.table.storage().readFileRows(ctx, f.data.entry.file, rows, read.Fields, func(columns []arrow.Array, rows []uint32) error {
 		err := b.supersede(ctx)
 		if err != nil {
 			return err
 		}
 		hasMarks := marks.Match(read, columns)
-		columns = batches.Select(columns, func(i int) bool { return hasMarks(i) && !f.dead.Contains(rows[i]) })
+		columns = batches.Select(columns, func(i int) bool { return hasMarks(i) && !f.data.dead.Contains(rows[i]) })
 		if columns == nil {
 			return nil
 		}

@@ -73,8 +73,8 @@ type auditedField struct {
 
 func (b *Branch) newFileAudit(f *dataFile) *fileAudit {
 	audit := &fileAudit{file: f, observed: stats.Observe(b.format.schema)}
-	spec, _ := b.specOf(f.file)
-	columns, values := b.format.schema.Fields(), f.file.Partition()
+	spec, _ := b.specOf(f.entry.file)
+	columns, values := b.format.schema.Fields(), f.entry.file.Partition()
 	for _, field := range partitionFields(spec) {
 		column := slices.IndexFunc(columns, func(c iceberg.NestedField) bool { return c.ID == field.SourceID() })
 		if column >= 0 { // no filter can name a column that was dropped
@@ -109,7 +109,7 @@ func (a *fileAudit) add(columns []arrow.Array) {
 }
 
 func (a *fileAudit) fault() *MetadataFault {
-	file := a.file.file
+	file := a.file.entry.file
 	err := a.checkPlacement()
 	if err != nil {
 		return &MetadataFault{File: file.FilePath(), Cause: err}
@@ -122,8 +122,8 @@ func (a *fileAudit) fault() *MetadataFault {
 }
 
 func (a *fileAudit) checkPlacement() error {
-	if a.observed.Rows != a.file.file.Count() {
-		return fmt.Errorf("the count of rows is %d, and not %d", a.file.file.Count(), a.observed.Rows)
+	if a.observed.Rows != a.file.entry.file.Count() {
+		return fmt.Errorf("the count of rows is %d, and not %d", a.file.entry.file.Count(), a.observed.Rows)
 	}
 	for _, field := range a.fields {
 		for _, value := range a.observed.Extremes(field.SourceID()) {
@@ -155,7 +155,7 @@ func (t *Table) RepairMetadata(ctx context.Context, faults []MetadataFault) erro
 		}
 		main := latest.main
 		for _, f := range slices.Clone(main.files.data) {
-			fault, isFaulty := byPath[f.file.FilePath()]
+			fault, isFaulty := byPath[f.entry.file.FilePath()]
 			if !isFaulty {
 				continue
 			}
@@ -172,8 +172,8 @@ func (t *Table) RepairMetadata(ctx context.Context, faults []MetadataFault) erro
 
 // repairFile takes the metrics from the file's footer if those are right, and otherwise writes its rows anew.
 func (b *Branch) repairFile(ctx context.Context, f *dataFile, observed *stats.Observed) error {
-	if observed != nil && isOurFile(f.file) {
-		footer, err := b.table.storage().readFooter(f.file)
+	if observed != nil && isOurFile(f.entry.file) {
+		footer, err := b.table.storage().readFooter(f.entry.file)
 		if err != nil {
 			return err
 		}

@@ -34,7 +34,7 @@ func TestAuditFindsAndRepairMendsWrongMetadata(t *testing.T) {
 	long := func(n uint64) []byte { return binary.LittleEndian.AppendUint64(nil, n) }
 	changeMetrics := func(change func(*stats.Metrics)) func(*testing.T, *Branch) {
 		return func(t *testing.T, b *Branch) {
-			metrics := stats.Of(b.files.data[0].file)
+			metrics := stats.Of(b.files.data[0].entry.file)
 			change(metrics)
 			require.NoError(t, b.setMetrics(b.files.data[0], metrics))
 		}
@@ -42,7 +42,7 @@ func TestAuditFindsAndRepairMendsWrongMetadata(t *testing.T) {
 	// misplace gives an entry the partition of the second file.
 	misplace := func(t *testing.T, b *Branch, e *entry) {
 		var err error
-		e.file, err = b.describeAgain(e.file, b.files.data[1].file, nil, nil)
+		e.file, err = b.describeAgain(e.file, b.files.data[1].entry.file, nil, nil)
 		require.NoError(t, err)
 		b.files.rewriteManifests()
 	}
@@ -59,7 +59,7 @@ func TestAuditFindsAndRepairMendsWrongMetadata(t *testing.T) {
 		"bucket":      {"bucket[1000]", "value of the partition field v_bucket", func(t *testing.T, b *Branch) { misplace(t, b, b.files.data[0].entry) }, false},
 		"deletes":     {"identity", "a delete file has another value", func(t *testing.T, b *Branch) { misplace(t, b, b.files.data[0].deletes[0]) }, false},
 		"summary": {"identity", "summary of the partition field v", func(_ *testing.T, b *Branch) {
-			m := b.files.data[0].manifest
+			m := b.files.data[0].entry.manifest
 			m.file = withSummaries(m.file, []iceberg.FieldSummary{{LowerBound: new(long(8)), UpperBound: new(long(8))}})
 		}, true},
 	} {

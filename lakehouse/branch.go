@@ -55,7 +55,7 @@ func (b *Branch) load() error {
 	if b.ref == table.MainBranch && b.table.staging == nil {
 		live := map[string]bool{}
 		for _, f := range b.files.data {
-			live[indexName(f.file, b.format.layout)] = true
+			live[indexName(f.entry.file, b.format.layout)] = true
 		}
 		b.table.cache().Keep(func(part string) bool {
 			name, _, _ := strings.Cut(part, "-")
@@ -105,7 +105,7 @@ func (b *Branch) removeMatching(ctx context.Context, f *dataFile, values map[str
 		fields = append(fields, b.format.layout.Field(name))
 	}
 	var row uint32
-	return b.table.storage().readColumns(ctx, f.file, fields, func(columns []arrow.Array) error {
+	return b.table.storage().readColumns(ctx, f.entry.file, fields, func(columns []arrow.Array) error {
 		for i := range columns[0].Len() {
 			matches := true
 			for j, column := range columns {
@@ -133,9 +133,9 @@ func (b *Branch) Evolve(ctx context.Context, layout *schema.Layout) error {
 		return err
 	}
 	for _, f := range b.files.data {
-		if indexName(f.file, old) != indexName(f.file, layout) {
+		if indexName(f.entry.file, old) != indexName(f.entry.file, layout) {
 			f.dropIndex()
-			f.span = spanOf(f.file, layout.KeyFields()[0])
+			f.span = spanOf(f.entry.file, layout.KeyFields()[0])
 		}
 	}
 	if !hasPromotion(old, layout) || b.table.lake.cfg.ReadOnly {

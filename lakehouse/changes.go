@@ -115,7 +115,8 @@ func deleteKeysOf(entries []keyindex.Entry, counted bool) deleteKeys {
 	v := deleteKeys{keys: make([]keyindex.Key, 0, len(entries))}
 	for i, e := range entries {
 		if i == 0 || e.Key != entries[i-1].Key {
-			if v.keys = append(v.keys, e.Key); counted {
+			v.keys = append(v.keys, e.Key)
+			if counted {
 				v.counts = append(v.counts, 0)
 			}
 		}
@@ -127,7 +128,7 @@ func deleteKeysOf(entries []keyindex.Entry, counted bool) deleteKeys {
 }
 
 // collapse leaves only the inserts that last, and returns which rows in files go.
-// The first batches, so many, have been collapsed before, and their victims are not returned again.
+// The first batches, so many, have been collapsed before, and their keys to delete are not returned again.
 func collapse(pending []changes, collapsed int, mode schema.Mode) (v deleteKeys) {
 	if mode == schema.Append {
 		return deleteKeys{}
@@ -167,7 +168,7 @@ func countChanges(pending []changes) (count int) {
 	return count
 }
 
-// keepLastChanges voids all but the last change to each key. The victims are the keys first changed from firstNew on.
+// keepLastChanges voids all but the last change to each key. The keys to delete are the keys first changed from firstNew on.
 func keepLastChanges(sorted []keyindex.Entry, ops []op, firstNew uint32) deleteKeys {
 	keys := make([]keyindex.Key, 0, len(sorted))
 	for i, e := range sorted {
@@ -200,7 +201,7 @@ func cancelInserts(entries []keyindex.Entry, ops []op) deleteKeys {
 	return deleteKeysOf(unmatched, true)
 }
 
-// markDeleted marks the victims that are live in the files as dead.
+// markDeleted marks the rows of some keys as deleted, where they are live in the files.
 func (b *Branch) markDeleted(ctx context.Context, files []*dataFile, v deleteKeys) error {
 	helpers := b.table.lake.ioWorkers
 	if v.counts != nil {

@@ -43,15 +43,16 @@ func (t *Table) choosePartitions(choose Chooser) (chosen [][]*dataFile, names []
 	}
 
 	for _, files := range all {
-		if int(files[0].file.SpecID()) != t.main.format.spec.ID() {
+		if int(files[0].entry.file.SpecID()) != t.main.format.spec.ID() {
 			return nil, nil, fmt.Errorf("another engine has partitioned %s otherwise; copy it again with --recopy", t)
 		}
-		p, values := Partition{Values: map[string]*string{}}, files[0].file.Partition()
+		p, values := Partition{Values: map[string]*string{}}, files[0].entry.file.Partition()
 		var parts []string
 		for i, field := range partitionFields(t.main.format.spec) {
 			source := icebergField(t.main.Layout().Field(t.main.Layout().Partition[i].Column))
 			text := partitionText(field.Transform, source.Type, values[field.FieldID])
-			if parts = append(parts, fieldNames[i]+"="+text); values[field.FieldID] != nil {
+			parts = append(parts, fieldNames[i]+"="+text)
+			if values[field.FieldID] != nil {
 				p.Values[fieldNames[i]] = &text
 			}
 		}

@@ -318,14 +318,16 @@ func (c *commit) writeSnapshot(b *Branch, schemaID int, summary iceberg.Properti
 	var live []*entry
 	manifests, firstRow := make([]iceberg.ManifestFile, len(b.files.manifests)), c.nextRow
 	for i, m := range b.files.manifests {
-		if manifests[i], live = m.file, append(live, m.entries...); version >= 3 {
+		manifests[i], live = m.file, append(live, m.entries...)
+		if version >= 3 {
 			c.nextRow += m.numberRows(c.nextRow)
 		}
 	}
 	if version >= 3 {
 		snapshot.FirstRowID, snapshot.AddedRows = &firstRow, new(c.nextRow-firstRow)
 	}
-	if snapshot.Summary = summarize(added, removed, live, maps.Clone(summary)); b.adopts {
+	snapshot.Summary = summarize(added, removed, live, maps.Clone(summary))
+	if b.adopts {
 		snapshot.Summary.Properties[history.AdoptsKey] = "true"
 	}
 	if !b.outdated {

@@ -36,7 +36,7 @@ func (s storage) dueForMerging(files []*dataFile, backlog bool) []*dataFile {
 	slices.SortFunc(files, func(a, b *dataFile) int { return cmp.Compare(a.liveBytes(), b.liveBytes()) })
 	var worn, small []*dataFile
 	for _, f := range files {
-		if f.deadRows()*wornShare >= f.file.Count() && f.file.FileSizeBytes() >= min(fileBytes/4, 16*tinyBytes) {
+		if f.deadRows()*wornShare >= f.entry.file.Count() && f.entry.file.FileSizeBytes() >= min(fileBytes/4, 16*tinyBytes) {
 			worn = append(worn, f)
 		} else if f.liveBytes() < fileBytes/4 {
 			small = append(small, f)
@@ -44,7 +44,7 @@ func (s storage) dueForMerging(files []*dataFile, backlog bool) []*dataFile {
 	}
 	if len(worn) > 0 {
 		// So that a small worn file does not have much larger ones rewritten.
-		small = slices.DeleteFunc(small, func(f *dataFile) bool { return f.liveBytes() > worn[len(worn)-1].file.FileSizeBytes() })
+		small = slices.DeleteFunc(small, func(f *dataFile) bool { return f.liveBytes() > worn[len(worn)-1].entry.file.FileSizeBytes() })
 		return upTo(slices.Concat(worn, small), mergeFiles*fileBytes)
 	}
 	for len(small) >= trigger {
@@ -62,7 +62,8 @@ func (s storage) dueForMerging(files []*dataFile, backlog bool) []*dataFile {
 
 func upTo(files []*dataFile, bytes int64) []*dataFile {
 	for i, f := range files {
-		if bytes -= f.liveBytes(); bytes < 0 {
+		bytes -= f.liveBytes()
+		if bytes < 0 {
 			return files[:i+1]
 		}
 	}
@@ -71,7 +72,7 @@ func upTo(files []*dataFile, bytes int64) []*dataFile {
 
 // dueForFullMerging returns the files of one partition that have dead rows or could be larger.
 func dueForFullMerging(files []*dataFile, fileBytes int64) []*dataFile {
-	files = slices.DeleteFunc(files, func(f *dataFile) bool { return f.deadRows() == 0 && f.file.FileSizeBytes() >= fileBytes*3/4 })
+	files = slices.DeleteFunc(files, func(f *dataFile) bool { return f.deadRows() == 0 && f.entry.file.FileSizeBytes() >= fileBytes*3/4 })
 	if len(files) == 1 && files[0].deadRows() == 0 {
 		return nil
 	}

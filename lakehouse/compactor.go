@@ -47,7 +47,7 @@ func (c *Compactor) forget(rewrites []*Rewrite) {
 		}
 	}
 	for _, f := range c.table.main.files.data {
-		f.rewriting = f.rewriting && !freed[f.file.FilePath()]
+		f.rewriting = f.rewriting && !freed[f.entry.file.FilePath()]
 	}
 	c.rewrites = slices.DeleteFunc(c.rewrites, func(r *Rewrite) bool { return slices.Contains(rewrites, r) })
 }

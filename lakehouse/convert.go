@@ -95,7 +95,7 @@ func (b *Branch) adopt(ctx context.Context, from *Branch, supersede bool) error 
 			}
 		}
 		f.dropIndex()
-		moved := b.addFile(f.file)
+		moved := b.addFile(f.entry.file)
 		moved.dead, moved.deadChanged = f.dead, !f.dead.IsEmpty()
 	}
 	return nil

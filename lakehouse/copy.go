@@ -45,7 +45,8 @@ func (c *Copy) isMultiset() bool { return c.branch.format.layout.Mode == schema.
 func (c *Copy) observe(batch changes) {
 	for i, key := range batch.keys {
 		if batch.ops[i] == opDelete {
-			if c.deleted.Add(key); c.isMultiset() {
+			c.deleted.Add(key)
+			if c.isMultiset() {
 				batch.ops[i] = opNone // its row may not be here yet, so Add applies it
 			}
 		}

@@ -51,8 +51,8 @@ func (b *Branch) rewriteWithoutDeadRows(ctx context.Context) (unused []string, e
 	}
 	isAffected := func(f *dataFile) bool { return f.deadChanged || len(f.deletes) > 0 }
 	for _, f := range b.files.data {
-		if isAffected(f) && f.committed == nil && !b.adopts {
-			unused = append(unused, f.file.FilePath())
+		if isAffected(f) && f.entry.committed == nil && !b.adopts {
+			unused = append(unused, f.entry.file.FilePath())
 		}
 	}
 	b.files.remove((*dataFile).hasLostAllRows)
@@ -61,7 +61,7 @@ func (b *Branch) rewriteWithoutDeadRows(ctx context.Context) (unused []string, e
 	for _, partition := range b.files.byPartition(isAffected) {
 		for _, files := range groupForCopying(partition, fileBytes) {
 			if err := b.rewriteInTurn(ctx, files); err != nil {
-				return nil, fmt.Errorf("rewrite %s without its deleted rows: %w", files[0].file.FilePath(), err)
+				return nil, fmt.Errorf("rewrite %s without its deleted rows: %w", files[0].entry.file.FilePath(), err)
 			}
 		}
 	}

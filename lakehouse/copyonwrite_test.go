@@ -49,7 +49,8 @@ func TestCopyOnWriteLeavesNoDeleteFiles(t *testing.T) {
 				case n < 88:
 					m.commit()
 				case n < 95 && len(m.tasks) > 0:
-					if err = m.tasks[0].Run(t.Context()); IsRetryable(err) { // its input was replaced, and has expired
+					err = m.tasks[0].Run(t.Context())
+					if IsRetryable(err) { // its input was replaced, and has expired
 						err = nil
 					}
 					m.tasks = m.tasks[1:]

@@ -21,8 +21,8 @@ import (
 
 // dataFile is a live data file, with what it takes to delete rows from it.
 type dataFile struct {
-	*entry
-	span keyindex.Span
+	entry *entry
+	span  keyindex.Span
 	// deletes are the delete files that cover this file alone.
 	deletes []*entry
 	// dead holds the rows that are deleted, once they are needed.
@@ -46,7 +46,7 @@ func newDataFile(e *entry, key schema.Field) *dataFile {
 }
 
 func (f *dataFile) isFromCopy() bool {
-	return strings.HasPrefix(path.Base(f.file.FilePath()), copyFile)
+	return strings.HasPrefix(path.Base(f.entry.file.FilePath()), copyFile)
 }
 
 // deadRows needs no file read. It misses those in shared delete files until they are loaded.
@@ -54,13 +54,15 @@ func (f *dataFile) deadRows() int64 {
 	if f.dead != nil {
 		return int64(f.dead.GetCardinality())
 	}
-	return min(count(f.deletes).deletes, f.file.Count())
+	return min(count(f.deletes).deletes, f.entry.file.Count())
 }
 
-func (f *dataFile) hasLostAllRows() bool { return f.deadChanged && f.deadRows() == f.file.Count() }
+func (f *dataFile) hasLostAllRows() bool {
+	return f.deadChanged && f.deadRows() == f.entry.file.Count()
+}
 
 func (f *dataFile) liveBytes() int64 {
-	return int64(float64(f.file.FileSizeBytes()) * (1 - float64(f.deadRows())/float64(max(f.file.Count(), 1))))
+	return int64(float64(f.entry.file.FileSizeBytes()) * (1 - float64(f.deadRows())/float64(max(f.entry.file.Count(), 1))))
 }
 
 func (f *dataFile) markDeleted(row uint32) {
@@ -94,7 +96,7 @@ func (b *Branch) indexOf(ctx context.Context, f *dataFile) (_ keyindex.File, err
 	if f.index == nil {
 		// A part may be built in a later call.
 		layout := b.format.layout
-		f.index, err = b.newIndex(context.WithoutCancel(ctx), f.file, layout.KeyFields(), indexName(f.file, layout))
+		f.index, err = b.newIndex(context.WithoutCancel(ctx), f.entry.file, layout.KeyFields(), indexName(f.entry.file, layout))
 		if err != nil {
 			return nil, err
 		}

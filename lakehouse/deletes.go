@@ -38,7 +38,7 @@ func (b *Branch) loadDead(ctx context.Context, f *dataFile) error {
 	if f.dead != nil {
 		return nil
 	}
-	dead, path := roaring.New(), f.file.FilePath()
+	dead, path := roaring.New(), f.entry.file.FilePath()
 	slices.SortFunc(f.deletes, func(a, b *entry) int { return cmp.Compare(b.file.Count(), a.file.Count()) })
 	for _, e := range slices.Concat(f.deletes, b.files.sharedDeletes) {
 		if e.file.FileFormat() == iceberg.PuffinFile {
@@ -72,7 +72,8 @@ func (b *Branch) loadDead(ctx context.Context, f *dataFile) error {
 func (f *dataFile) unsettled() (rows *roaring.Bitmap, keepsFirst bool) {
 	const worthKeeping, mostShare = 1024, 8
 	if f.settled != nil && f.settled.GetCardinality() >= worthKeeping {
-		if rows = roaring.AndNot(f.dead, f.settled); !rows.IsEmpty() && rows.GetCardinality()*mostShare <= f.settled.GetCardinality() {
+		rows = roaring.AndNot(f.dead, f.settled)
+		if !rows.IsEmpty() && rows.GetCardinality()*mostShare <= f.settled.GetCardinality() {
 			return rows, true
 		}
 	}
@@ -138,7 +139,7 @@ func (b *Branch) writeDeleteFile(f *dataFile, dead *roaring.Bitmap) (_ iceberg.D
 	if err != nil {
 		return nil, err
 	}
-	path := f.file.FilePath()
+	path := f.entry.file.FilePath()
 	args := table.DataFileArgs{
 		Schema: iceberg.PositionalDeleteSchema, Content: iceberg.EntryContentPosDeletes, ReferencedDataFile: &path,
 	}
@@ -148,14 +149,15 @@ func (b *Branch) writeDeleteFile(f *dataFile, dead *roaring.Bitmap) (_ iceberg.D
 		return nil, err
 	}
 	var described iceberg.DataFile
-	if err = writePositions(file, columns, path, dead); err == nil {
+	err = writePositions(file, columns, path, dead)
+	if err == nil {
 		described, err = file.finish()
 	}
 	if err != nil {
 		file.abort()
 		return nil, err
 	}
-	return b.describeAgain(described, f.file, nil, nil)
+	return b.describeAgain(described, f.entry.file, nil, nil)
 }
 
 // writePositions makes batches that share one column of paths.

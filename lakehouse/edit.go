@@ -44,7 +44,8 @@ func (l *Lake) Edit(ctx context.Context, name string, edit func(*Table, *history
 		for _, s := range c.history.Removed {
 			o.RemovedSnapshots = append(o.RemovedSnapshots, s.SnapshotID)
 		}
-		if o.RemovedRefs = c.history.RemovedRefs; !t.policy().removesFiles {
+		o.RemovedRefs = c.history.RemovedRefs
+		if !t.policy().removesFiles {
 			return nil
 		}
 		// A sync's expiry may take away, meanwhile, a snapshot that has to be read.
@@ -81,7 +82,8 @@ func (t *Table) Retag(ctx context.Context, edit func(*history.History)) error {
 		return err
 	}
 	c := t.newCommit()
-	if edit(c.history); t.policy().expires {
+	edit(c.history)
+	if t.policy().expires {
 		c.history.ExpireRefs(table.TagRef)
 	}
 	if err := c.publish(ctx); err != nil {

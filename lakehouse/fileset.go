@@ -118,7 +118,7 @@ func (s *fileSet) changed() bool {
 // partitions returns the files that a rewrite could take, by partition.
 func (s *fileSet) partitions(take func(*dataFile) bool) [][]*dataFile {
 	return s.byPartition(func(f *dataFile) bool {
-		return !f.rewriting && f.committed != nil && f.file.FileFormat() == iceberg.ParquetFile && take(f)
+		return !f.rewriting && f.entry.committed != nil && f.entry.file.FileFormat() == iceberg.ParquetFile && take(f)
 	})
 }
 
@@ -129,7 +129,7 @@ func (s *fileSet) byPartition(take func(*dataFile) bool) [][]*dataFile {
 		if !take(f) {
 			continue
 		}
-		id := fmt.Sprintf("%d %#v", f.file.SpecID(), f.file.Partition())
+		id := fmt.Sprintf("%d %#v", f.entry.file.SpecID(), f.entry.file.Partition())
 		if _, known := places[id]; !known {
 			places[id] = len(partitions)
 			partitions = append(partitions, nil)

@@ -35,7 +35,7 @@ func (r *foundRows) markDeleted(keys []keyindex.Key) []keyindex.Key {
 	entries = keyindex.Sorted(entries)
 	others := keys[:0]
 	for _, key := range keys {
-		killed := false
+		deleted := false
 		for ; len(entries) > 0 && keyindex.Compare(entries[0].Key, key) <= 0; entries = entries[1:] {
 			f := &found[entries[0].Row]
 			if f.key != key {
@@ -43,11 +43,11 @@ func (r *foundRows) markDeleted(keys []keyindex.Key) []keyindex.Key {
 			}
 			if !f.file.dead.Contains(f.row) {
 				f.file.markDeleted(f.row)
-				killed = true
+				deleted = true
 			}
 			f.file = nil
 		}
-		if !killed {
+		if !deleted {
 			others = append(others, key)
 		}
 	}

@@ -169,7 +169,8 @@ func (j *Job) rewrite(ctx context.Context, write func() error) error {
 // write replaces the record that was last read.
 func (j *Job) write(ctx context.Context, next storedJob) error {
 	defer j.tracker.discard()
-	if next.Version = stateVersion; j.Annotator != nil {
+	next.Version = stateVersion
+	if j.Annotator != nil {
 		next.Notes = j.Annotator(next.Notes)
 	}
 	encoded, err := json.Marshal(next)

@@ -72,7 +72,8 @@ func Open(ctx context.Context, cfg Config) (*Lake, error) {
 	}
 	l := &Lake{cfg: cfg, catalog: opened, limits: cfg.Catalog.Limits(), indexes: keyindex.NewBudget(cfg.IndexMemory), workers: pool.New(cfg.Cores)}
 	l.commitRewrites = semaphore.NewWeighted(maxCommitRewrites)
-	if l.ioWorkers = l.workers; cfg.IOConcurrency > cfg.Cores {
+	l.ioWorkers = l.workers
+	if cfg.IOConcurrency > cfg.Cores {
 		l.ioWorkers = pool.New(cfg.IOConcurrency)
 	}
 	return l, nil

@@ -82,7 +82,8 @@ func (j *Job) renewed() storedJob {
 func (j *Job) lockPath(run string, create bool) (path string, shared bool, err error) {
 	dir := filepath.Join(j.lake.cfg.CacheDir, "locks")
 	directory, shared := j.lake.catalog.(*catalog.Directory)
-	if shared = shared && j.lake.cfg.Catalog.IsLocal(); shared {
+	shared = shared && j.lake.cfg.Catalog.IsLocal()
+	if shared {
 		dir, err = directory.LockDir(j.table(), create)
 	} else if create {
 		err = os.MkdirAll(dir, 0o700)
@@ -137,7 +138,8 @@ func (j *Job) Claim(ctx context.Context, lease time.Duration) error {
 	if err := j.checkFree(); err != nil {
 		return err
 	}
-	if j.lease = lease; j.lock == nil {
+	j.lease = lease
+	if j.lock == nil {
 		path, shared, err := j.lockPath(j.tracker.id, true)
 		lock := flock.New(path, flock.SetPermissions(0o644))
 		if err == nil {
@@ -171,7 +173,8 @@ func (j *Job) claim(ctx context.Context) error {
 	}
 	for _, h := range previous {
 		if !slices.ContainsFunc(next.Holders, func(kept holder) bool { return kept.Run == h.Run }) {
-			if j.interrupted = true; j.isDead(h) {
+			j.interrupted = true
+			if j.isDead(h) {
 				path, _, _ := j.lockPath(h.Run, false)
 				_ = os.Remove(path) // left over, it only takes up room
 			}

@@ -173,11 +173,11 @@ func (l *lookup) mayBeIn(f *dataFile) bool {
 		return true
 	}
 	for _, field := range l.tuples.fields {
-		if !field.Type.IsList() && f.file.NullValueCounts()[int(field.ID)] == f.file.Count() {
+		if !field.Type.IsList() && f.entry.file.NullValueCounts()[int(field.ID)] == f.entry.file.Count() {
 			return false
 		}
 	}
-	return len(l.tuples.within(func(field schema.Field) keyindex.Span { return spanOf(f.file, field) })) > 0
+	return len(l.tuples.within(func(field schema.Field) keyindex.Span { return spanOf(f.entry.file, field) })) > 0
 }
 
 // open has a file's dead rows loaded, and its row groups listed.
@@ -187,12 +187,12 @@ func (l *lookup) open(ctx context.Context, f *dataFile) error {
 	if err != nil || f.lookups[t.name] != nil {
 		return err
 	}
-	footer, err := l.storage.readFooter(f.file)
+	footer, err := l.storage.readFooter(f.entry.file)
 	if err != nil {
 		return err
 	}
 	// A name that begins as the key index's does is removed from the cache with that.
-	name, cache, isOurs := indexName(f.file, b.Layout())+"-"+t.name, b.table.cache(), isOurFile(f.file)
+	name, cache, isOurs := indexName(f.entry.file, b.Layout())+"-"+t.name, b.table.cache(), isOurFile(f.entry.file)
 	var groups []*indexedGroup
 	var firstRow uint32
 	for i, group := range footer.RowGroups {
@@ -218,7 +218,7 @@ func (l *lookup) open(ctx context.Context, f *dataFile) error {
 
 // withGroup opens a row group's file for reading so many columns.
 func (l *lookup) withGroup(g *indexedGroup, columns int, use func(*openFile) error) error {
-	return l.storage.withParquet(g.file.file, g.footer.Value(), columns, func(reader *openFile) error {
+	return l.storage.withParquet(g.file.entry.file, g.footer.Value(), columns, func(reader *openFile) error {
 		g.footer = weak.Make(reader.MetaData())
 		return use(reader)
 	})

@@ -126,7 +126,8 @@ func (l *Lake) Compact(ctx context.Context, name string, how Compaction) (o Outc
 	const tries = 10
 	for range tries {
 		// A file that the sync has meanwhile merged and expired is missing.
-		if o, err = l.compact(ctx, name, how); !errors.Is(err, errOvertakenRewrite) && !errors.Is(err, fs.ErrNotExist) {
+		o, err = l.compact(ctx, name, how)
+		if !errors.Is(err, errOvertakenRewrite) && !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
@@ -149,7 +150,8 @@ func (l *Lake) compact(ctx context.Context, name string, how Compaction) (o Outc
 		return o, err
 	}
 	err = l.changeTable(ctx, name, func(t *Table) (err error) {
-		if err = t.openMain(); err == nil {
+		err = t.openMain()
+		if err == nil {
 			o, err = t.commitFiles(ctx, rewrites, false)
 		}
 		return err
@@ -163,7 +165,8 @@ func (t *Table) planCompaction(ctx context.Context, how Compaction) (rewrites []
 	}
 	main, storage, order := t.main, t.storage(), sorter.Order{Curve: how.Curve}
 	for _, column := range how.OrderBy {
-		if order.Columns = append(order.Columns, main.Layout().Index(column)); main.Layout().Index(column) < 0 {
+		order.Columns = append(order.Columns, main.Layout().Index(column))
+		if main.Layout().Index(column) < 0 {
 			return nil, schema.Usagef("%s has no column %s to order by", t, column)
 		}
 	}
@@ -179,7 +182,8 @@ func (t *Table) planCompaction(ctx context.Context, how Compaction) (rewrites []
 		}
 		if len(files) > 0 && err == nil {
 			var r *Rewrite
-			if r, err = main.planRewrite(ctx, files, order); err == nil {
+			r, err = main.planRewrite(ctx, files, order)
+			if err == nil {
 				rewrites = append(rewrites, r)
 			}
 		}
@@ -230,7 +234,7 @@ func (l *Lake) DropPartitions(ctx context.Context, name string, choose Chooser) 
 		chosen := map[*dataFile]bool{}
 		for _, f := range slices.Concat(partitions...) {
 			chosen[f] = true
-			removed = append(removed, f.file.FilePath())
+			removed = append(removed, f.entry.file.FilePath())
 		}
 		t.main.files.remove(func(f *dataFile) bool { return chosen[f] })
 		if len(removed) > 0 && !l.cfg.ReadOnly {

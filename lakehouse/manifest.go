@@ -61,7 +61,8 @@ func (b *Branch) writeManifests(snapshotID, sequence int64) (added, removed []*e
 	groups := map[group][]*entry{}
 	for _, e := range pending {
 		g := group{e.file.ContentType() != iceberg.EntryContentData, e.file.SpecID()}
-		if groups[g] = append(groups[g], e); e.removed {
+		groups[g] = append(groups[g], e)
+		if e.removed {
 			removed = append(removed, e)
 		}
 	}
@@ -112,7 +113,8 @@ func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*m
 		if err := write(iceberg.NewManifestEntry(was.Status(), new(was.SnapshotID()), new(was.SequenceNum()), was.FileSequenceNum(), e.file)); err != nil {
 			return nil, err
 		}
-		if e.manifest = m; !e.removed {
+		e.manifest = m
+		if !e.removed {
 			m.entries = append(m.entries, e)
 		}
 	}

@@ -30,7 +30,8 @@ func (l *Lake) RemoveOrphans(ctx context.Context, name string, before time.Time)
 	const tries = 10
 	for range tries {
 		// A sync's expiry may take away, meanwhile, a snapshot that has to be read.
-		if o.RemovedFiles, err = l.findOrphans(ctx, t, before); !errors.Is(err, fs.ErrNotExist) {
+		o.RemovedFiles, err = l.findOrphans(ctx, t, before)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}

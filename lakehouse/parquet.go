@@ -10,8 +10,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/pages"
+	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/stats"
 	"lakesync/lakehouse/store"
 )
@@ -28,10 +28,10 @@ const defaultFileBytes = 128 << 20
 // storage is where and how a table's files are written. It is immutable.
 type storage struct {
 	tableLocation
-	tracker        *fileTracker
+	tracker       *fileTracker
 	properties    iceberg.Properties
 	rowGroupBytes int64
-	workers          pool.Pool
+	workers       pool.Pool
 }
 
 func (s storage) fileBytes() int64 {

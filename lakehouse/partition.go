@@ -28,7 +28,8 @@ func (w *rowWriter) assignPartitions(batch arrow.RecordBatch) {
 	for row := range int(batch.NumRows()) {
 		id = id[:0]
 		for i, field := range fields {
-			if results[i] = field.Transform.Apply(literalAt(sources[i], row)); results[i].Valid {
+			results[i] = field.Transform.Apply(literalAt(sources[i], row))
+			if results[i].Valid {
 				value, _ := results[i].Val.MarshalBinary() // cannot fail for the types that we write
 				id = append(fmt.Append(id, len(value), ":"), value...)
 			}
@@ -38,7 +39,8 @@ func (w *rowWriter) assignPartitions(batch arrow.RecordBatch) {
 		if p == nil {
 			p = &partition{values: map[int]any{}}
 			for i, field := range fields {
-				if p.values[field.FieldID] = nil; results[i].Valid {
+				p.values[field.FieldID] = nil
+				if results[i].Valid {
 					p.values[field.FieldID] = results[i].Val.Any()
 				}
 			}

@@ -128,8 +128,11 @@ func readFields(ctx context.Context, reader *file.Reader, groups []int, fields [
 		for i, field := range fields {
 			if place := slices.Index(found, field.ID); place < 0 {
 				columns[i], err = field.Fill(int(batch.NumRows()))
-			} else if columns[i] = batch.Column(place); !arrow.TypeEqual(columns[i].DataType(), field.Type.Arrow()) {
-				columns[i], err = compute.CastToType(ctx, columns[i], field.Type.Arrow())
+			} else {
+				columns[i] = batch.Column(place)
+				if !arrow.TypeEqual(columns[i].DataType(), field.Type.Arrow()) {
+					columns[i], err = compute.CastToType(ctx, columns[i], field.Type.Arrow())
+				}
 			}
 			if err != nil {
 				return fmt.Errorf("column %s: %w", field.Name, err)

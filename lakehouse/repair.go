@@ -94,7 +94,8 @@ func (m *Repair) Commit(ctx context.Context, choose func(*Table) (RepairChoice, 
 		if choice.Receipt != "" {
 			c.update(table.NewSetPropertiesUpdate(iceberg.Properties{receiptProperty: choice.Receipt}))
 		}
-		if err = c.addSnapshot(ctx, main, t.metadata.CurrentSchema().ID, t.actionSummary()); err == nil {
+		err = c.addSnapshot(ctx, main, t.metadata.CurrentSchema().ID, t.actionSummary())
+		if err == nil {
 			m.offered, m.writer.done = files, nil // a commit that fails may still have happened
 			m.writer.tracker.takeUncommitted()
 			err = c.publish(ctx)

@@ -54,23 +54,23 @@ func (b *Branch) reviseFiles(ctx context.Context) error {
 	for _, f := range due {
 		err = b.rewriteNow(ctx, []*dataFile{f})
 		if err != nil {
-			return fmt.Errorf("rewrite %s: %w", f.file.FilePath(), err)
+			return fmt.Errorf("rewrite %s: %w", f.entry.file.FilePath(), err)
 		}
 	}
 	return nil
 }
 
 func (s storage) planRevision(ctx context.Context, f *dataFile, schema *iceberg.Schema) (revision, error) {
-	r := revision{metrics: stats.Of(f.file)}
-	if ctx.Err() != nil || f.file.FileFormat() != iceberg.ParquetFile {
+	r := revision{metrics: stats.Of(f.entry.file)}
+	if ctx.Err() != nil || f.entry.file.FileFormat() != iceberg.ParquetFile {
 		return r, context.Cause(ctx)
 	}
-	footer, err := s.readFooter(f.file)
+	footer, err := s.readFooter(f.entry.file)
 	if err != nil {
 		return r, err
 	}
 	r.rewriteRows = hasNarrowColumn(footer, schema)
-	if isOurFile(f.file) { // another engine's statistics may be in other units
+	if isOurFile(f.entry.file) { // another engine's statistics may be in other units
 		r.rewriteRows = r.rewriteRows || hasRareCodec(footer) || hasDottedName(footer)
 		r.metrics, err = stats.FromFooter(footer, schema, s.properties)
 		if err != nil {
@@ -172,13 +172,13 @@ func (b *Branch) rewriteNow(ctx context.Context, files []*dataFile) error {
 }
 
 func (b *Branch) setMetrics(f *dataFile, metrics *stats.Metrics) (err error) {
-	f.file, err = b.describeAgain(f.file, f.file, f.firstRow, metrics)
+	f.entry.file, err = b.describeAgain(f.entry.file, f.entry.file, f.entry.firstRow, metrics)
 	if err != nil {
 		return err
 	}
-	f.span = spanOf(f.file, b.format.layout.KeyFields()[0])
-	if f.manifest != nil {
-		f.manifest.stale = true
+	f.span = spanOf(f.entry.file, b.format.layout.KeyFields()[0])
+	if f.entry.manifest != nil {
+		f.entry.manifest.stale = true
 	}
 	return nil
 }

@@ -65,7 +65,8 @@ var lineageFields = []schema.Field{
 // planRewrite takes files of one partition. With no columns to order by, it sorts by the key.
 func (b *Branch) planRewrite(ctx context.Context, files []*dataFile, order sorter.Order) (r *Rewrite, err error) {
 	r = &Rewrite{storage: b.table.storage(), cfg: &b.table.lake.cfg, layout: b.Layout(), order: order}
-	if r.storage.tracker = r.storage.tracker.separate(); len(order.Columns) == 0 {
+	r.storage.tracker = r.storage.tracker.separate()
+	if len(order.Columns) == 0 {
 		r.order = b.format.keyOrder()
 	}
 	written := &schema.Layout{Fields: r.layout.Fields}
@@ -79,9 +80,9 @@ func (b *Branch) planRewrite(ctx context.Context, files []*dataFile, order sorte
 		if err := b.loadDead(ctx, f); err != nil {
 			return nil, err
 		}
-		in := input{file: f.file, span: f.span, dead: f.dead.Clone(), firstRow: f.firstRow}
-		if f.committed != nil {
-			in.sequence = f.committed.SequenceNum()
+		in := input{file: f.entry.file, span: f.span, dead: f.dead.Clone(), firstRow: f.entry.firstRow}
+		if f.entry.committed != nil {
+			in.sequence = f.entry.committed.SequenceNum()
 		}
 		f.rewriting, r.inputs = true, append(r.inputs, in)
 	}
@@ -100,7 +101,8 @@ func (r *Rewrite) run(ctx context.Context) error {
 	defer r.ended.Store(true)
 	w := r.storage.newRowWriter(r.format, mergedFile)
 	err := r.merge(ctx, w)
-	if r.outputs, r.failed = w.done, err != nil; r.failed {
+	r.outputs, r.failed = w.done, err != nil
+	if r.failed {
 		w.abort()
 	}
 	return err
@@ -224,7 +226,8 @@ func inherit(stored arrow.Array, inherited func(row int) int64) arrow.Array {
 
 // close removes the new files, unless a commit may have them.
 func (r *Rewrite) close() {
-	if r.storage.tracker.discard(); r.origins != nil {
+	r.storage.tracker.discard()
+	if r.origins != nil {
 		r.origins.Close()
 	}
 }
@@ -237,7 +240,7 @@ func (b *Branch) land(ctx context.Context, r *Rewrite) (landed bool, err error) 
 	}
 	byPath := map[string]*dataFile{}
 	for _, f := range b.files.data {
-		byPath[f.file.FilePath()] = f
+		byPath[f.entry.file.FilePath()] = f
 	}
 	replaced := map[*dataFile]bool{}
 	died := make([]*roaring.Bitmap, len(r.inputs))
@@ -247,7 +250,7 @@ func (b *Branch) land(ctx context.Context, r *Rewrite) (landed bool, err error) 
 			died[i] = roaring.Flip(in.dead, 0, uint64(in.file.Count()))
 			continue
 		}
-		if err := b.loadDead(ctx, f); err != nil || (in.firstRow == nil) != (f.firstRow == nil) || !roaring.AndNot(in.dead, f.dead).IsEmpty() {
+		if err := b.loadDead(ctx, f); err != nil || (in.firstRow == nil) != (f.entry.firstRow == nil) || !roaring.AndNot(in.dead, f.dead).IsEmpty() {
 			return false, err
 		}
 		replaced[f], died[i] = true, roaring.AndNot(f.dead, in.dead)
@@ -276,7 +279,7 @@ func carryOver(f *dataFile, origins *bufio.Reader, died []*roaring.Bitmap) error
 		return nil
 	}
 	var word [8]byte
-	for row := range uint32(f.file.Count()) {
+	for row := range uint32(f.entry.file.Count()) {
 		if _, err := io.ReadFull(origins, word[:]); err != nil {
 			return err
 		}

@@ -54,10 +54,11 @@ func (p Part) read(ctx context.Context, observe func([]arrow.Array), visit func(
 		return err
 	}
 	var next uint32
-	return b.table.storage().readAll(ctx, p.file.file, b.table.lake.cfg.CacheDir, b.Layout().Fields, func(columns []arrow.Array) error {
+	return b.table.storage().readAll(ctx, p.file.entry.file, b.table.lake.cfg.CacheDir, b.Layout().Fields, func(columns []arrow.Array) error {
 		observe(columns)
 		first := next
-		if next += uint32(columns[0].Len()); p.file.dead.IntersectsWithInterval(uint64(first), uint64(next)) {
+		next += uint32(columns[0].Len())
+		if p.file.dead.IntersectsWithInterval(uint64(first), uint64(next)) {
 			columns = batches.Select(columns, func(row int) bool { return !p.file.dead.Contains(first + uint32(row)) })
 		}
 		if columns == nil || ctx.Err() != nil {

@@ -25,7 +25,7 @@ func (b *Branch) partsWith(marks schema.Marks) ([]Part, error) {
 func (b *Branch) mayHaveMarks(f *dataFile, marks schema.Marks) bool {
 	for name, value := range marks {
 		id := int(b.Layout().Field(name).ID)
-		lower, upper := f.file.LowerBoundValues()[id], f.file.UpperBoundValues()[id]
+		lower, upper := f.entry.file.LowerBoundValues()[id], f.entry.file.UpperBoundValues()[id]
 		if value < string(lower) || len(upper) > 0 && value > string(upper) {
 			return false
 		}
@@ -70,11 +70,11 @@ func (b *Branch) Count(ctx context.Context, marks schema.Marks) (rows int64, err
 			return 0, err
 		}
 		if len(marks) == 0 {
-			rows += f.file.Count() - f.deadRows()
+			rows += f.entry.file.Count() - f.deadRows()
 			continue
 		}
 		var first uint32
-		err := b.table.storage().readColumns(ctx, f.file, marked.Fields, func(columns []arrow.Array) error {
+		err := b.table.storage().readColumns(ctx, f.entry.file, marked.Fields, func(columns []arrow.Array) error {
 			matches := marks.Match(marked, columns)
 			for row := range columns[0].Len() {
 				if matches(row) && !f.dead.Contains(first+uint32(row)) {

@@ -61,7 +61,7 @@ func (j *SideTable) Exists() bool { return j.table.Exists() }
 // State returns what the last commit stored, or nil if lakesync never wrote here.
 func (j *SideTable) State() json.RawMessage { return j.table.State() }
 
-// Parts is Table.Parts, of the journal as last read.
+// Parts is Table.Parts, of the side table as last read.
 func (j *SideTable) Parts() ([]Part, error) { return j.table.Parts() }
 
 // Create adds the table to the catalog, unless it is there. It precedes all rows.
@@ -115,7 +115,7 @@ func (j *SideTable) addFiles(ctx context.Context) error {
 	return err
 }
 
-// Deduplicator returns a filter of rows to append. Each row that the journal has by now
+// Deduplicator returns a filter of rows to append. Each row that the side table has by now
 // takes out one that has its key. It returns nil if none is left.
 func (j *SideTable) Deduplicator(ctx context.Context) (func([]arrow.Array) ([]arrow.Array, error), error) {
 	if err := j.addFiles(ctx); err != nil {
@@ -203,7 +203,7 @@ func (j *SideTable) cleanUps() []MaintenanceTask {
 // IsExpiryDue is Expirer.IsDue.
 func (j *SideTable) IsExpiryDue() bool { return time.Now().After(j.notBefore) }
 
-// Expire is Expirer.Run, and returns the upkeep that is then due. It reads the journal again, since others change it too.
+// Expire is Expirer.Run, and returns the upkeep that is then due. It reads the side table again, since others change it too.
 func (j *SideTable) Expire(ctx context.Context) (tasks []MaintenanceTask, more bool, err error) {
 	j.notBefore = time.Now().Add(delayAfterFailure)
 	if err := j.reopen(ctx); err != nil || !j.Exists() {

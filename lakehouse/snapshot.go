@@ -52,7 +52,8 @@ func (s *fileTracker) writeList(of table.Metadata, version int, snapshot *table.
 // emptySnapshot writes a snapshot without files.
 func (s *fileTracker) emptySnapshot(of table.Metadata, parent *table.Snapshot) (*table.Snapshot, error) {
 	snapshot := newSnapshot(parent, of.LastSequenceNumber()+1, of.CurrentSchema().ID)
-	if snapshot.Summary = summarize(nil, nil, nil, iceberg.Properties{}); of.Version() >= 3 {
+	snapshot.Summary = summarize(nil, nil, nil, iceberg.Properties{})
+	if of.Version() >= 3 {
 		snapshot.FirstRowID, snapshot.AddedRows = new(of.NextRowID()), new(int64(0))
 	}
 	_, err := s.writeList(of, of.Version(), snapshot, nil)
@@ -68,7 +69,8 @@ func count(entries []*entry) (t tally) {
 		if part := e.file.ContentSizeInBytes(); part != nil {
 			size = *part
 		}
-		if t.bytes += size; e.file.ContentType() == iceberg.EntryContentData {
+		t.bytes += size
+		if e.file.ContentType() == iceberg.EntryContentData {
 			t.dataFiles, t.records = t.dataFiles+1, t.records+e.file.Count()
 		} else {
 			t.deleteFiles, t.deletes = t.deleteFiles+1, t.deletes+e.file.Count()
@@ -99,7 +101,8 @@ func summarize(addedEntries, removedEntries, liveEntries []*entry, properties ic
 
 	operation := table.OpAppend
 	if added.deleteFiles > 0 || len(removedEntries) > 0 {
-		if operation = table.OpOverwrite; added.dataFiles == 0 {
+		operation = table.OpOverwrite
+		if added.dataFiles == 0 {
 			operation = table.OpDelete
 		}
 	}

@@ -98,7 +98,7 @@ func (t *Table) restoreUnlisted() error {
 		return nil
 	}
 	// Its spec is not in the table either, so another engine may have taken the id.
-	if err == nil && !slices.ContainsFunc(staging.files.data, func(f *dataFile) bool { return int(f.file.SpecID()) != staging.format.spec.ID() }) {
+	if err == nil && !slices.ContainsFunc(staging.files.data, func(f *dataFile) bool { return int(f.entry.file.SpecID()) != staging.format.spec.ID() }) {
 		t.staging = staging
 	}
 	return err

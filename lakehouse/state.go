@@ -24,7 +24,8 @@ func readState(metadata table.Metadata, v any) (found bool, err error) {
 		return false, nil
 	}
 	var header versioned
-	if err = json.Unmarshal([]byte(text), &header); err == nil {
+	err = json.Unmarshal([]byte(text), &header)
+	if err == nil {
 		if header.Version > stateVersion {
 			return true, fmt.Errorf("a newer lakesync wrote it (state version %d; this one reads up to %d); upgrade lakesync", header.Version, stateVersion)
 		}

@@ -120,7 +120,7 @@ func TestAnUnlistedCopyThatLostAFileIsGivenUp(t *testing.T) {
 	commitNow(t, target)
 	require.NotNil(t, open(t, lake, nil).Staging())
 
-	require.NoError(t, os.Remove(target.staging.files.data[0].file.FilePath()))
+	require.NoError(t, os.Remove(target.staging.files.data[0].entry.file.FilePath()))
 	assert.True(t, IsRetryable(target.Promote(t.Context(), false)))
 	assert.Nil(t, open(t, lake, nil).Staging())
 }

@@ -22,7 +22,7 @@ const (
 // Sweeper finds a table's orphans: once a day, and on request.
 type Sweeper struct {
 	table *Table
-	// sweepSoon has the next commit sweep, and searchSoon has a chore look whether that is worth a commit.
+	// sweepSoon has the next commit sweep, and searchSoon has a task look whether that is worth a commit.
 	sweepSoon, searchSoon bool
 	// found is set by a search that has found a sync's orphans.
 	found atomic.Bool
@@ -92,7 +92,7 @@ func (h tableLocation) list() (files []store.Entry, shared bool, err error) {
 	return files, len(files) < len(data)+len(metadata), err
 }
 
-// Tasks returns the chore that searches an idle table, if that is due. Those of different tables may run at once.
+// Tasks returns the task that searches an idle table, if that is due. Those of different tables may run at once.
 func (s *Sweeper) Tasks() []MaintenanceTask {
 	if !s.searchSoon || !s.table.policy().sweeps {
 		return nil

@@ -116,7 +116,8 @@ func (t *Table) restore() (err error) {
 	if found, err := readState(t.metadata, &t.stored); !found || err != nil {
 		return err
 	}
-	if t.main, err = t.newBranch(table.MainBranch, t.stored.Layout); err == nil && t.stored.Staging != nil &&
+	t.main, err = t.newBranch(table.MainBranch, t.stored.Layout)
+	if err == nil && t.stored.Staging != nil &&
 		t.metadata.SnapshotByName(stagingRef) != nil {
 		t.staging, err = t.newBranch(stagingRef, t.stored.Staging)
 	}
@@ -178,7 +179,8 @@ func (t *Table) LastFieldID() (last schema.FieldID) {
 
 // Define gives a table without a layout its first.
 func (t *Table) Define(layout *schema.Layout) (err error) {
-	if t.main, err = t.newBranch(table.MainBranch, layout); err == nil && t.metadata != nil {
+	t.main, err = t.newBranch(table.MainBranch, layout)
+	if err == nil && t.metadata != nil {
 		t.main.head = t.metadata.CurrentSnapshot()
 	}
 	return err

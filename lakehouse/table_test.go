@@ -136,7 +136,8 @@ func TestTheLogWinsOverChunks(t *testing.T) {
 			case 2:
 				require.NoError(t, target.Flush(t.Context()))
 			case 3:
-				if commitNow(t, target); random.IntN(3) == 0 {
+				commitNow(t, target)
+				if random.IntN(3) == 0 {
 					require.NoError(t, os.RemoveAll(lake.cfg.CacheDir))
 					target = open(t, lake, layout)
 					copying, read = target.Main().BeginCopy(false), map[int64]*Chunk{}
@@ -212,7 +213,7 @@ func TestLongValuesLeaveNoFalseBounds(t *testing.T) {
 	}
 	commitNow(t, target)
 	require.Len(t, target.main.files.data, 1)
-	bounds := maps.Clone(target.main.files.data[0].file.UpperBoundValues())
+	bounds := maps.Clone(target.main.files.data[0].entry.file.UpperBoundValues())
 	assert.Contains(t, bounds, 1)
 	assert.NotContains(t, bounds, 2)
 }

@@ -36,7 +36,7 @@ func (l *Lake) newFileTracker(table string) *fileTracker {
 	return &fileTracker{lake: l, table: table, id: fmt.Sprintf("%s%08x", cmp.Or(l.cfg.Writer, Sync), rand.Uint32())}
 }
 
-// separate returns a scribe of the same writer, for files that have a fate of their own.
+// separate returns a tracker of the same writer, for files that have a fate of their own.
 func (s *fileTracker) separate() *fileTracker {
 	return &fileTracker{lake: s.lake, table: s.table, id: s.id}
 }

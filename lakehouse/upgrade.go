@@ -48,7 +48,7 @@ func (t *Table) OfFirstRelease() bool {
 	return t.main != nil && (t.main.outdated || t.stored.Version < firstRevisedVersion)
 }
 
-// Outdated reports whether the journal needs a commit, with rows or without, to revise its metadata.
+// Outdated reports whether the side table needs a commit, with rows or without, to revise its metadata.
 func (j *SideTable) Outdated() bool { return j.table.main != nil && j.table.main.outdated }
 
 // addRevision makes a snapshot that has the rows of the branch's head, and says the same about them.
@@ -124,7 +124,7 @@ func (c *commit) reviseSnapshot(ref string, old *table.Snapshot) (*table.Snapsho
 	}
 	misleads := len(b.auditManifests()) > 0 || slices.ContainsFunc(b.files.manifests, b.lacksScale)
 	for _, f := range b.files.data {
-		metrics := stats.Of(f.file)
+		metrics := stats.Of(f.entry.file)
 		if !metrics.DropDoubtfulBounds(b.format.schema, c.schemas) {
 			continue
 		}

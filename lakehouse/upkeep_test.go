@@ -129,7 +129,8 @@ func TestUpkeepChangesNoSnapshot(t *testing.T) {
 					m.commit()
 				case n < 88 && len(m.tasks) > 0:
 					i := random.IntN(len(m.tasks))
-					if err = m.tasks[i].Run(t.Context()); IsRetryable(err) { // an action has compacted and expired its input
+					err = m.tasks[i].Run(t.Context())
+					if IsRetryable(err) { // an action has compacted and expired its input
 						err = nil
 					}
 					m.tasks = slices.Delete(m.tasks, i, i+1)
@@ -176,7 +177,8 @@ func TestRowsDeletedDuringAnActionStayDeleted(t *testing.T) {
 	for _, version := range []int{2, 3} {
 		m := newModel(t, version, pairs(), eager)
 		for k := range int64(6) {
-			if m.put(k, 0); k%3 == 2 {
+			m.put(k, 0)
+			if k%3 == 2 {
 				m.commit()
 			}
 		}
@@ -236,7 +238,8 @@ func TestRowLineageSurvivesUpgradeAndCompaction(t *testing.T) {
 		return byKey
 	}
 	for k := range int64(12) {
-		if m.put(11-k, 0); k == 5 {
+		m.put(11-k, 0)
+		if k == 5 {
 			m.lake.cfg.FormatVersion = 3
 		}
 		if k%2 == 0 {
@@ -282,7 +285,8 @@ func TestNewDeletesLeaveTheManyOldOnesAlone(t *testing.T) {
 			files = append(files, e.file.Count())
 		}
 		assert.Equal(t, step.files, files)
-		if assert.Equal(t, m.rows, scan(t, m.latest())); step.restart {
+		assert.Equal(t, m.rows, scan(t, m.latest()))
+		if step.restart {
 			m.restart()
 		}
 	}

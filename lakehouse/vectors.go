@@ -56,8 +56,8 @@ func (b *Branch) writeVectors(ctx context.Context, files []*dataFile) ([]iceberg
 		if err != nil {
 			return nil, err
 		}
-		specs[f.file.SpecID()], _ = b.specOf(f.file)
-		writer.Load(f.file.FilePath(), rows, f.file.SpecID(), f.file.Partition())
+		specs[f.entry.file.SpecID()], _ = b.specOf(f.entry.file)
+		writer.Load(f.entry.file.FilePath(), rows, f.entry.file.SpecID(), f.entry.file.Partition())
 	}
 	return writer.Flush(ctx, storage.tracker.newPath(storage.tableLocation, dataDirectory, deleteFile, "puffin"))
 }

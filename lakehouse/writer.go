@@ -54,7 +54,8 @@ func (w *rowWriter) write(batch arrow.RecordBatch) error {
 		size *= 2 // sorting the rows out copies them
 	}
 	w.waiting = append(w.waiting, batch)
-	if w.waitingBytes += size; w.waitingBytes >= w.rowGroupBytes {
+	w.waitingBytes += size
+	if w.waitingBytes >= w.rowGroupBytes {
 		return w.writeWaiting()
 	}
 	return nil
@@ -63,7 +64,8 @@ func (w *rowWriter) write(batch arrow.RecordBatch) error {
 // writeWaiting writes a row group for each partition that has waiting rows.
 func (w *rowWriter) writeWaiting() error {
 	waiting := w.waiting
-	if w.waiting, w.waitingBytes = nil, 0; len(waiting) == 0 {
+	w.waiting, w.waitingBytes = nil, 0
+	if len(waiting) == 0 {
 		return nil
 	}
 	if w.format.spec.IsUnpartitioned() {
@@ -90,7 +92,8 @@ func (w *rowWriter) writeRowGroup(id string, values map[int]any, group ...arrow.
 }
 
 func (w *rowWriter) fileFor(id string, values map[int]any) (file *parquetFile, err error) {
-	if file = w.open[id]; file == nil {
+	file = w.open[id]
+	if file == nil {
 		args := table.DataFileArgs{Schema: w.format.schema, Spec: w.format.spec, PartitionValues: values, Content: iceberg.EntryContentData}
 		if file, err = w.createParquet(w.kind, args, w.format.arrow); err != nil {
 			return nil, fmt.Errorf("create a data file: %w", err)

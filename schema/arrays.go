@@ -15,17 +15,17 @@ type appender[T any] interface {
 }
 
 // mapValues builds an array of type t from the rows of in. NULL stays NULL.
-// With misfits it still returns the array, which has NULL in their rows.
+// With failedValues it still returns the array, which has NULL in their rows.
 func mapValues[T any](in arrow.Array, t Type, value func(row int) (T, error)) (arrow.Array, error) {
 	out := array.NewBuilder(memory.DefaultAllocator, t.Arrow()).(appender[T])
 	out.Reserve(in.Len())
-	var failed misfits
+	var failed failedValues
 	for row := range in.Len() {
 		if in.IsNull(row) {
 			out.AppendNull()
 		} else if v, err := value(row); err != nil {
 			out.AppendNull()
-			failed = append(failed, misfit{row, err})
+			failed = append(failed, failedValue{row, err})
 		} else {
 			out.Append(v)
 		}
@@ -33,17 +33,17 @@ func mapValues[T any](in arrow.Array, t Type, value func(row int) (T, error)) (a
 	return out.NewArray(), failed.orNil()
 }
 
-// misfits are the values of one column that could not be converted.
-type misfits []misfit
+// failedValues are the values of one column that could not be converted.
+type failedValues []failedValue
 
-type misfit struct {
+type failedValue struct {
 	row int
 	err error
 }
 
-func (m misfits) Error() string { return m[0].err.Error() }
+func (m failedValues) Error() string { return m[0].err.Error() }
 
-func (m misfits) orNil() error {
+func (m failedValues) orNil() error {
 	if m == nil {
 		return nil
 	}

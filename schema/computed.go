@@ -82,7 +82,8 @@ func ParseComputed(text string) (Computed, error) {
 		}
 	}
 	if !f.constant {
-		if c.input = args[0]; c.input == "" {
+		c.input = args[0]
+		if c.input == "" {
 			return c, fmt.Errorf("%q names no column for %s", text, f.usage)
 		}
 	}

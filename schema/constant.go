@@ -27,7 +27,8 @@ func ParseConstant(t Type, text string) (c Constant, ok bool) {
 		value, ok = n, err == nil
 	case Double, Decimal:
 		d, err := decimal.NewFromString(text)
-		if ok = err == nil && d.Exponent() > -MaxPrecision && d.Exponent() <= 0; ok && t.Kind == Decimal {
+		ok = err == nil && d.Exponent() > -MaxPrecision && d.Exponent() <= 0
+		if ok && t.Kind == Decimal {
 			_, ok = toDecimal(d, t)
 			value = d.StringFixed(t.Scale)
 		} else if ok {

@@ -10,34 +10,34 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
-// Widen gives values a type that Widest has found for theirs. The flaws are in no column yet.
-func Widen(values arrow.Array, from, to Type) (widened arrow.Array, flaws []ConversionError) {
+// Widen gives values a type that Widest has found for theirs. The conversion errors are in no column yet.
+func Widen(values arrow.Array, from, to Type) (widened arrow.Array, cellErrors []ConversionError) {
 	if from != to && values.NullN() == values.Len() {
 		return array.MakeArrayOfNull(memory.DefaultAllocator, to.Arrow(), values.Len()), nil
 	}
 	widened, err := cast(values, Column{Type: from}, to, time.UTC)
-	failed, _ := errors.AsType[misfits](err) // no widening fails as a whole
+	failed, _ := errors.AsType[failedValues](err) // no widening fails as a whole
 	for _, m := range failed {
-		flaws = append(flaws, ConversionError{Row: m.row, Value: values.ValueStr(m.row), Err: m.err})
+		cellErrors = append(cellErrors, ConversionError{Row: m.row, Value: values.ValueStr(m.row), Err: m.err})
 	}
-	return widened, flaws
+	return widened, cellErrors
 }
 
 // Convert turns a target's rows into those of a wider layout. label is the value of a new sourceColumn.
 func Convert(columns []arrow.Array, from, to *Layout, label string) ([]arrow.Array, error) {
 	n, converted := columns[0].Len(), make([]arrow.Array, len(to.Fields))
 	for i, field := range to.Fields {
-		var flaws []ConversionError
+		var cellErrors []ConversionError
 		switch j := from.Index(field.Name); {
 		case j >= 0:
-			converted[i], flaws = Widen(columns[j], from.Fields[j].Type, field.Type)
+			converted[i], cellErrors = Widen(columns[j], from.Fields[j].Type, field.Type)
 		case field.Name == sourceColumn:
 			converted[i] = repeatText(label, n)
 		default:
 			converted[i] = array.MakeArrayOfNull(memory.DefaultAllocator, field.Type.Arrow(), n)
 		}
-		if flaws != nil {
-			return nil, fmt.Errorf("column %s: %w", field.Name, flaws[0].Err)
+		if cellErrors != nil {
+			return nil, fmt.Errorf("column %s: %w", field.Name, cellErrors[0].Err)
 		} else if field.Required && converted[i].NullN() > 0 {
 			return nil, fmt.Errorf("column %s: %w", field.Name, errNullKey)
 		}

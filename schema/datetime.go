@@ -31,7 +31,8 @@ var epochUnits = map[string]int64{"0": 1, "3": 1e3, "6": 1e6, "9": 1e9}
 func mapTimes[T any](precision []string, result Type, f func(time.Time) T) (binder, error) {
 	var perSecond int64
 	if len(precision) > 0 {
-		if perSecond = epochUnits[precision[0]]; perSecond == 0 {
+		perSecond = epochUnits[precision[0]]
+		if perSecond == 0 {
 			return nil, fmt.Errorf("precision must be 0, 3, 6 or 9, not %q", precision[0])
 		}
 	}
@@ -108,7 +109,8 @@ func compileDatePattern(pattern string) (func(time.Time) string, error) {
 			if !closed {
 				return nil, fmt.Errorf("the pattern %q has an unclosed quote", pattern)
 			}
-			if length = len(quoted) + 2; quoted != "" {
+			length = len(quoted) + 2
+			if quoted != "" {
 				literal = quoted
 				if strings.HasPrefix(rest[length:], "'") { // a doubled quote stands for itself
 					literal += "'"

@@ -39,7 +39,8 @@ func (e Evolution) Evolve(current, wanted *Layout, lastID FieldID) (next *Layout
 		if i := current.Index(origin); i >= 0 {
 			old := current.Fields[i]
 			renamed[old.Name] = field.Name
-			if field.Type = e.typeAfter(old, field); old.Type.Promotes(field.Type) {
+			field.Type = e.typeAfter(old, field)
+			if old.Type.Promotes(field.Type) {
 				field.ID, field.ElementID, field.Initial = old.ID, old.ElementID, old.Initial
 			} else {
 				obstacle = fmt.Sprintf("column %s changes from %s to %s", field.Name, old.Type, field.Type)

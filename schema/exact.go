@@ -95,7 +95,8 @@ func (e *exactness) Visit(node *ast.Node) {
 	case *ast.ConditionalNode:
 		isDecimal = e.take(&n.Exp1, &n.Exp2)
 	case *ast.UnaryNode:
-		if isDecimal = e.take(&n.Node); isDecimal {
+		isDecimal = e.take(&n.Node)
+		if isDecimal {
 			call(node, n.Operator, &ast.IntegerNode{}, n.Node)
 		}
 	case *ast.BuiltinNode:

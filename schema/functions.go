@@ -61,7 +61,8 @@ func prepareSubstring(args []string) (binder, error) {
 	}
 	end := -1
 	if len(args) > 2 {
-		if end, err = strconv.Atoi(args[2]); err != nil || end <= begin {
+		end, err = strconv.Atoi(args[2])
+		if err != nil || end <= begin {
 			return nil, fmt.Errorf("end must be a whole number above begin, not %q", args[2])
 		}
 	}
@@ -131,7 +132,8 @@ func prepareConstant(args []string) (binder, error) {
 	t := String.Type()
 	if len(args) > 1 {
 		var known bool
-		if t, known = constantTypes[strings.ToUpper(args[1])]; !known {
+		t, known = constantTypes[strings.ToUpper(args[1])]
+		if !known {
 			return nil, fmt.Errorf("unknown type %q; write one such as STRING, INT, BIGINT, BOOLEAN or DATE", args[1])
 		}
 	}

@@ -64,7 +64,7 @@ func NewNameCheck(options NameOptions, earlier ...AcceptedNames) *NameCheck {
 // Accepted returns what the job has to store in place of stored, to which other workers may have added.
 func (c *NameCheck) Accepted(stored AcceptedNames) AcceptedNames { return c.accepted.With(stored) }
 
-// With returns a copy in which the names that have matched by an earlier account count as matched too.
+// With returns a copy in which the names that have matched according to an earlier record count as matched too.
 func (a AcceptedNames) With(stored AcceptedNames) AcceptedNames {
 	if len(a) == 0 {
 		return nil

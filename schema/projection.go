@@ -21,8 +21,8 @@ type Projection struct {
 	sources []int // for each field its output, or -1
 	zone    *time.Location
 	// inKey tells for each output whether the target's key depends on it.
-	inKey         []bool
-	checks        []*check
+	inKey               []bool
+	checks              []*check
 	rejectUnconvertible bool
 }
 
@@ -98,12 +98,12 @@ type Reject struct {
 func (p *Projection) Apply(rows Rows, times []int64, old []bool) (Projected, error) {
 	n := int(rows.NumRows())
 	s := screening{Projection: p, rows: rows, old: old}
-	for _, flaw := range rows.ConversionErrors {
-		s.note(p.outputs[flaw.Column], p.inKey[flaw.Column], misfits{{flaw.Row, flaw.Err}})
+	for _, cellError := range rows.ConversionErrors {
+		s.note(p.outputs[cellError.Column], p.inKey[cellError.Column], failedValues{{cellError.Row, cellError.Err}})
 	}
-	for _, flaw := range rows.Nulled {
-		if p.layout.Mode == Upsert && p.inKey[flaw.Column] && errors.Is(flaw.Err, ErrInfinite) {
-			s.note(p.outputs[flaw.Column], true, misfits{{flaw.Row, errInfiniteKey}})
+	for _, cellError := range rows.Nulled {
+		if p.layout.Mode == Upsert && p.inKey[cellError.Column] && errors.Is(cellError.Err, ErrInfinite) {
+			s.note(p.outputs[cellError.Column], true, failedValues{{cellError.Row, errInfiniteKey}})
 		}
 	}
 	values := make([]arrow.Array, len(p.outputs))
@@ -140,7 +140,7 @@ func (p *Projection) Apply(rows Rows, times []int64, old []bool) (Projected, err
 		s.note(p.outputs[source], inKey, err)
 	}
 	for _, c := range p.checks {
-		c.judge(p.outputs, values, n, s.isInQuestion, func(row int, reason string) { s.reject(row, reason, false) })
+		c.evaluate(p.outputs, values, n, s.isInQuestion, func(row int, reason string) { s.reject(row, reason, false) })
 	}
 	return Projected{columns, s.rejects}, s.err
 }
@@ -169,7 +169,7 @@ func (s *screening) reject(row int, reason string, keyless bool) {
 // note takes the outcome of converting a column.
 func (s *screening) note(out output, inKey bool, err error) {
 	column := cmp.Or(out.column.Name, out.name)
-	failed, byRow := errors.AsType[misfits](err)
+	failed, byRow := errors.AsType[failedValues](err)
 	if err != nil && !byRow {
 		s.err = cmp.Or(s.err, fmt.Errorf("%s, column %s: %w", s.shard.Name, column, err))
 	}
@@ -194,18 +194,18 @@ func (e *RowError) Unwrap() error { return e.error }
 var errNullKey = errors.New("a key column is NULL or a zero date, so different rows could share a key; mend the row, or choose another key with --primary_keys")
 
 // checkKey finds the values under which two source rows would become one.
-func (p *Projection) checkKey(values arrow.Array, from Column, to Field) (failed misfits) {
+func (p *Projection) checkKey(values arrow.Array, from Column, to Field) (failed failedValues) {
 	toWallClock := from.Type.Kind == Instant && to.Type != from.Type
 	if values.NullN() == 0 && !toWallClock {
 		return nil
 	}
 	for row := range values.Len() {
 		if values.IsNull(row) {
-			failed = append(failed, misfit{row, errNullKey})
+			failed = append(failed, failedValue{row, errNullKey})
 		} else if toWallClock {
 			if t := clock(values, p.zone, Instant)(row); occursTwice(t) {
 				err := fmt.Errorf("%s occurs twice in %s, so different rows could share a key", t.Format(time.DateTime), p.zone)
-				failed = append(failed, misfit{row, Remap(err, DefaultMapping)})
+				failed = append(failed, failedValue{row, Remap(err, DefaultMapping)})
 			}
 		}
 	}

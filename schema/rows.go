@@ -30,13 +30,13 @@ type ConversionError struct {
 	Err   error
 }
 
-// conversionErrorAt returns the flaw or the nulled value in a cell, or nil.
+// conversionErrorAt returns the conversion error or the nulled value in a cell, or nil.
 func (r Rows) conversionErrorAt(row, column int) *ConversionError {
-	for _, flaws := range [][]ConversionError{r.ConversionErrors, r.Nulled} {
-		i, _ := slices.BinarySearchFunc(flaws, row, func(f ConversionError, row int) int { return f.Row - row })
-		for ; i < len(flaws) && flaws[i].Row == row; i++ {
-			if flaws[i].Column == column {
-				return &flaws[i]
+	for _, cellErrors := range [][]ConversionError{r.ConversionErrors, r.Nulled} {
+		i, _ := slices.BinarySearchFunc(cellErrors, row, func(f ConversionError, row int) int { return f.Row - row })
+		for ; i < len(cellErrors) && cellErrors[i].Row == row; i++ {
+			if cellErrors[i].Column == column {
+				return &cellErrors[i]
 			}
 		}
 	}
@@ -50,8 +50,8 @@ func (t *Table) describeRow(rows Rows, row int) string {
 	}
 	parts := make([]string, len(t.Key))
 	for i, name := range t.Key {
-		if flaw := rows.conversionErrorAt(row, t.Column(name)); flaw != nil {
-			parts[i] = name + "=" + flaw.Value
+		if cellError := rows.conversionErrorAt(row, t.Column(name)); cellError != nil {
+			parts[i] = name + "=" + cellError.Value
 		} else {
 			parts[i] = name + "=" + rows.Column(t.Column(name)).ValueStr(row)
 		}
@@ -66,8 +66,8 @@ func (t *Table) Document(rows Rows, row int, names ...string) string {
 		if names != nil && !slices.Contains(names, column.Name) {
 			continue
 		}
-		if flaw := rows.conversionErrorAt(row, i); flaw != nil {
-			object = append(object, Member{column.Name, flaw.Value})
+		if cellError := rows.conversionErrorAt(row, i); cellError != nil {
+			object = append(object, Member{column.Name, cellError.Value})
 		} else {
 			object = append(object, Member{column.Name, Value(rows.Column(i), row)})
 		}
@@ -92,7 +92,8 @@ func (o Object) String() string {
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
 	put := func(before byte, value any) {
-		if out.WriteByte(before); encoder.Encode(value) != nil { // JSON has no NaN
+		out.WriteByte(before)
+		if encoder.Encode(value) != nil { // JSON has no NaN
 			_ = encoder.Encode(fmt.Sprint(value))
 		}
 		out.Truncate(out.Len() - len("\n"))

@@ -117,8 +117,8 @@ type visitor func(*ast.Node)
 
 func (v visitor) Visit(node *ast.Node) { v(node) }
 
-// judge calls reject for each of the rows that is wanted and does not meet the rule.
-func (c *check) judge(outs []output, values []arrow.Array, rows int, wanted func(row int) bool, reject func(row int, reason string)) {
+// evaluate calls reject for each of the rows that is wanted and does not meet the rule.
+func (c *check) evaluate(outs []output, values []arrow.Array, rows int, wanted func(row int) bool, reject func(row int, reason string)) {
 	type input struct {
 		variable string
 		values   arrow.Array
@@ -135,7 +135,8 @@ func (c *check) judge(outs []output, values []arrow.Array, rows int, wanted func
 			continue
 		}
 		for _, in := range inputs {
-			if env[in.variable] = nil; in.values.IsValid(row) {
+			env[in.variable] = nil
+			if in.values.IsValid(row) {
 				env[in.variable] = in.read(row)
 			}
 		}
@@ -175,7 +176,8 @@ func ruleValues(values arrow.Array, kind Kind) func(row int) any {
 		return func(row int) any {
 			items := []any{}
 			for i, end := values.ValueOffsets(row); i < end; i++ {
-				if items = append(items, nil); values.ListValues().IsValid(int(i)) {
+				items = append(items, nil)
+				if values.ListValues().IsValid(int(i)) {
 					items[len(items)-1] = item(int(i))
 				}
 			}

@@ -200,7 +200,8 @@ func (s *Shape) designKey(d *Design, shards []Shard, outputs [][]output) error {
 		return err
 	}
 	d.Mode = Upsert
-	if d.Key = chosen; chosen != nil {
+	d.Key = chosen
+	if chosen != nil {
 		d.KeyRepeats = slices.ContainsFunc(shards, func(shard Shard) bool {
 			return len(shard.Key) == 0 || !containsAll(chosen, s.names(shard.Key))
 		})

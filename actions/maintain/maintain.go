@@ -53,7 +53,8 @@ func (task Task) On(table string) Job {
 		}
 		defer lake.Close()
 		result, err := task(ctx, lake, table)
-		if result.Table = cfg.Database + "." + table; err != nil {
+		result.Table = cfg.Database + "." + table
+		if err != nil {
 			return nil, err
 		}
 		return []Result{result}, nil
@@ -94,7 +95,8 @@ func (task Task) onMatching(ctx context.Context, cfg lakehouse.Config, match fun
 		} else if failure == nil {
 			result, failure = task(ctx, lake, table)
 		}
-		switch result.Table = cfg.Database + "." + table; {
+		result.Table = cfg.Database + "." + table
+		switch {
 		case ctx.Err() != nil:
 			return results, context.Cause(ctx)
 		case failure == nil:

@@ -58,7 +58,8 @@ func Named(specs []string) (lakehouse.Chooser, error) {
 		var parts []condition
 		for pair := range strings.SplitSeq(spec, ",") {
 			field, want, ok := strings.Cut(pair, "=")
-			if field, want = strings.TrimSpace(field), strings.TrimSpace(want); !ok || field == "" {
+			field, want = strings.TrimSpace(field), strings.TrimSpace(want)
+			if !ok || field == "" {
 				return nil, fmt.Errorf("%q is not of the form field=value,field=value", spec)
 			}
 			parts = append(parts, condition{[]string{field}, func(p lakehouse.Partition) bool {

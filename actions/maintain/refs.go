@@ -112,7 +112,8 @@ func (tag Tag) check(h *history.History) error {
 func (tag Tag) At(locate Locator) Task {
 	return editing(func(t *lakehouse.Table, h *history.History) (*table.Snapshot, error) {
 		snapshot, err := locate(t, h)
-		if err = errors.Join(err, tag.check(h)); err == nil {
+		err = errors.Join(err, tag.check(h))
+		if err == nil {
 			h.SetTag(tag.Name, snapshot, tag.Retained)
 		}
 		return snapshot, err

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"lakesync/actions/engine/state"
-
 	"lakesync/lakehouse"
 	"lakesync/schema"
 )

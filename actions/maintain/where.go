@@ -31,7 +31,8 @@ type whereParser struct {
 }
 
 func (p *whereParser) next() (token string) {
-	if p.failed = p.failed || len(p.tokens) == 0; !p.failed {
+	p.failed = p.failed || len(p.tokens) == 0
+	if !p.failed {
 		token, p.tokens = p.tokens[0], p.tokens[1:]
 	}
 	return token
@@ -76,7 +77,8 @@ func (p *whereParser) term() condition {
 
 func (p *whereParser) comparison(field, operator string) condition {
 	value := p.next()
-	if p.failed = p.failed || operators[operator] == nil; len(value) > 1 && value[0] == '\'' {
+	p.failed = p.failed || operators[operator] == nil
+	if len(value) > 1 && value[0] == '\'' {
 		value = strings.ReplaceAll(value[1:len(value)-1], "''", "'")
 	}
 	return condition{[]string{field}, func(in lakehouse.Partition) bool {

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/status"
-
-	"github.com/prometheus/client_golang/prometheus"
 )
 
 // collector reads the figures when it is asked, so that a stalled job's lag grows.

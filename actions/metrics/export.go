@@ -7,12 +7,12 @@ import (
 	"net/http"
 	"time"
 
-	"lakesync/actions/engine/config"
-	"lakesync/actions/engine/status"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"lakesync/actions/engine/config"
+	"lakesync/actions/engine/status"
 )
 
 // Serve answers /metrics, /healthz and /readyz until stop is called.

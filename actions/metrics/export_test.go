@@ -5,10 +5,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"lakesync/actions/engine/status"
-
 	"github.com/stretchr/testify/assert"
 
+	"lakesync/actions/engine/status"
 	"lakesync/cdc"
 )
 

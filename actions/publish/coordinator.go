@@ -68,8 +68,11 @@ func (c *coordinator) loop(ctx context.Context) error {
 		}
 		if !caughtUp {
 			err = c.handleNext(ctx, timer)
-		} else if caughtUp, err = c.reconciler.settle(ctx); caughtUp {
-			return c.finish(ctx)
+		} else {
+			caughtUp, err = c.reconciler.settle(ctx)
+			if caughtUp {
+				return c.finish(ctx)
+			}
 		}
 		if err != nil {
 			return err

@@ -12,11 +12,10 @@ import (
 
 	"lakesync/actions/engine/state"
 	"lakesync/actions/engine/status"
-
 	"lakesync/cdc"
 )
 
-// A job leaves two notes with its outlets, from which Report tells how it stands. The failure has one of
+// A job leaves two notes with its topics, from which Report tells how it stands. The failure has one of
 // its own, so that a run which cannot even start can note that, and leave what the last one has reached.
 const (
 	runNoteName     = "run"
@@ -27,7 +26,7 @@ const (
 	// noteInterval is how often a run renews its note. One that has not for silentFor counts as dead.
 	noteInterval = 10 * time.Second
 	silentFor    = time.Minute
-	// noteTimeout keeps a note from holding up a run that ends because the outlets are away.
+	// noteTimeout keeps a note from holding up a run that ends because the topics are away.
 	noteTimeout = 5 * time.Second
 )
 
@@ -46,10 +45,10 @@ type topicNote struct {
 	Phase state.Phase `json:"phase"`
 }
 
-// noteWriter keeps a job's notes up to date. It has a goroutine, since one transaction can keep the loop busy for longer than silentFor.
+// noteWriter keeps a job's notes up to date. It has a goroutine, since one transaction can keep the coordinator busy for longer than silentFor.
 type noteWriter struct {
-	outlets cdc.Topics
-	log     *slog.Logger
+	topics cdc.Topics
+	log    *slog.Logger
 	// changed asks for the note to be written at once.
 	changed chan struct{}
 	end     context.CancelFunc
@@ -60,9 +59,9 @@ type noteWriter struct {
 	note *runNote
 }
 
-func startNoteWriter(outlets cdc.Topics, log *slog.Logger) *noteWriter {
+func startNoteWriter(topics cdc.Topics, log *slog.Logger) *noteWriter {
 	ctx, end := context.WithCancel(context.Background())
-	w := &noteWriter{outlets: outlets, log: log, changed: make(chan struct{}, 1), end: end}
+	w := &noteWriter{topics: topics, log: log, changed: make(chan struct{}, 1), end: end}
 	host, _ := os.Hostname() // it is only for people
 	w.running.Go(func() {
 		for {
@@ -123,12 +122,12 @@ func (w *noteWriter) write(name string, note any) error {
 	ctx, cancel := context.WithTimeout(context.Background(), noteTimeout)
 	defer cancel()
 	encoded, _ := json.Marshal(note) // only text, numbers and times of this age
-	return w.outlets.WriteNote(ctx, name, encoded)
+	return w.topics.WriteNote(ctx, name, encoded)
 }
 
-// Report tells how a job stands, by its outlets alone.
-func Report(ctx context.Context, job string, outlets cdc.Topics) (status.JobReport, error) {
-	notes, err := outlets.ReadNotes(ctx)
+// Report tells how a job stands, by its topics alone.
+func Report(ctx context.Context, job string, topics cdc.Topics) (status.JobReport, error) {
+	notes, err := topics.ReadNotes(ctx)
 	if err != nil {
 		return status.JobReport{}, err
 	}

@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
+
 	"lakesync/actions/engine/state"
 	"lakesync/actions/engine/status"
-
-	"github.com/stretchr/testify/assert"
 )
 
 func TestTheNotesGiveTheJobsPhase(t *testing.T) {

@@ -140,7 +140,7 @@ func (c *reconciler) send(ctx context.Context, t *table, changes cdc.Changes) er
 	return c.commitIfDue(ctx)
 }
 
-// commitIfDue keeps a long comparison from outlasting the outlet's transaction. The table stays in doubt until it ends.
+// commitIfDue keeps a long comparison from outlasting the producer's transaction. The table stays in doubt until it ends.
 func (c *reconciler) commitIfDue(ctx context.Context) error {
 	if time.Since(c.committedAt) < c.cfg.CommitInterval {
 		return nil

@@ -196,8 +196,8 @@ func (p *replica) checkpoint(ctx context.Context) ([]lakehouse.MaintenanceTask, 
 		return nil, p.fail(err)
 	}
 	p.checkpointedAt = time.Now()
-	chores, err := p.table.Compactor.Tasks(ctx, false)
-	return chores, p.fail(err)
+	tasks, err := p.table.Compactor.Tasks(ctx, false)
+	return tasks, p.fail(err)
 }
 
 // rows returns the replica for a resolver, or nil as cascade.Stored does.

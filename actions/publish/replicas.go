@@ -126,9 +126,9 @@ func (s *replicas) checkpoint(ctx context.Context, all bool) error {
 		if !all && time.Since(p.checkpointedAt) < checkpointInterval || !p.needsCheckpoint() {
 			continue
 		}
-		chores, err := p.checkpoint(ctx)
-		for _, chore := range chores {
-			p.upkeep.Go(func() { s.compact(p, chore) })
+		tasks, err := p.checkpoint(ctx)
+		for _, task := range tasks {
+			p.upkeep.Go(func() { s.compact(p, task) })
 		}
 		if err != nil {
 			return err
@@ -137,13 +137,13 @@ func (s *replicas) checkpoint(ctx context.Context, all bool) error {
 	return nil
 }
 
-func (s *replicas) compact(p *replica, chore lakehouse.MaintenanceTask) {
+func (s *replicas) compact(p *replica, task lakehouse.MaintenanceTask) {
 	select {
 	case s.lane <- struct{}{}:
 		defer func() { <-s.lane }()
-	case <-p.upkeepCtx.Done(): // a chore has to be run even so
+	case <-p.upkeepCtx.Done(): // a task has to be run even so
 	}
-	err := chore.Run(p.upkeepCtx)
+	err := task.Run(p.upkeepCtx)
 	if err != nil && p.upkeepCtx.Err() == nil {
 		s.log.Warn("upkeep failed, and will be tried again later", "directory", p.directory, "cause", err)
 	}

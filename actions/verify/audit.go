@@ -9,10 +9,9 @@ import (
 	"slices"
 	"sync"
 
-	"lakesync/actions/engine/sidetable"
-
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"lakesync/actions/engine/sidetable"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/store"
 	"lakesync/schema"
@@ -124,7 +123,7 @@ func (f *route) targetDocument(columns []arrow.Array, row int) document {
 func (t *table) routeOf(columns []arrow.Array, row int) *route {
 	i := slices.IndexFunc(t.routes, func(f *route) bool {
 		for name, value := range f.Projection.Marks() {
-			if columns[t.Layout.Index(name)].ValueStr(row) != value {
+			if columns[t.snapshot.Layout.Index(name)].ValueStr(row) != value {
 				return false
 			}
 		}
@@ -149,7 +148,7 @@ func (c *comparison) audit(ctx context.Context, t *table, r *repair) (receipt st
 	const mostRows = 1 << 20
 	room := int64(mostRows)
 	for failures := 0; ; {
-		log, err := sidetable.OpenRepairLog(ctx, c.observer.Lake, t.Target, t.Table.Receipt())
+		log, err := sidetable.OpenRepairLog(ctx, c.observer.Lake, t.check.Target, t.snapshot.Table.Receipt())
 		if err != nil {
 			return "", err
 		}
@@ -171,12 +170,12 @@ func (c *comparison) audit(ctx context.Context, t *table, r *repair) (receipt st
 // readOldRows waits for the target to have the logged changes that the repair builds on, and notes the rows that it then has.
 func (c *comparison) readOldRows(ctx context.Context, t *table, v *versions) error {
 	err := c.awaitSync(ctx, t, func() error {
-		latest, err := c.observer.Latest(ctx, t.Target)
+		latest, err := c.observer.Latest(ctx, t.check.Target)
 		if err == nil {
 			err = c.watchUpTo(ctx, t, latest.Table)
 		}
 		if err == nil {
-			t.Snapshot = latest
+			t.snapshot = latest
 		}
 		return err
 	})
@@ -220,7 +219,7 @@ func (c *comparison) auditSome(ctx context.Context, t *table, v *versions, log *
 		} else if log.Added() >= room {
 			return false, log.Commit(ctx)
 		}
-		row, times, err := v.changes(s, t.Layout.Mode)
+		row, times, err := v.changes(s, t.snapshot.Layout.Mode)
 		if err != nil {
 			return false, err
 		}
@@ -252,7 +251,7 @@ func (c *comparison) withdrawVanished(ctx context.Context, t *table, v *versions
 		if !s.audited || !s.vanished || s.kind != Missing {
 			continue
 		}
-		row, times, err := v.changes(s, t.Layout.Mode)
+		row, times, err := v.changes(s, t.snapshot.Layout.Mode)
 		if err != nil {
 			return err
 		}
@@ -265,7 +264,7 @@ func (c *comparison) withdrawVanished(ctx context.Context, t *table, v *versions
 		return nil
 	}
 	for failures := 0; ; failures++ {
-		log, err := sidetable.OpenRepairLog(ctx, c.observer.Lake, t.Target, t.Table.Receipt())
+		log, err := sidetable.OpenRepairLog(ctx, c.observer.Lake, t.check.Target, t.snapshot.Table.Receipt())
 		if err != nil {
 			return err
 		}

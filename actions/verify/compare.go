@@ -9,12 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"lakesync/actions/engine/observe"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
 
 	"lakesync/actions/engine/derive/cascade"
+	"lakesync/actions/engine/observe"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/batches"
@@ -39,11 +38,11 @@ type comparison struct {
 
 // table is a target in one comparison.
 type table struct {
-	*verification
-	*observe.Snapshot
-	place  uint32
-	routes []*route
-	chunks []chunk
+	check    *verification
+	snapshot *observe.Snapshot
+	place    uint32
+	routes   []*route
+	chunks   []chunk
 	// fixedFields and updatedFields divide Compared by whether a cascade can update them.
 	fixedFields, updatedFields []int
 
@@ -120,8 +119,8 @@ func compare(ctx context.Context, cfg *Config, observer *observe.Observer, pendi
 	c.letterRoom.Store(cfg.BufferBytes / 8)
 	c.room.Store(cfg.BufferBytes / 2)
 	for i, v := range pending {
-		t := &table{verification: v, place: uint32(i), suspects: map[keyindex.Key]*suspect{}}
-		t.Snapshot, t.err = observer.Latest(ctx, v.Target)
+		t := &table{check: v, place: uint32(i), suspects: map[keyindex.Key]*suspect{}}
+		t.snapshot, t.err = observer.Latest(ctx, v.Target)
 		if _, isUsage := errors.AsType[*schema.UsageError](t.err); isUsage {
 			return nil, t.err
 		}
@@ -129,7 +128,7 @@ func compare(ctx context.Context, cfg *Config, observer *observe.Observer, pendi
 	}
 	c.lineage, c.renewedAt = c.openLineage(ctx, withoutFailed(c.tables), false), time.Now()
 	for _, t := range withoutFailed(c.tables) {
-		t.begin(cmp.Or(c.lineage[t.Target], t.Snapshot))
+		t.begin(cmp.Or(c.lineage[t.check.Target], t.snapshot))
 	}
 	if err := c.findSuspects(ctx); err != nil {
 		return nil, err
@@ -141,7 +140,7 @@ func compare(ctx context.Context, cfg *Config, observer *observe.Observer, pendi
 	c.repairMetadata(ctx)
 	for _, t := range c.tables {
 		if ctx.Err() == nil && c.conclude(ctx, t) {
-			again = append(again, t.verification)
+			again = append(again, t.check)
 		}
 	}
 	return again, nil
@@ -149,7 +148,7 @@ func compare(ctx context.Context, cfg *Config, observer *observe.Observer, pendi
 
 // begin takes the commit that is to be compared.
 func (t *table) begin(snapshot *observe.Snapshot) {
-	t.Snapshot = snapshot
+	t.snapshot = snapshot
 	for i, stored := range snapshot.Routes {
 		f := &route{Route: *stored, table: t, place: uint32(i), at: stored.Position}
 		if snapshot.IgnoredCascades {
@@ -206,21 +205,25 @@ func (c *comparison) findSuspects(ctx context.Context) error {
 		t.fail(c.checkNoneSlipped(t))
 	}
 	c.countBusy(ctx, busy, spill)
-	return cmp.Or(context.Cause(ctx), c.diff(spill))
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	return c.diff(spill)
 }
 
-// enterLog enters the tables' changes into the ledger, cascades included.
+// enterLog enters the tables' changes into the hash spill, cascades included.
 func (c *comparison) enterLog(ctx context.Context, tables []*table, goal func(*route) (cdc.Position, error), spill *hashSpill) {
 	c.followCascades(ctx, c.cascades, tables, goal, func(f *route, changes logged) error {
 		f.table.behind = true
 		if f.table.needsCounter() {
 			return f.enterEarly(spill, changes)
 		}
-		if changes = c.withoutIncomplete(f, changes); changes.columns == nil {
+		changes = c.withoutIncomplete(f, changes)
+		if changes.columns == nil {
 			return nil
 		}
 		entries := f.entries(changes.columns, func(row int) uint32 { return changes.note(row, c.low[f.Source]) })
-		if changes.cascaded == nil || f.table.Layout.Mode != schema.Upsert {
+		if changes.cascaded == nil || f.table.snapshot.Layout.Mode != schema.Upsert {
 			return spill.add(logSide, entries)
 		}
 		return c.enterCascaded(f.table, changes, entries, spill)
@@ -269,7 +272,8 @@ func (c *comparison) takeStreamLow(ctx context.Context, source cdc.Stream, f *ro
 			return err
 		}
 	}
-	if err = source.CheckPositions(ctx, []cdc.Position{f.Position}); err == nil {
+	err = source.CheckPositions(ctx, []cdc.Position{f.Position})
+	if err == nil {
 		c.low[source] = source.Later(c.low[source], f.Position)
 	}
 	return err
@@ -283,12 +287,13 @@ func (c *comparison) readLake(ctx context.Context, tables []*table, read partRea
 	var readers errgroup.Group
 	readers.SetLimit(c.Parallelism)
 	for _, t := range tables {
-		parts, err := t.Table.Parts()
+		parts, err := t.snapshot.Table.Parts()
 		t.fail(err)
 		for _, part := range parts {
 			readers.Go(func() error {
 				t.fail(read(t, ctx, part, func(columns []arrow.Array) error {
-					if columns = t.withoutOthers(columns); columns == nil {
+					columns = t.withoutOthers(columns)
+					if columns == nil {
 						return nil
 					}
 					return cmp.Or(t.failure(), visit(t, columns))
@@ -312,12 +317,12 @@ func (t *table) countPart(ctx context.Context, part lakehouse.Part, visit func([
 }
 
 func (t *table) withoutOthers(columns []arrow.Array) []arrow.Array {
-	if t.Others == nil {
+	if t.snapshot.Others == nil {
 		return columns
 	}
-	others := make([]func(row int) bool, len(t.Others))
-	for i, marks := range t.Others {
-		others[i] = marks.Match(t.Layout, columns)
+	others := make([]func(row int) bool, len(t.snapshot.Others))
+	for i, marks := range t.snapshot.Others {
+		others[i] = marks.Match(t.snapshot.Layout, columns)
 	}
 	return batches.Select(columns, func(row int) bool {
 		return !slices.ContainsFunc(others, func(matches func(int) bool) bool { return matches(row) })

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"lakesync/actions/engine/transform"
-
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"lakesync/actions/engine/backfill/recount"
+	"lakesync/actions/engine/transform"
 	"lakesync/cdc"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
@@ -17,7 +16,7 @@ import (
 
 // counter is the recount.Client that reads one source table of a multiset while it is being written.
 // The log only adds to a multiset's counts, so a wrong count lasts, and no written value may go uncompared.
-// The table is compared as of start: the ledger gets the changes up to there, and the tally those after it.
+// The table is compared as of start: the hash spill gets the changes up to there, and the tally those after it.
 type counter struct {
 	comparison *comparison
 	route      *route
@@ -31,7 +30,7 @@ type counter struct {
 	read int64
 }
 
-// count enters the source's side of the table into the ledger.
+// count enters the source's side of the table into the hash spill.
 func (n *counter) count(ctx context.Context) error {
 	c, f, t := n.comparison, n.route, n.route.table
 	end, err := f.Source.End(ctx)
@@ -66,13 +65,15 @@ func (n *counter) count(ctx context.Context) error {
 func (n *counter) enter(_ *route, changes logged) error {
 	t := n.route.table
 	if n.tally != nil {
-		n.tally.Observe(keyindex.Append(nil, t.Layout.KeyColumns(changes.columns)), changes.deleted, changes.commits)
+		n.tally.Observe(keyindex.Append(nil, t.snapshot.Layout.KeyColumns(changes.columns)), changes.deleted, changes.commits)
 		return nil
 	}
 	return n.route.enterEarly(n.spill, changes)
 }
 
-func (t *table) needsCounter() bool { return t.recounting && t.Layout.Mode == schema.Multiset }
+func (t *table) needsCounter() bool {
+	return t.check.recounting && t.snapshot.Layout.Mode == schema.Multiset
+}
 
 // enterEarly enters changes from before a counter's start, on whichever side of low they are.
 func (f *route) enterEarly(spill *hashSpill, changes logged) error {
@@ -128,7 +129,7 @@ func (n *counter) project(rows schema.Rows) (projected schema.Projected, keys []
 	if columns == nil {
 		return projected, nil, nil
 	}
-	return projected, n.route.table.Layout.KeyColumns(columns), nil
+	return projected, n.route.table.snapshot.Layout.KeyColumns(columns), nil
 }
 
 // countBusy reads the sources of the multisets that an earlier comparison has found busy. It takes
@@ -145,7 +146,7 @@ func (c *comparison) countBusy(ctx context.Context, tables []*table, spill *hash
 				t.fail(err)
 				break
 			}
-			f.at = n.start // a repair has to learn of all changes that the ledger lacks
+			f.at = n.start // a repair has to learn of all changes that the hash spill lacks
 		}
 	}
 }

@@ -53,7 +53,7 @@ type tally struct {
 }
 
 func (k *tally) take(t *table, from side, e entry, keepsDeleted bool) {
-	upsert := t.Layout.Mode == schema.Upsert
+	upsert := t.snapshot.Layout.Mode == schema.Upsert
 	k.route = e.route
 	switch {
 	case from == cascadeSide:
@@ -74,7 +74,9 @@ func (k *tally) take(t *table, from side, e entry, keepsDeleted bool) {
 	case from == logSide && e.note&isDelete != 0:
 		if keepsDeleted {
 			return
-		} else if k.expected = max(k.expected-1, 0); upsert {
+		}
+		k.expected = max(k.expected-1, 0)
+		if upsert {
 			k.expected = 0
 		}
 	case from == logSide && upsert:
@@ -108,7 +110,7 @@ func (k *tally) verdict(mode schema.Mode, replayed bool) (Kind, int64) {
 	return "", 0
 }
 
-// diff tallies a shelf at a time, or in parts one that is too long for the memory.
+// diff tallies a partition at a time, or in parts one that is too long for the memory.
 func (c *comparison) diff(spill *hashSpill) error {
 	const bytesPerKey = 160
 	most := max(int(c.BufferBytes/2/bytesPerKey)/c.Parallelism, 1)
@@ -146,9 +148,9 @@ func (c *comparison) diffPart(spill *hashSpill, number int, parts, part uint64) 
 					places[e.id()], tallies = place, append(tallies, tally{rowID: e.id()})
 				}
 				if from == sourceSide && c.Streams != nil {
-					tallies[place].takeReplayed(t, e, c.KeepsDeleted(t.Layout))
+					tallies[place].takeReplayed(t, e, c.KeepsDeleted(t.snapshot.Layout))
 				} else {
-					tallies[place].take(t, from, e, c.KeepsDeleted(t.Layout))
+					tallies[place].take(t, from, e, c.KeepsDeleted(t.snapshot.Layout))
 				}
 			}
 		})
@@ -161,7 +163,7 @@ func (c *comparison) diffPart(spill *hashSpill, number int, parts, part uint64) 
 		if c.Streams != nil {
 			t.update(func() { t.counts.Source += int64(k.found) })
 		}
-		if kind, rows := k.verdict(t.Layout.Mode, c.Streams != nil); k.late || rows > 0 {
+		if kind, rows := k.verdict(t.snapshot.Layout.Mode, c.Streams != nil); k.late || rows > 0 {
 			t.update(func() { c.record(t, k, kind, rows) })
 		}
 	}
@@ -189,7 +191,7 @@ type suspect struct {
 	vanished bool
 	// audited is set once the changelog has its repair.
 	audited bool
-	*detail // of a listed one
+	detail  *detail // of a listed one
 }
 
 func (c *comparison) record(t *table, k *tally, kind Kind, rows int64) {
@@ -200,22 +202,24 @@ func (c *comparison) record(t *table, k *tally, kind Kind, rows int64) {
 		return enough
 	}
 	// The log adds to a multiset's count, and so leaves a wrong one wrong. A stream is replayed just up to low, so its count is known.
-	isMultiset := t.Layout.Mode == schema.Multiset
+	isMultiset := t.snapshot.Layout.Mode == schema.Multiset
 	isWrongCount := isMultiset && c.Streams != nil && rows > 0
 	switch {
 	case k.late && !isWrongCount, k.cascaded && k.expected <= 1:
 		t.counts.Rewritten++
 		t.busy = t.busy || isMultiset && c.Streams == nil
-	case kind == Extra && t.MayKeep && !k.deleted:
+	case kind == Extra && t.snapshot.MayKeep && !k.deleted:
 		t.counts.Kept += rows
-	case kind == Missing && t.MayLack:
+	case kind == Missing && t.snapshot.MayLack:
 		t.counts.LeftOut += rows
 	case t.routes[k.route].doubtExplains(k, kind):
 		t.routes[k.route].doubted += rows
 	default:
-		if *t.counts.of(kind) += rows; len(t.suspects) <= c.Listed || hasRoom() {
+		*t.counts.of(kind) += rows
+		if len(t.suspects) <= c.Listed || hasRoom() {
 			s := &suspect{kind: kind, rows: rows, chunk: k.chunk, inSource: k.found > 0, wanted: int64(k.found), digest: k.latest, overtaken: k.late}
-			if t.suspects[k.key] = s; t.Layout.Mode == schema.Append { // a repair can only add to it
+			t.suspects[k.key] = s
+			if t.snapshot.Layout.Mode == schema.Append { // a repair can only add to it
 				s.wanted, s.deferred = rows, kind == Extra
 			}
 		}

@@ -79,14 +79,14 @@ func valueDigests(column arrow.Array) func(row int) uint64 {
 // keys returns what identifies each row, and its digest. In a target that keeps every version, that is part of the key.
 // fixed is as in entry, or nil if no cascade updates a field.
 func (t *table) keys(columns []arrow.Array) (keys []keyindex.Key, sums, fixed []uint64) {
-	keys, sums = keyindex.Append(nil, t.Layout.KeyColumns(columns)), digests(columns, t.fixedFields)
+	keys, sums = keyindex.Append(nil, t.snapshot.Layout.KeyColumns(columns)), digests(columns, t.fixedFields)
 	if len(t.updatedFields) > 0 {
 		fixed = slices.Clone(sums)
 	}
 	for _, field := range t.updatedFields {
 		digestColumn(sums, columns[field])
 	}
-	if t.Layout.Mode == schema.Append {
+	if t.snapshot.Layout.Mode == schema.Append {
 		for row := range keys {
 			keys[row].Rest[0] ^= sums[row]
 		}
@@ -109,15 +109,15 @@ func (f *route) entries(columns []arrow.Array, note func(row int) uint32) []entr
 // lakeEntries tells the routes apart only where that matters: a doubt concerns one of them.
 func (t *table) lakeEntries(columns []arrow.Array) []entry {
 	entries := t.routes[0].entries(columns, func(int) uint32 { return 0 })
-	if len(t.routes) == 1 || !hasForeignKeys(t.Snapshot) {
+	if len(t.routes) == 1 || !hasForeignKeys(t.snapshot) {
 		return entries
 	}
 	f := t.routes[0]
-	matches := f.Projection.Marks().Match(t.Layout, columns)
+	matches := f.Projection.Marks().Match(t.snapshot.Layout, columns)
 	for row := range entries {
 		if !matches(row) {
 			f = t.routeOf(columns, row)
-			matches = f.Projection.Marks().Match(t.Layout, columns)
+			matches = f.Projection.Marks().Match(t.snapshot.Layout, columns)
 		}
 		entries[row].route = f.place
 	}

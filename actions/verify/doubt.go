@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"lakesync/actions/engine/observe"
-
 	"lakesync/actions/engine/derive/cascade"
+	"lakesync/actions/engine/observe"
 	"lakesync/cdc"
 	"lakesync/schema"
 )
@@ -70,7 +69,7 @@ func (t *table) divideFields() {
 		if updatedColumns(f.Table) == nil {
 			continue
 		}
-		compared := cascade.Stored{Table: f.Table, Branch: t.Table.Main(), Projection: f.Projection}.ColumnsToCompare(cascade.ReferencesChanged)
+		compared := cascade.Stored{Table: f.Table, Branch: t.snapshot.Table.Main(), Projection: f.Projection}.ColumnsToCompare(cascade.ReferencesChanged)
 		f.comparesAll = !slices.Contains(compared, false)
 		for i, column := range f.Projection.Stored() {
 			if compared[i] {
@@ -80,8 +79,8 @@ func (t *table) divideFields() {
 			}
 		}
 	}
-	for _, place := range t.Compared {
-		id := t.Layout.Fields[place].ID
+	for _, place := range t.snapshot.Compared {
+		id := t.snapshot.Layout.Fields[place].ID
 		if len(updated) == 0 || unchanged[id] && !updated[id] {
 			t.fixedFields = append(t.fixedFields, place)
 		} else {
@@ -122,7 +121,7 @@ func (c *comparison) settleDoubts(ctx context.Context, t *table) error {
 	}
 	var latest *observe.Snapshot
 	err := c.awaitSync(ctx, t, func() (err error) {
-		latest, err = c.observer.Latest(ctx, t.Target)
+		latest, err = c.observer.Latest(ctx, t.check.Target)
 		if err == nil {
 			err = t.checkSame(latest)
 		}
@@ -144,9 +143,9 @@ func (c *comparison) settleDoubts(ctx context.Context, t *table) error {
 			t.counts.Rewritten += f.doubted
 			continue
 		}
-		if t.waitingSince.IsZero() {
-			t.waitingSince = time.Now()
-		} else if time.Since(t.waitingSince) > c.RetryFor {
+		if t.check.waitingSince.IsZero() {
+			t.check.waitingSince = time.Now()
+		} else if time.Since(t.check.waitingSince) > c.RetryFor {
 			return fmt.Errorf("%w, and those have not paused in %s", errDoubted, c.RetryFor)
 		}
 		return errCaughtUp

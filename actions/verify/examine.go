@@ -6,11 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	"lakesync/actions/engine/observe"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
 
+	"lakesync/actions/engine/observe"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/schema"
@@ -25,7 +24,7 @@ type detail struct {
 // examine reads the suspects again, to describe and to repair them: in the lake as
 // it now is, in the chunks that had them, and in the log that lies between.
 func (c *comparison) examine(ctx context.Context) {
-	tables := slices.DeleteFunc(withoutFailed(c.tables), func(t *table) bool { return len(t.suspects) == 0 && (!t.Foreign || !c.Repair) })
+	tables := slices.DeleteFunc(withoutFailed(c.tables), func(t *table) bool { return len(t.suspects) == 0 && (!t.snapshot.Foreign || !c.Repair) })
 	for _, t := range tables {
 		keys := t.sortedSuspects()
 		t.listed = slices.Clone(keys[:min(len(keys), c.Listed)])
@@ -61,7 +60,8 @@ func (c *comparison) examine(ctx context.Context) {
 		t.oweParents(spared[t])
 	}
 	for _, t := range withoutFailed(tables) {
-		if t.dismissRewritten(); c.Repair {
+		t.dismissRewritten()
+		if c.Repair {
 			t.fail(c.repair(ctx, t, repairs[t]))
 		}
 	}
@@ -78,14 +78,14 @@ func (t *table) readListed(ctx context.Context, part lakehouse.Part, visit func(
 
 // reopen takes the target's latest commit, since the files of the first may have expired by now.
 func (c *comparison) reopen(ctx context.Context, t *table) error {
-	latest, err := c.observer.Latest(ctx, t.Target)
+	latest, err := c.observer.Latest(ctx, t.check.Target)
 	if err == nil {
 		err = t.checkSame(latest)
 	}
 	if err != nil {
 		return err
 	}
-	t.Snapshot = latest
+	t.snapshot = latest
 	for i, f := range t.routes {
 		f.at = cdc.Earlier(f.Source, f.at, latest.Routes[i].Position)
 	}
@@ -94,7 +94,7 @@ func (c *comparison) reopen(ctx context.Context, t *table) error {
 
 // checkSame fails unless only a sync's changes have come between.
 func (t *table) checkSame(latest *observe.Snapshot) error {
-	if latest.Shape != t.Shape || latest.MayLack != t.MayLack {
+	if latest.Shape != t.snapshot.Shape || latest.MayLack != t.snapshot.MayLack {
 		return errMoved
 	}
 	return nil
@@ -114,11 +114,11 @@ func (t *table) withSuspects(columns []arrow.Array, do func(row int, s *suspect)
 
 // sample notes the key of a listed suspect, and returns the digest of each of its fields.
 func (s *suspect) sample(t *table, columns []arrow.Array, row int) (sums []uint64) {
-	s.key = nil
-	for _, name := range t.Layout.Key {
-		s.key = append(s.key, schema.Member{Name: name, Value: schema.Value(columns[t.Layout.Index(name)], row)})
+	s.detail.key = nil
+	for _, name := range t.snapshot.Layout.Key {
+		s.detail.key = append(s.detail.key, schema.Member{Name: name, Value: schema.Value(columns[t.snapshot.Layout.Index(name)], row)})
 	}
-	for _, field := range t.Compared {
+	for _, field := range t.snapshot.Compared {
 		sums = append(sums, digestAt(columns[field], row))
 	}
 	return sums
@@ -126,7 +126,7 @@ func (s *suspect) sample(t *table, columns []arrow.Array, row int) (sums []uint6
 
 func (s *suspect) expect(t *table, columns []arrow.Array, row int) {
 	if s.detail != nil {
-		s.expected = s.sample(t, columns, row)
+		s.detail.expected = s.sample(t, columns, row)
 	}
 }
 
@@ -154,8 +154,9 @@ func (c *comparison) reread(ctx context.Context, t *table, r *repair) {
 						}
 						return
 					}
-					if chosen[row], s.reread = !s.reread || t.Layout.Mode == schema.Multiset, true; s.detail != nil {
-						s.found = s.sample(t, p.Columns, row)
+					chosen[row], s.reread = !s.reread || t.snapshot.Layout.Mode == schema.Multiset, true
+					if s.detail != nil {
+						s.detail.found = s.sample(t, p.Columns, row)
 					}
 				})
 				if r == nil {
@@ -165,8 +166,9 @@ func (c *comparison) reread(ctx context.Context, t *table, r *repair) {
 			})
 		})
 	}
-	if t.fail(readers.Wait()); r != nil {
-		t.fail(r.Flush())
+	t.fail(readers.Wait())
+	if r != nil {
+		t.fail(r.lake.Flush())
 	}
 }
 
@@ -195,9 +197,9 @@ func (c *comparison) watchCascades(ctx context.Context, ancestors lineage, table
 	// Each is read as a table with routes of its own, whose failure leaves the verdict as it is.
 	originals := map[*table]*table{}
 	for _, t := range tables {
-		if t.hasParentChanges() && (len(t.listed) > 0 || t.Foreign) {
-			again := &table{verification: t.verification, suspects: t.suspects}
-			again.begin(cmp.Or(ancestors[t.Target], t.Snapshot))
+		if t.hasParentChanges() && (len(t.listed) > 0 || t.snapshot.Foreign) {
+			again := &table{check: t.check, suspects: t.suspects}
+			again.begin(cmp.Or(ancestors[t.check.Target], t.snapshot))
 			originals[again] = t
 		}
 	}
@@ -213,7 +215,7 @@ func (c *comparison) watchCascades(ctx context.Context, ancestors lineage, table
 			case c.low[f.Source].Covers(changes.commits[row]):
 				s.expect(t, changes.columns, row)
 			default:
-				s.allow(s.sample(t, changes.columns, row))
+				s.detail.allow(s.sample(t, changes.columns, row))
 			}
 		})
 		return nil
@@ -245,7 +247,7 @@ func (f *route) owe(commit cdc.Position) {
 func (t *table) dismissRewritten() {
 	t.diffed = true
 	for _, s := range t.suspects {
-		if s.overtaken && t.Layout.Mode != schema.Multiset {
+		if s.overtaken && t.snapshot.Layout.Mode != schema.Multiset {
 			*t.counts.of(s.kind) -= s.rows
 			t.counts.Rewritten, s.rows = t.counts.Rewritten+1, 0
 		}
@@ -256,13 +258,13 @@ func (t *table) differences() []Difference {
 	differences := []Difference{}
 	for _, key := range t.listed {
 		s := t.suspects[key]
-		if s.rows == 0 || s.key == nil { // or it has vanished again, unlogged
+		if s.rows == 0 || s.detail.key == nil { // or it has vanished again, unlogged
 			continue
 		}
-		d := Difference{Kind: s.kind, Key: s.key, Columns: []string{}}
-		for i := range min(len(s.expected), len(s.found)) {
-			if s.kind == Changed && s.expected[i] != s.found[i] {
-				d.Columns = append(d.Columns, t.Layout.Fields[t.Compared[i]].Name)
+		d := Difference{Kind: s.kind, Key: s.detail.key, Columns: []string{}}
+		for i := range min(len(s.detail.expected), len(s.detail.found)) {
+			if s.kind == Changed && s.detail.expected[i] != s.detail.found[i] {
+				d.Columns = append(d.Columns, t.snapshot.Layout.Fields[t.snapshot.Compared[i]].Name)
 			}
 		}
 		differences = append(differences, d)

@@ -6,15 +6,14 @@ import (
 	"fmt"
 	"slices"
 
-	"lakesync/actions/engine/observe"
-	"lakesync/actions/engine/transform"
-	"lakesync/cdc/logreader"
-
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"lakesync/actions/engine/derive/cascade"
 	"lakesync/actions/engine/derive/omission"
+	"lakesync/actions/engine/observe"
+	"lakesync/actions/engine/transform"
 	"lakesync/cdc"
+	"lakesync/cdc/logreader"
 	"lakesync/lakehouse/batches"
 	"lakesync/schema"
 )
@@ -54,7 +53,7 @@ func (l logged) from(first int) logged {
 	return l.where(func(row int) bool { return row >= first })
 }
 
-// What a ledger notes of a change.
+// What a hash spill notes of a change.
 const (
 	isDelete = 1 << iota
 	isLate   // after low
@@ -74,8 +73,10 @@ func (l logged) note(row int, low cdc.Position) (note uint32) {
 func endOfLog(ctx context.Context) func(*route) (cdc.Position, error) {
 	ends := map[cdc.Source]cdc.Position{}
 	return func(f *route) (end cdc.Position, err error) {
-		if end = ends[f.Source]; end == nil {
-			if end, err = f.Source.End(ctx); err == nil {
+		end = ends[f.Source]
+		if end == nil {
+			end, err = f.Source.End(ctx)
+			if err == nil {
 				ends[f.Source] = end
 			}
 		}
@@ -97,7 +98,8 @@ func (c *comparison) followCascades(ctx context.Context, cascades resolutions, t
 				continue
 			}
 			until, err := goal(f)
-			if t.fail(err); err != nil {
+			t.fail(err)
+			if err != nil {
 				continue
 			}
 			if readings[f.Source] == nil {
@@ -278,12 +280,12 @@ func (f *route) fallBehind(cause string) {
 }
 
 func (f *route) deliver(changes cdc.Changes, visit func(*route, logged) error) error {
-	changes, _ = omission.Settle(changes, f.table.Layout)
+	changes, _ = omission.Settle(changes, f.table.snapshot.Layout)
 	projected, err := f.Projection.Apply(changes.Rows, changes.Times, changes.OnlyKeys())
 	if err != nil {
 		return err
 	}
-	return f.deliverNew(admit(changes, projected, f.table.Layout, nil), visit)
+	return f.deliverNew(admit(changes, projected, f.table.snapshot.Layout, nil), visit)
 }
 
 // deliverNew leaves out the changes that the route has had.

@@ -33,7 +33,7 @@ type entry struct {
 
 func (e entry) id() rowID { return rowID{e.key, e.table} }
 
-// side is where a row was seen. The sides are judged in this order.
+// side is where a row was seen. The sides are compared in this order.
 type side int
 
 const (
@@ -50,7 +50,7 @@ const (
 	pageLength = 256
 )
 
-// hashSpill brings the entries of each key together. It deals them onto shelves by a hash, and keeps
+// hashSpill brings the entries of each key together. It deals them onto partitions by a hash, and keeps
 // the full pages in a file. Unlike a merge, that needs no order that the source and the lake agree on.
 type hashSpill struct {
 	mu         sync.Mutex
@@ -83,7 +83,8 @@ func (l *hashSpill) add(from side, entries []entry) error {
 	defer l.mu.Unlock()
 	for _, e := range entries {
 		s := &l.partitions[e.id().hash()%partitions][from]
-		if s.open = append(s.open, e); len(s.open) < pageLength {
+		s.open = append(s.open, e)
+		if len(s.open) < pageLength {
 			continue
 		}
 		if _, err := l.file.WriteAt(bytesOf(s.open), int64(l.pages)*pageBytes); err != nil {
@@ -95,7 +96,7 @@ func (l *hashSpill) add(from side, entries []entry) error {
 	return nil
 }
 
-// length returns the entries of the longest side of a shelf.
+// length returns the entries of the longest side of a partition.
 func (l *hashSpill) length(number int) (n int) {
 	for _, s := range l.partitions[number] {
 		n = max(n, len(s.pages)*pageLength+len(s.open))
@@ -103,7 +104,7 @@ func (l *hashSpill) length(number int) (n int) {
 	return n
 }
 
-// read delivers one side of a shelf, in the order in which it was added.
+// read delivers one side of a partition, in the order in which it was added.
 func (l *hashSpill) read(number int, from side, visit func([]entry)) error {
 	s, page := &l.partitions[number][from], make([]entry, pageLength)
 	for _, place := range s.pages {

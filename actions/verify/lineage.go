@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"lakesync/actions/engine/observe"
-
 	"lakesync/cdc"
 	"lakesync/schema"
 )
@@ -31,15 +30,15 @@ func countForeignKeys(snapshot *observe.Snapshot) (count int) {
 func (c *comparison) openLineage(ctx context.Context, tables []*table, latest bool) lineage {
 	l, owners := lineage{}, map[string]*table{}
 	for _, t := range tables {
-		if hasForeignKeys(t.Snapshot) {
-			l[t.Target], owners[t.Target] = t.Snapshot, t
+		if hasForeignKeys(t.snapshot) {
+			l[t.check.Target], owners[t.check.Target] = t.snapshot, t
 		}
 	}
 	// open keeps a table as it was if it now has another shape: the log tells of that.
 	open := func(name string, descendant *table) {
 		t := owners[name]
 		if t == nil {
-			snapshot, err := c.observer.Ancestor(ctx, name, descendant.Snapshot)
+			snapshot, err := c.observer.Ancestor(ctx, name, descendant.snapshot)
 			descendant.fail(err)
 			l[name] = snapshot
 			return
@@ -52,9 +51,9 @@ func (c *comparison) openLineage(ctx context.Context, tables []*table, latest bo
 	descendants := maps.Clone(owners)
 	for _, t := range owners {
 		if latest {
-			open(t.Target, t)
+			open(t.check.Target, t)
 		}
-		for _, f := range t.Routes {
+		for _, f := range t.snapshot.Routes {
 			for _, key := range f.ForeignKeys {
 				name := c.Naming.Target(key.Child)
 				if descendants[name] == nil {

@@ -20,7 +20,7 @@ func (t *table) auditPart(ctx context.Context, part lakehouse.Part, visit func([
 
 // auditManifests notes the manifests that a reader would skip although they have rows for it.
 func (t *table) auditManifests() {
-	faults, err := t.Table.AuditManifests()
+	faults, err := t.snapshot.Table.AuditManifests()
 	t.update(func() { t.faults = append(t.faults, faults...) })
 	t.fail(err)
 }
@@ -29,7 +29,7 @@ func (t *table) auditManifests() {
 func (c *comparison) repairMetadata(ctx context.Context) {
 	for _, t := range withoutFailed(c.tables) {
 		if c.Repair && len(t.faults) > 0 {
-			t.fail(t.Table.RepairMetadata(ctx, t.faults))
+			t.fail(t.snapshot.Table.RepairMetadata(ctx, t.faults))
 		}
 	}
 }

@@ -97,7 +97,7 @@ func (c *comparison) checkNoneSlipped(t *table) error {
 		isLate := f.lastParentUpdate != nil && !c.low[f.Source].Covers(f.lastParentUpdate)
 		isPart := func(part chunk) bool { return part.route == f && part.keys != cdc.Range{} }
 		if isLate && f.keysMayMove() && slices.ContainsFunc(t.chunks, isPart) {
-			t.readsAtOnce = true
+			t.check.readsAtOnce = true
 			return fmt.Errorf("%w: cascades may have changed its keys", errMoved)
 		}
 	}

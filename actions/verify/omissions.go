@@ -4,9 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"lakesync/actions/engine/transform"
-
 	"lakesync/actions/engine/derive/omission"
+	"lakesync/actions/engine/transform"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 )
@@ -26,7 +25,7 @@ type completion struct {
 }
 
 type completedRoute struct {
-	*route
+	route   *route
 	backlog omission.Backlog
 	rows    *lakehouse.Branch
 	// fallback is nil unless rows began empty.
@@ -59,7 +58,7 @@ func (c *comparison) newCompletion(stream cdc.Stream, visit func(*route, logged)
 // add has it complete a route's changes: those from the start of its stream, or else those after its position.
 func (c *completion) add(ctx context.Context, f *route, fromStart bool) (err error) {
 	if f.fork == nil {
-		if f.fork, err = f.table.Table.Fork(); err != nil {
+		if f.fork, err = f.table.snapshot.Table.Fork(); err != nil {
 			return err
 		}
 	}
@@ -67,7 +66,7 @@ func (c *completion) add(ctx context.Context, f *route, fromStart bool) (err err
 		c.members = append(c.members, &completedRoute{route: f, rows: f.fork})
 		return nil
 	}
-	scratch, err := f.table.Table.Fork()
+	scratch, err := f.table.snapshot.Table.Fork()
 	if err != nil {
 		return err
 	}
@@ -102,19 +101,19 @@ func (c *completion) take(ctx context.Context, m *completedRoute, changes cdc.Ch
 func (c *completion) flush(ctx context.Context) {
 	for _, m := range c.members {
 		target := omission.Target{
-			Rows: m.rows, Fallback: m.fallback, Projection: m.Projection, KeepsDeleted: c.keepsDeleted,
+			Rows: m.rows, Fallback: m.fallback, Projection: m.route.Projection, KeepsDeleted: c.keepsDeleted,
 			Apply: func(changes omission.Completed) error { return c.apply(ctx, m, changes) },
 		}
-		m.table.fail(m.backlog.Release(ctx, target, c.budget))
+		m.route.table.fail(m.backlog.Release(ctx, target, c.budget))
 	}
 }
 
 func (c *completion) apply(ctx context.Context, m *completedRoute, completed omission.Completed) error {
-	projected, err := m.Projection.Apply(completed.Rows, completed.Times, completed.OnlyKeys())
+	projected, err := m.route.Projection.Apply(completed.Rows, completed.Times, completed.OnlyKeys())
 	if err != nil {
 		return err
 	}
-	changes := admit(completed.Changes, projected, m.table.Layout, nil)
+	changes := admit(completed.Changes, projected, m.route.table.snapshot.Layout, nil)
 	if changes.columns == nil {
 		return nil
 	}
@@ -126,7 +125,7 @@ func (c *completion) apply(ctx context.Context, m *completedRoute, completed omi
 	for row, isAssumed := range completed.Assumed {
 		unknown[row] = unknown[row] || isAssumed
 	}
-	columns, deleted, _ := transform.Admit(projected, unknown, m.table.Layout)
+	columns, deleted, _ := transform.Admit(projected, unknown, m.route.table.snapshot.Layout)
 	m.rows.Apply(columns, deleted, nil)
 	forks := make([]*lakehouse.Branch, len(c.members))
 	for i, m := range c.members {
@@ -149,7 +148,7 @@ func (c *completion) close(ctx context.Context) {
 		if m.fallback != nil {
 			m.rows.CloseFork()
 		} else {
-			m.table.fail(m.rows.Flush(ctx))
+			m.route.table.fail(m.rows.Flush(ctx))
 		}
 	}
 }

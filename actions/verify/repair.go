@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"sync"
 
-	"lakesync/actions/engine/sidetable"
-	"lakesync/actions/engine/transform"
-
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"lakesync/actions/engine/sidetable"
+	"lakesync/actions/engine/transform"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/batches"
@@ -20,8 +19,8 @@ import (
 // repair is the source's rows of a target's suspects. It holds, at a later commit of
 // the target, for each key that the log has left alone from low to that commit.
 type repair struct {
-	mu sync.Mutex
-	*lakehouse.Repair
+	mu      sync.Mutex
+	lake    *lakehouse.Repair
 	letters []letter
 	// versions is nil unless the target has a changelog.
 	versions *versions
@@ -30,8 +29,8 @@ type repair struct {
 
 // newRepair returns a repair even with an error, which the caller gives to the table.
 func (c *comparison) newRepair(ctx context.Context, t *table) (*repair, error) {
-	r := &repair{Repair: t.Table.NewRepair()}
-	audited, err := sidetable.HasChangelog(ctx, c.observer.Lake, t.Target)
+	r := &repair{lake: t.snapshot.Table.NewRepair()}
+	audited, err := sidetable.HasChangelog(ctx, c.observer.Lake, t.check.Target)
 	if audited {
 		r.versions, err = newVersions(c.Lake.CacheDir)
 	}
@@ -39,7 +38,7 @@ func (c *comparison) newRepair(ctx context.Context, t *table) (*repair, error) {
 }
 
 func (r *repair) close() {
-	r.Close()
+	r.lake.Close()
 	if r.versions != nil {
 		_ = r.versions.file.Close() // it is scratch
 	}
@@ -86,7 +85,7 @@ func (c *comparison) gather(r *repair, f *route, rows schema.Rows, p schema.Proj
 		}
 	}
 	if columns := batches.Select(p.Columns, func(row int) bool { return chosen[row] }); columns != nil {
-		return r.Write(columns)
+		return r.lake.Write(columns)
 	}
 	return nil
 }
@@ -95,7 +94,7 @@ func (c *comparison) gather(r *repair, f *route, rows schema.Rows, p schema.Proj
 func (s *suspect) holds() bool { return !s.overtaken && !s.deferred && (s.reread || !s.inSource) }
 
 func (c *comparison) repair(ctx context.Context, t *table, r *repair) error {
-	if t.counts.Differing() == 0 && !t.Foreign {
+	if t.counts.Differing() == 0 && !t.snapshot.Foreign {
 		return nil
 	}
 	if err := c.post(ctx, t, r); err != nil {
@@ -128,7 +127,7 @@ func (c *comparison) repair(ctx context.Context, t *table, r *repair) error {
 // A sync does not go on past another engine's rows, though. If the cascades spare the suspects, that
 // repair goes ahead, and another comparison shows whether they will spare the repaired rows too.
 func (t *table) oweParents(spared bool) {
-	t.repairsAhead = t.Foreign && spared
+	t.repairsAhead = t.snapshot.Foreign && spared
 	if t.repairsAhead || len(t.suspects) == 0 {
 		return
 	}
@@ -140,7 +139,7 @@ func (t *table) oweParents(spared bool) {
 // commit writes the rows that hold at the target's latest commit.
 func (c *comparison) commit(ctx context.Context, t *table, r *repair, receipt string) error {
 	var repaired int64
-	err := r.Commit(ctx, func(latest *lakehouse.Table) (choice lakehouse.RepairChoice, err error) {
+	err := r.lake.Commit(ctx, func(latest *lakehouse.Table) (choice lakehouse.RepairChoice, err error) {
 		if err := c.watchUpTo(ctx, t, latest); err != nil {
 			return choice, err
 		}
@@ -149,12 +148,12 @@ func (c *comparison) commit(ctx context.Context, t *table, r *repair, receipt st
 		}
 		repaired = 0
 		for key, s := range t.suspects {
-			if s.overtaken && t.Layout.Mode != schema.Multiset || s.holds() {
+			if s.overtaken && t.snapshot.Layout.Mode != schema.Multiset || s.holds() {
 				repaired += s.rows
 			}
 			if !s.holds() {
 				choice.Void = append(choice.Void, key)
-			} else if t.Layout.Mode != schema.Append {
+			} else if t.snapshot.Layout.Mode != schema.Append {
 				choice.Remove = append(choice.Remove, key)
 			}
 		}
@@ -174,7 +173,7 @@ var errOwed = errors.New("the lake has yet to get a logged change that would und
 
 // watchUpTo reads the log as far as the target's latest commit has it.
 func (c *comparison) watchUpTo(ctx context.Context, t *table, latest *lakehouse.Table) error {
-	snapshot, err := c.observer.SnapshotOf(ctx, t.Target, latest)
+	snapshot, err := c.observer.SnapshotOf(ctx, t.check.Target, latest)
 	if err == nil {
 		err = t.checkSame(snapshot)
 	}
@@ -203,7 +202,7 @@ func (c *comparison) post(ctx context.Context, t *table, r *repair) error {
 		}
 	}
 	for source, letters := range bySource {
-		if err := sidetable.CommitDeadLetters(ctx, c.observer.Lake, t.Target, c.low[source], letters); err != nil {
+		if err := sidetable.CommitDeadLetters(ctx, c.observer.Lake, t.check.Target, c.low[source], letters); err != nil {
 			return err
 		}
 	}

@@ -4,13 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"lakesync/actions/engine/config"
-	"lakesync/cdc/logreader"
-
 	"golang.org/x/sync/errgroup"
 
+	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/derive/omission"
 	"lakesync/cdc"
+	"lakesync/cdc/logreader"
 	"lakesync/lakehouse/batches"
 	"lakesync/schema"
 )
@@ -88,7 +87,7 @@ func (c *comparison) playStream(ctx context.Context, stream cdc.Stream, routes [
 		}
 		for _, changes := range batch.Changes {
 			f := byName[changes.Table]
-			_, isSettled := omission.Settle(changes, f.table.Layout)
+			_, isSettled := omission.Settle(changes, f.table.snapshot.Layout)
 			switch member := completion.member(f); {
 			case member != nil:
 				completion.take(ctx, member, changes)
@@ -103,7 +102,7 @@ func (c *comparison) playStream(ctx context.Context, stream cdc.Stream, routes [
 			}
 		}
 		for _, e := range batch.Events {
-			if f := byName[e.Table]; p.begin != nil && !c.KeepsDeleted(f.table.Layout) && c.SchemaChange != config.Lenient {
+			if f := byName[e.Table]; p.begin != nil && !c.KeepsDeleted(f.table.snapshot.Layout) && c.SchemaChange != config.Lenient {
 				completion.truncate(ctx, f)
 				p.begin(f)
 			}
@@ -139,7 +138,7 @@ func (c *comparison) withoutIncomplete(f *route, changes logged) logged {
 		return changes
 	}
 	return changes.where(func(row int) bool {
-		if changes.incomplete[row] && f.table.Layout.Mode == schema.Upsert && c.low[f.Source].Covers(changes.commits[row]) {
+		if changes.incomplete[row] && f.table.snapshot.Layout.Mode == schema.Upsert && c.low[f.Source].Covers(changes.commits[row]) {
 			f.omits, f.lagOmits = true, true
 		}
 		return !changes.incomplete[row]
@@ -153,7 +152,8 @@ func (c *comparison) enterCompleted(ctx context.Context, tables []*table, spill 
 		routes = append(routes, slices.DeleteFunc(slices.Clone(t.routes), func(f *route) bool { return !f.lagOmits })...)
 	}
 	c.play(ctx, routes, playback{visit: func(f *route, changes logged) error {
-		if changes = c.withoutIncomplete(f, changes); changes.columns == nil {
+		changes = c.withoutIncomplete(f, changes)
+		if changes.columns == nil {
 			return nil
 		}
 		return spill.add(logSide, f.entries(changes.columns, func(row int) uint32 { return changes.note(row, c.low[f.Source]) }))
@@ -164,7 +164,8 @@ func (c *comparison) enterCompleted(ctx context.Context, tables []*table, spill 
 func (f *route) nextChunk(before uint32) (number uint32) {
 	t := f.table
 	t.update(func() {
-		if t.chunks = append(t.chunks, chunk{route: f}); before > 0 {
+		t.chunks = append(t.chunks, chunk{route: f})
+		if before > 0 {
 			t.chunks[before-1].void = true
 		}
 		number = uint32(len(t.chunks))
@@ -175,7 +176,7 @@ func (f *route) nextChunk(before uint32) (number uint32) {
 func (c *comparison) readStreams(ctx context.Context, tables []*table, spill *hashSpill) {
 	c.replay(ctx, tables, func(f *route, changes logged, chunk uint32) error {
 		// An incomplete row is missing from the target, unless the user accepts that.
-		if c.Shape.RejectUnconvertible || f.table.Layout.Mode != schema.Upsert {
+		if c.Shape.RejectUnconvertible || f.table.snapshot.Layout.Mode != schema.Upsert {
 			changes = changes.where(func(row int) bool { return !changes.isIncomplete(row) })
 		}
 		if changes.columns == nil {
@@ -188,7 +189,7 @@ func (c *comparison) readStreams(ctx context.Context, tables []*table, spill *ha
 
 // takeReplayed is take for a stream's side.
 func (k *tally) takeReplayed(t *table, e entry, keepsDeleted bool) {
-	upsert, chunk := t.Layout.Mode == schema.Upsert, e.note>>chunkShift
+	upsert, chunk := t.snapshot.Layout.Mode == schema.Upsert, e.note>>chunkShift
 	switch deleted := e.note&isDelete != 0; {
 	case t.chunks[chunk-1].void, deleted && keepsDeleted:
 	case deleted:
@@ -206,11 +207,11 @@ func (c *comparison) rereadStreams(ctx context.Context, tables []*table, repairs
 		t, chosen := f.table, map[int]bool{}
 		_, sums, _ := t.keys(changes.columns)
 		t.withSuspects(changes.columns, func(row int, s *suspect) {
-			if changes.deleted[row] || s.wanted == 0 || t.Layout.Mode == schema.Upsert && sums[row] != s.digest {
+			if changes.deleted[row] || s.wanted == 0 || t.snapshot.Layout.Mode == schema.Upsert && sums[row] != s.digest {
 				return
 			}
 			if s.detail != nil {
-				s.found = s.sample(t, changes.columns, row)
+				s.detail.found = s.sample(t, changes.columns, row)
 			}
 			if !changes.isIncomplete(row) {
 				s.wanted--
@@ -227,6 +228,6 @@ func (c *comparison) rereadStreams(ctx context.Context, tables []*table, repairs
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		return r.Write(columns)
+		return r.lake.Write(columns)
 	})
 }

@@ -5,9 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"lakesync/actions/engine/observe"
-
 	"lakesync/actions/engine/derive/cascade"
+	"lakesync/actions/engine/observe"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/schema"
@@ -116,7 +115,7 @@ func (r *resolution) begin(ctx context.Context) (err error) {
 	// The log may not lead on from the position of a table that has failed.
 	for _, t := range c.tables {
 		if t.failure() != nil {
-			maps.DeleteFunc(r.members, func(_ schema.Name, m *member) bool { return m.Target == t.Target })
+			maps.DeleteFunc(r.members, func(_ schema.Name, m *member) bool { return m.Target == t.check.Target })
 		}
 	}
 	for _, m := range r.members {

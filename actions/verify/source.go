@@ -84,7 +84,7 @@ func (r *sourceReader) startChunks(ctx context.Context) {
 		t.chunks = append(t.chunks, chunk{route: f})
 		digests := &digestChunk{route: f, number: uint32(len(t.chunks)), spill: r.spill, throttle: r.comparison.throttle}
 		r.pool.Start(ctx, splits, split, backfill.Task[*digestChunk]{
-			Source: f.Source.(cdc.Database), Table: f.Definition.(cdc.Copyable), Low: r.comparison.low[f.Source], Chunk: digests, Whole: t.readsAtOnce,
+			Source: f.Source.(cdc.Database), Table: f.Definition.(cdc.Copyable), Low: r.comparison.low[f.Source], Chunk: digests, Whole: t.check.readsAtOnce,
 		})
 	}
 }

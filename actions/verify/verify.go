@@ -24,7 +24,6 @@ import (
 	"lakesync/actions/engine/observe"
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/status"
-
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/schema"
@@ -158,7 +157,8 @@ func Run(ctx context.Context, cfg Config) (reports []Report, err error) {
 					all = append(all, &verification{Report: Report{Target: name, Differences: []Difference{}}})
 				}
 			}
-			if pending = all; all == nil {
+			pending = all
+			if all == nil {
 				observer.Close()
 				return nil, fmt.Errorf("the source no longer has a table for %s", schema.Enumerate(cfg.Only))
 			}
@@ -191,17 +191,19 @@ func pause(ctx context.Context) error { return cdc.Sleep(ctx, time.Second/2) }
 
 // conclude takes what a comparison found of a target, and reports whether another is called for.
 func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
-	v := t.verification
+	v := t.check
 	t.fail(c.checkCatchesUp(ctx, t))
 	if t.diffed && v.Outcome != Different {
-		if v.Counts, v.Differences, v.Outcome = t.counts, t.differences(), Equal; t.counts.Differing() > 0 {
+		v.Counts, v.Differences, v.Outcome = t.counts, t.differences(), Equal
+		if t.counts.Differing() > 0 {
 			v.Outcome = Different
 		}
 		if len(t.faults) > 0 {
 			v.Outcome, v.Reason = Different, describeFaults(t.faults)
 		}
 	}
-	if v.Repaired += t.repaired; t.err == nil {
+	v.Repaired += t.repaired
+	if t.err == nil {
 		v.waitingSince, v.caughtUp = time.Time{}, false
 	}
 	_, waited := errors.AsType[waitFailed](t.err)
@@ -230,17 +232,20 @@ func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 		return false
 	case errors.Is(err, errBehind), errors.Is(err, cdc.ErrRetyped), errors.Is(err, observe.ErrReconciling),
 		errors.Is(err, observe.ErrNotSynced) && !v.waitingSince.IsZero():
-		if t.err = c.awaitLake(ctx, t, err); t.err == nil {
+		t.err = c.awaitLake(ctx, t, err)
+		if t.err == nil {
 			return true
 		}
 		v.retries = maxRetries
 	case !errors.Is(err, errMoved) && !errors.Is(err, cdc.ErrUnavailable) && !lakehouse.IsRetryable(err):
 		v.retries = maxRetries
 	}
-	if v.retries++; v.retries <= maxRetries {
+	v.retries++
+	if v.retries <= maxRetries {
 		return true
 	}
-	if v.Reason = t.err.Error(); v.Outcome != Different {
+	v.Reason = t.err.Error()
+	if v.Outcome != Different {
 		v.Outcome = Unverified
 	}
 	return false
@@ -248,10 +253,10 @@ func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 
 // checkCatchesUp fails for a target that would be equal only once it has caught up, and is paused.
 func (c *comparison) checkCatchesUp(ctx context.Context, t *table) error {
-	if t.err != nil || !t.behind || t.counts.Differing() > 0 || t.Foreign || t.Outcome == Different {
+	if t.err != nil || !t.behind || t.counts.Differing() > 0 || t.snapshot.Foreign || t.check.Outcome == Different {
 		return nil
 	}
-	reason, err := c.observer.Pause(ctx, t.Target, t.Table)
+	reason, err := c.observer.Pause(ctx, t.check.Target, t.snapshot.Table)
 	if reason != "" {
 		return fmt.Errorf("it lacks some logged changes, and its sync has paused it: %s", reason)
 	}
@@ -268,7 +273,7 @@ func (c *comparison) awaitSync(ctx context.Context, t *table, attempt func() err
 	for waited := false; ; waited = true {
 		err := attempt()
 		if err == nil && waited {
-			t.caughtUp = false // a later step may need a later position
+			t.check.caughtUp = false // a later step may need a later position
 		}
 		if !errors.Is(err, errOwed) && !errors.Is(err, errDoubted) && !errors.Is(err, observe.ErrReconciling) {
 			return err
@@ -283,29 +288,29 @@ func (c *comparison) awaitSync(ctx context.Context, t *table, attempt func() err
 
 // awaitLake gives a running sync a moment. Without one, a repair catches up by itself.
 func (c *comparison) awaitLake(ctx context.Context, t *table, cause error) error {
-	first := t.waitingSince.IsZero()
+	first := t.check.waitingSince.IsZero()
 	if first {
-		t.waitingSince = time.Now()
+		t.check.waitingSince = time.Now()
 	}
 	switch {
-	case t.Snapshot != nil && t.Foreign:
+	case t.snapshot != nil && t.snapshot.Foreign:
 		return fmt.Errorf("%w, and its sync stops at the rows that another engine wrote; copy the table afresh with --recopy", cause)
-	case time.Since(t.waitingSince) > c.RetryFor:
+	case time.Since(t.check.waitingSince) > c.RetryFor:
 		return fmt.Errorf("%w; its sync did not get past that in %s", cause, c.RetryFor)
-	case c.observer.IsSyncing(ctx, t.Target):
+	case c.observer.IsSyncing(ctx, t.check.Target):
 		if first {
-			c.Log.Info("waiting for the sync", "target", t.Target, "cause", cause)
+			c.Log.Info("waiting for the sync", "target", t.check.Target, "cause", cause)
 		}
 		return pause(ctx)
-	case c.CatchUp == nil || !c.Repair || t.caughtUp || !c.observer.IsWholeJob(ctx, t.Target):
+	case c.CatchUp == nil || !c.Repair || t.check.caughtUp || !c.observer.IsWholeJob(ctx, t.check.Target):
 		return fmt.Errorf("%w; run its sync first", cause)
 	}
-	c.Log.Info("catching up first", "target", t.Target, "cause", cause)
+	c.Log.Info("catching up first", "target", t.check.Target, "cause", cause)
 	err := c.CatchUp(ctx)
 	if errors.Is(err, lakehouse.ErrJobHeld) {
 		return pause(ctx)
 	}
-	t.caughtUp = true
+	t.check.caughtUp = true
 	if errors.Is(err, status.ErrShortfall) { // the next comparison shows whether this target is among them
 		return nil
 	}

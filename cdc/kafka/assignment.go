@@ -46,11 +46,11 @@ type assignment struct {
 	client *kgo.Client
 	admin  *kadm.Client
 	reader *reader
-	// all has the job's topics, and own those of this share, as subscribed gives them.
-	all, own map[string]position
-	latest   atomic.Pointer[map[string]position]
-	topics   []*topic
-	seat     *tenure // nil outside a group
+	// all has the job's topics, and own those of this assignment, as subscribed gives them.
+	all, own   map[string]position
+	latest     atomic.Pointer[map[string]position]
+	topics     []*topic
+	membership *membership // nil outside a group
 
 	// looking lets one lookAgain ask at a time, for all topics that are in wanted by then.
 	looking sync.Mutex
@@ -77,10 +77,13 @@ func (t *Topics) open(ctx context.Context, joining bool) (_ cdc.Assignment, err 
 	s.admin = kadm.NewClient(s.client)
 	if err = s.Relist(ctx); err != nil {
 		return nil, err
-	} else if s.all = *s.latest.Load(); len(s.all) == 0 && joining {
+	}
+	s.all = *s.latest.Load()
+	if len(s.all) == 0 && joining {
 		s.Log.Warn(s.Pattern.String() + " matches no topic yet")
 	}
-	if s.own = s.all; joining && s.Group != "" && len(s.all) > 0 {
+	s.own = s.all
+	if joining && s.Group != "" && len(s.all) > 0 {
 		if err := t.sit(ctx, s); err != nil {
 			return nil, err
 		}
@@ -108,24 +111,24 @@ func (t *Topics) open(ctx context.Context, joining bool) (_ cdc.Assignment, err 
 	return s, nil
 }
 
-// sit narrows a share to what the group gives this process.
+// narrow limits an assignment to what the group gives this process.
 func (t *Topics) sit(ctx context.Context, s *assignment) (err error) {
 	if t.member == nil {
 		if t.member, err = join(s.Config); err != nil {
 			return err
 		}
 	}
-	if s.seat, err = t.member.await(ctx, slices.Collect(maps.Keys(s.all))); err != nil {
+	if s.membership, err = t.member.await(ctx, slices.Collect(maps.Keys(s.all))); err != nil {
 		return err
 	}
 	// The group may deal a topic that is newer than the listing, and for long one that has been deleted.
-	if slices.ContainsFunc(s.seat.topics, func(name string) bool { return !s.Has(name) }) {
+	if slices.ContainsFunc(s.membership.topics, func(name string) bool { return !s.Has(name) }) {
 		if err := s.Relist(ctx); err != nil {
 			return err
 		}
 	}
 	s.all, s.own = *s.latest.Load(), map[string]position{}
-	for _, name := range s.seat.topics {
+	for _, name := range s.membership.topics {
 		if s.Has(name) {
 			s.own[name] = s.all[name]
 		}
@@ -168,7 +171,8 @@ func (s *assignment) lookAgain(ctx context.Context, t *topic) error {
 	}
 	topics := []*topic{t}
 	for other := range s.wanted.Range {
-		if s.wanted.Delete(other); other != t {
+		s.wanted.Delete(other)
+		if other != t {
 			topics = append(topics, other.(*topic))
 		}
 	}
@@ -178,12 +182,12 @@ func (s *assignment) lookAgain(ctx context.Context, t *topic) error {
 // heartbeat is how often an idle log tells where it stands.
 const heartbeat = 2 * time.Second
 
-// watch shows that the cluster lives while the topics are idle, and finds out when the share is outdated.
+// watch shows that the cluster lives while the topics are idle, and finds out when the assignment is outdated.
 func (s *assignment) watch(ctx context.Context) error {
 	beats, discoveries := time.Tick(heartbeat), time.Tick(s.Discovery)
 	var unseated <-chan struct{}
-	if s.seat != nil {
-		unseated = s.seat.lost
+	if s.membership != nil {
+		unseated = s.membership.lost
 	}
 	for changed := false; !changed; {
 		select {
@@ -208,13 +212,13 @@ func (s *assignment) watch(ctx context.Context) error {
 	return nil
 }
 
-// differs reports whether a new listing concerns this share. In a group, a new topic is for the next rebalance to deal.
+// differs reports whether a new listing concerns this assignment. In a group, a new topic is for the next rebalance to deal.
 func (s *assignment) differs(all map[string]position) bool {
-	if s.seat == nil {
+	if s.membership == nil {
 		return !reflect.DeepEqual(all, s.all)
 	}
-	s.seat.subscribe(slices.Collect(maps.Keys(all)))
-	return slices.ContainsFunc(s.seat.topics, func(name string) bool { return !reflect.DeepEqual(all[name], s.all[name]) })
+	s.membership.member.subscribe(slices.Collect(maps.Keys(all)))
+	return slices.ContainsFunc(s.membership.topics, func(name string) bool { return !reflect.DeepEqual(all[name], s.all[name]) })
 }
 
 func (s *assignment) Streams() []cdc.Stream {
@@ -238,23 +242,23 @@ func (s *assignment) Relist(ctx context.Context) error {
 func (s *assignment) Outdated() <-chan struct{} { return s.outdated }
 
 func (s *assignment) Confirm(ctx context.Context) error {
-	if s.seat == nil {
+	if s.membership == nil {
 		return nil
 	}
-	return s.seat.confirm(ctx)
+	return s.membership.confirm(ctx)
 }
 
 func (s *assignment) Tie(addresses []string) {
-	if s.seat != nil {
-		s.seat.tie(addresses)
+	if s.membership != nil {
+		s.membership.member.tie(addresses)
 	}
 }
 
 func (s *assignment) Acknowledge(ctx context.Context, positions map[string]cdc.Position) error {
-	if s.seat == nil || len(positions) == 0 {
+	if s.membership == nil || len(positions) == 0 {
 		return nil
 	}
-	return s.seat.commit(ctx, positions)
+	return s.membership.commit(ctx, positions)
 }
 
 func (s *assignment) Close() {

@@ -19,19 +19,19 @@ type subscription struct {
 }
 
 // balancer deals whole topics, where Kafka's own deal partitions: a table has one writer.
-type balancer struct{ *member }
+type balancer struct{ member *member }
 
 // ProtocolName has the broker keep out the workers of other jobs, which would each get only a part of the topics.
-func (b balancer) ProtocolName() string { return "lakesync-" + b.Job }
+func (b balancer) ProtocolName() string { return "lakesync-" + b.member.Job }
 
 func (balancer) IsCooperative() bool { return false }
 
 func (b balancer) JoinGroupMetadata(topics []string, _ map[string][]int32, _ int32) []byte {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.member.mu.Lock()
+	defer b.member.mu.Unlock()
 	metadata := kmsg.NewConsumerMemberMetadata()
 	metadata.Topics = topics
-	metadata.UserData, _ = json.Marshal(b.wish) // text cannot fail
+	metadata.UserData, _ = json.Marshal(b.member.wish) // text cannot fail
 	return metadata.AppendTo(nil)
 }
 

@@ -16,7 +16,7 @@ import (
 )
 
 // A truncation has to come after the earlier changes in all partitions, and before the
-// later ones. So an Outlet writes it to each, with their number in this header, and a
+// later ones. So a cdc.Producer writes it to each, with their number in this header, and a
 // log holds a partition back at it until it has reached it in all.
 const barrierHeader = "lakesync.partitions"
 
@@ -109,7 +109,7 @@ func (l *log) checkBarrier() error {
 	if len(b.held) == 0 || time.Since(b.since) < patience {
 		return nil
 	}
-	b.goal = cmp.Or(b.goal, l.end.Load())
+	b.goal = cmp.Or(b.goal, l.topic.end.Load())
 	var waiting *kgo.Record
 	for partition, next := range l.next {
 		if held := b.held[int32(partition)]; held != nil {

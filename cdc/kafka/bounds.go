@@ -61,7 +61,8 @@ func (c Connection) listed(ctx context.Context, list listOffsets, topics map[str
 		at := topic.with(topic.Offsets)
 		for partition := range at.Offsets {
 			found, ok := offsets.Lookup(name, int32(partition))
-			if at.Offsets[partition] = found.Offset; !ok || found.Offset < 0 {
+			at.Offsets[partition] = found.Offset
+			if !ok || found.Offset < 0 {
 				return nil, fmt.Errorf("%w: Kafka has no offsets of %s, partition %d", cdc.ErrUnavailable, name, partition)
 			}
 		}
@@ -92,7 +93,7 @@ type Startup struct {
 	Time    time.Time
 }
 
-// Origins implements cdc.Share.
+// Origins implements cdc.Assignment.
 func (s *assignment) Origins(ctx context.Context) (map[string]cdc.Position, error) {
 	first, err := s.listed(ctx, s.admin.ListStartOffsets, s.all)
 	if err != nil {
@@ -126,7 +127,8 @@ func (s *assignment) givenOffsets(ctx context.Context, first map[string]position
 	}
 	var committed kadm.OffsetResponses
 	if s.Group != "" {
-		if committed, err = s.admin.FetchOffsets(ctx, s.Group); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		committed, err = s.admin.FetchOffsets(ctx, s.Group)
+		if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 			return nil, s.explain(err)
 		}
 	}

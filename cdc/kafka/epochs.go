@@ -21,7 +21,7 @@ const noEpoch = -1
 
 // epochHistory asks one topic's leaders where their epochs ended.
 type epochHistory struct {
-	// current has each partition's epoch as of when the share was opened. It is nil if the brokers keep none.
+	// current has each partition's epoch as of when the assignment was opened. It is nil if the brokers keep none.
 	current []int32
 	mu      sync.Mutex
 	// ends has the answers so far, since the tables of a topic mostly ask the same.

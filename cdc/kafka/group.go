@@ -29,15 +29,15 @@ type member struct {
 	// id and generation are those of the latest rebalance, which gave seat.
 	id         string
 	generation int32
-	seat       *tenure // nil while it has none
+	membership *membership // nil while it has none
 	failure    error
 	// news is closed, and replaced, when any of that changes.
 	news chan struct{}
 }
 
-// tenure is a set of topics, for as long as every rebalance gives the same.
-type tenure struct {
-	*member
+// membership is a set of topics, for as long as every rebalance gives the same.
+type membership struct {
+	member *member
 	topics []string
 	lost   chan struct{}
 }
@@ -75,7 +75,8 @@ func (m *member) until(ctx context.Context, holds func() bool) error {
 		m.mu.Lock()
 		done, news, failure := holds(), m.news, m.failure
 		m.failure = nil
-		if m.mu.Unlock(); done {
+		m.mu.Unlock()
+		if done {
 			return nil
 		} else if failure != nil {
 			return failure
@@ -89,9 +90,9 @@ func (m *member) until(ctx context.Context, holds func() bool) error {
 }
 
 func (m *member) unseat() {
-	if m.seat != nil {
-		close(m.seat.lost)
-		m.seat = nil
+	if m.membership != nil {
+		close(m.membership.lost)
+		m.membership = nil
 	}
 }
 
@@ -99,9 +100,10 @@ func (m *member) assigned(_ context.Context, client *kgo.Client, partitions map[
 	topics := slices.Sorted(maps.Keys(partitions))
 	id, generation := client.GroupMetadata()
 	m.update(func() {
-		if m.id, m.generation, m.failure, m.wish.Topics = id, generation, nil, topics; m.seat == nil || !slices.Equal(m.seat.topics, topics) {
+		m.id, m.generation, m.failure, m.wish.Topics = id, generation, nil, topics
+		if m.membership == nil || !slices.Equal(m.membership.topics, topics) {
 			m.unseat()
-			m.seat = &tenure{m, topics, make(chan struct{})}
+			m.membership = &membership{m, topics, make(chan struct{})}
 		}
 	})
 }
@@ -109,7 +111,8 @@ func (m *member) assigned(_ context.Context, client *kgo.Client, partitions map[
 // OnGroupManageError implements kgo.HookGroupManageError. The client goes on to join again.
 func (m *member) OnGroupManageError(err error) {
 	m.update(func() {
-		switch m.unseat(); {
+		m.unseat()
+		switch {
 		case errors.Is(err, kerr.InconsistentGroupProtocol):
 			m.failure = fmt.Errorf("another job or kind of consumer is in the group %s; stop it, or choose another properties.group.id", m.Group)
 		case errors.Is(err, kerr.InvalidSessionTimeout):
@@ -134,14 +137,14 @@ func (m *member) subscribe(topics []string) {
 	m.client.AddConsumeTopics(topics...)
 }
 
-func (m *member) await(ctx context.Context, topics []string) (s *tenure, err error) {
+func (m *member) await(ctx context.Context, topics []string) (s *membership, err error) {
 	m.subscribe(topics)
 	slow := time.AfterFunc(10*time.Second, func() {
 		m.Log.Info("waiting for the group, where a worker that has died counts until its session times out", "group", m.Group, "timeout", m.SessionTimeout)
 	})
 	defer slow.Stop()
 	err = m.until(ctx, func() bool {
-		s = m.seat
+		s = m.membership
 		return s != nil
 	})
 	return s, err
@@ -157,15 +160,15 @@ func (m *member) tie(topics []string) {
 }
 
 // as sends a request as the holder of the seat. If a rebalance has come between, it is sent again after that.
-func (s *tenure) as(ctx context.Context, send func(id string, generation int32) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, s.SessionTimeout+s.Timeout, fmt.Errorf("%w: the group %s does not settle", cdc.ErrUnavailable, s.Group))
+func (s *membership) as(ctx context.Context, send func(id string, generation int32) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.member.SessionTimeout+s.member.Timeout, fmt.Errorf("%w: the group %s does not settle", cdc.ErrUnavailable, s.member.Group))
 	defer cancel()
 	var id string
 	for generation := int32(-1); ; {
 		var held bool
-		err := s.until(ctx, func() bool {
-			fresh := s.id != id || s.generation != generation
-			id, generation, held = s.id, s.generation, s.seat == s
+		err := s.member.until(ctx, func() bool {
+			fresh := s.member.id != id || s.member.generation != generation
+			id, generation, held = s.member.id, s.member.generation, s.member.membership == s
 			return fresh || !held
 		})
 		if err != nil {
@@ -174,16 +177,16 @@ func (s *tenure) as(ctx context.Context, send func(id string, generation int32) 
 			return cdc.ErrReassigned
 		}
 		if err := send(id, generation); !isEviction(err) {
-			return s.explain(err)
+			return s.member.explain(err)
 		}
 	}
 }
 
-func (s *tenure) confirm(ctx context.Context) error {
+func (s *membership) confirm(ctx context.Context) error {
 	return s.as(ctx, func(id string, generation int32) error {
 		request := kmsg.NewPtrHeartbeatRequest()
-		request.Group, request.MemberID, request.Generation = s.Group, id, generation
-		response, err := request.RequestWith(ctx, s.client)
+		request.Group, request.MemberID, request.Generation = s.member.Group, id, generation
+		response, err := request.RequestWith(ctx, s.member.client)
 		if err != nil {
 			return err
 		} else if response.ErrorCode == kerr.RebalanceInProgress.Code {
@@ -193,7 +196,7 @@ func (s *tenure) confirm(ctx context.Context) error {
 	})
 }
 
-func (s *tenure) commit(ctx context.Context, positions map[string]cdc.Position) error {
+func (s *membership) commit(ctx context.Context, positions map[string]cdc.Position) error {
 	offsets := map[string]map[int32]kgo.EpochOffset{}
 	for name, at := range positions {
 		offsets[name] = map[int32]kgo.EpochOffset{}
@@ -202,7 +205,7 @@ func (s *tenure) commit(ctx context.Context, positions map[string]cdc.Position) 
 		}
 	}
 	return s.as(ctx, func(string, int32) (err error) {
-		s.client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, failure error) {
+		s.member.client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, failure error) {
 			if err = failure; err != nil {
 				return
 			}

@@ -63,7 +63,8 @@ func (in *intake) receive(deadline <-chan time.Time) (bool, error) {
 	in.owed = 0
 	select {
 	case p := <-in.inbox:
-		if in.owed = p.weight; p.err != nil {
+		in.owed = p.weight
+		if p.err != nil {
 			return false, p.err
 		}
 		partition := p.records[0].Partition
@@ -99,7 +100,8 @@ func (in *intake) throttle(partition int32) {
 		return
 	}
 	partitions := map[string][]int32{in.topic.Address(): {partition}}
-	if q.paused = isFull; isFull {
+	q.paused = isFull
+	if isFull {
 		in.reader.client.PauseFetchPartitions(partitions)
 	} else {
 		in.reader.client.ResumeFetchPartitions(partitions)

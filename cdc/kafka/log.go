@@ -21,7 +21,7 @@ const batchBytes = 4 << 20
 
 // log implements cdc.Log. Each message counts as a transaction.
 type log struct {
-	*topic
+	topic *topic
 	intake
 	cfg    *Config
 	parser *formats.Parser
@@ -40,7 +40,7 @@ type log struct {
 	selected map[schema.Name]bool
 
 	boundaryEvery, transactions int64
-	time                   time.Time
+	time                        time.Time
 	// These make up the next batch.
 	changes   []cdc.Changes
 	filling   []*followed
@@ -93,7 +93,7 @@ func (l *log) Close() {
 
 func (l *log) at() position {
 	at := l.from.with(l.next)
-	if l.history.current == nil { // the records then have no true epochs
+	if l.topic.history.current == nil { // the records then have no true epochs
 		return at
 	}
 	return at.withEpochs(l.epochs)
@@ -103,7 +103,7 @@ func (l *log) Next() (*cdc.Batch, error) {
 	if !l.begun {
 		l.begun = true
 		l.begin()
-		return l.cut(), nil
+		return l.endBatch(), nil
 	}
 	if err := l.checkBarrier(); err != nil {
 		return nil, err
@@ -118,7 +118,8 @@ func (l *log) Next() (*cdc.Batch, error) {
 		}
 		counted := l.transactions
 		l.keyChanges.joined = nil
-		if err = l.take(record); errors.Is(err, errWaits) {
+		err = l.take(record)
+		if errors.Is(err, errWaits) {
 			continue
 		} else if err != nil && !errors.Is(err, errNotYet) && l.isEmpty() {
 			return nil, err
@@ -130,7 +131,7 @@ func (l *log) Next() (*cdc.Batch, error) {
 			break
 		}
 	}
-	return l.cut(), nil
+	return l.endBatch(), nil
 }
 
 // nextRecord returns nil where the batch should end: it has something and would have to wait, or the log has been idle.
@@ -149,7 +150,7 @@ func (l *log) nextRecord(idle <-chan time.Time) (*kgo.Record, error) {
 			hasMore, err := l.renewHorizon()
 			if err != nil {
 				return nil, err
-			} else if hasMore || l.giveUp(l.end.Load().time) {
+			} else if hasMore || l.giveUp(l.topic.end.Load().time) {
 				continue
 			}
 		}
@@ -181,7 +182,7 @@ func (l *log) advance(record *kgo.Record) {
 // isEmpty reports whether the next batch has passed no record yet.
 func (l *log) isEmpty() bool { return l.bytes == 0 }
 
-func (l *log) cut() *cdc.Batch {
+func (l *log) endBatch() *cdc.Batch {
 	for _, f := range l.filling {
 		l.finish(f)
 	}
@@ -191,7 +192,7 @@ func (l *log) cut() *cdc.Batch {
 		Decode: func() ([]cdc.Changes, error) { return changes, nil },
 		Events: l.events, Renames: l.renames, Malformed: l.malformed, End: at, Transactions: l.transactions, Time: l.time,
 	}
-	if end := l.end.Load(); at.Covers(end.position) && end.time.After(l.time) {
+	if end := l.topic.end.Load(); at.Covers(end.position) && end.time.After(l.time) {
 		batch.Time = end.time
 	}
 	l.changes, l.filling, l.malformed, l.events, l.renames, l.bytes = nil, nil, nil, nil, nil, 0
@@ -210,7 +211,8 @@ func (l *log) take(record *kgo.Record) error {
 		return err
 	}
 	deleted := l.deleted[record.Partition]
-	if delete(l.deleted, record.Partition); record.Value == nil && bytes.Equal(record.Key, deleted) {
+	delete(l.deleted, record.Partition)
+	if record.Value == nil && bytes.Equal(record.Key, deleted) {
 		return nil
 	}
 	m, err := l.parser.Parse(record.Key, record.Value)
@@ -295,7 +297,7 @@ func (l *log) alter(name schema.Name, old definition, m *formats.Message, record
 	event := cdc.Event{Kind: cdc.Altered, Table: name, Next: next, Cause: "the message at " + locate(record)}
 	if old.Columns == nil {
 		event.Kind, event.Next = cdc.Replaced, nil
-		l.announced.Store(name, cdc.Found{Table: next, Since: l.at(), WithoutCopy: l.from.Partial})
+		l.topic.announced.Store(name, cdc.Found{Table: next, Since: l.at(), WithoutCopy: l.from.Partial})
 	}
 	l.events = append(l.events, event)
 	l.unfollow(name)

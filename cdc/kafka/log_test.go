@@ -31,7 +31,8 @@ func readAll(t *testing.T, cfg Config, messages [][]byte) (changes []cdc.Changes
 	for offset, message := range messages {
 		record := &kgo.Record{Topic: "pet", Offset: int64(offset), Value: message}
 		if key, value, keyed := bytes.Cut(message, []byte(" => ")); keyed {
-			if record.Key, record.Value = key, value; len(value) == 0 {
+			record.Key, record.Value = key, value
+			if len(value) == 0 {
 				record.Value = nil
 			}
 		}

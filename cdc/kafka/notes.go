@@ -18,7 +18,7 @@ import (
 // notePrefix begins the key of each note.
 const notePrefix = "note "
 
-// WriteNote implements cdc.Outlets.
+// WriteNote implements cdc.Topics.
 func (p *ProducerConfig) WriteNote(ctx context.Context, name string, note json.RawMessage) error {
 	client, err := p.connect(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DisableIdempotentWrite(), kgo.UnknownTopicRetries(0))
 	if err != nil {
@@ -28,7 +28,7 @@ func (p *ProducerConfig) WriteNote(ctx context.Context, name string, note json.R
 	return p.explain(client.ProduceSync(ctx, &kgo.Record{Topic: p.stateTopic(), Key: []byte(notePrefix + name), Value: note}).FirstErr())
 }
 
-// ReadNotes implements cdc.Outlets.
+// ReadNotes implements cdc.Topics.
 func (p *ProducerConfig) ReadNotes(ctx context.Context) (map[string]json.RawMessage, error) {
 	topic := p.stateTopic()
 	client, err := p.connect(ctx, kgo.KeepControlRecords())

@@ -77,7 +77,8 @@ func (p position) withEpochs(epochs []int32) position {
 func (p position) movedTo(partition int, offset int64) position {
 	offsets, epochs := make([]int64, max(len(p.Offsets), partition+1)), slices.Clone(p.Epochs)
 	copy(offsets, p.Offsets)
-	if offsets[partition] = offset; partition < len(epochs) {
+	offsets[partition] = offset
+	if partition < len(epochs) {
 		epochs[partition] = noEpoch
 	}
 	return p.with(offsets).withEpochs(epochs)

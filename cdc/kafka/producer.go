@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,7 +19,7 @@ import (
 	"lakesync/schema"
 )
 
-// ProducerConfig implements cdc.Outlets.
+// ProducerConfig implements cdc.Topics.
 type ProducerConfig struct {
 	Connection
 	// Prefix begins the names of the topics, and is the job's identity.
@@ -50,7 +49,7 @@ var notInTopic = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
 // topicName spells a name as Debezium does.
 func topicName(name string) string { return notInTopic.ReplaceAllString(name, "_") }
 
-// Address implements cdc.Outlets.
+// Address implements cdc.Topics.
 func (p *ProducerConfig) Address(table schema.Name) string {
 	return topicName(p.Prefix + "." + table.String())
 }
@@ -68,7 +67,7 @@ type producer struct {
 	failure atomic.Pointer[error]
 }
 
-// Open implements cdc.Outlets.
+// Open implements cdc.Topics.
 func (p *ProducerConfig) Open(ctx context.Context) (_ cdc.Producer, err error) {
 	ctx, abandon := context.WithCancelCause(ctx)
 	o := &producer{ProducerConfig: p, ctx: ctx, state: map[string]json.RawMessage{}}
@@ -106,7 +105,8 @@ func (o *producer) readState() error {
 	for found := false; !found; {
 		ctx, cancel := context.WithTimeout(o.ctx, o.Timeout)
 		fetches := o.client.PollFetches(ctx)
-		if cancel(); fetches.Err() != nil {
+		cancel()
+		if fetches.Err() != nil {
 			return o.explain(fetches.Err())
 		}
 		for record := range fetches.RecordsAll() {
@@ -183,7 +183,7 @@ func (o *producer) Writers(tables []schema.Name) ([]cdc.TopicWriter, error) {
 	return channels, nil
 }
 
-// produce calls settle, which has to include the outlet's own, once the record is written or has failed.
+// produce calls settle, which has to include the producer's own, once the record is written or has failed.
 func (o *producer) produce(record *kgo.Record, settle func(*kgo.Record, error)) error {
 	if !o.begun {
 		if err := o.client.BeginTransaction(); err != nil {
@@ -192,7 +192,8 @@ func (o *producer) produce(record *kgo.Record, settle func(*kgo.Record, error)) 
 		o.begun = true
 	}
 	o.stall.Reset(2 * o.Timeout)
-	if o.client.Produce(o.ctx, record, settle); !o.stall.Stop() {
+	o.client.Produce(o.ctx, record, settle)
+	if !o.stall.Stop() {
 		<-o.ctx.Done()
 		return context.Cause(o.ctx)
 	}
@@ -237,7 +238,10 @@ func (o *producer) Commit(state map[string]json.RawMessage) error {
 	}
 	ctx, cancel := context.WithTimeout(o.ctx, 2*o.Timeout)
 	defer cancel()
-	if err := cmp.Or(o.explain(o.client.Flush(ctx)), o.failed()); err != nil {
+	if err := o.client.Flush(ctx); err != nil {
+		return o.explain(err)
+	}
+	if err := o.failed(); err != nil {
 		return err
 	}
 	o.begun = false

@@ -24,7 +24,7 @@ const (
 	replayBatchBytes = 4 << 20
 )
 
-// Replay implements cdc.Channel.
+// Replay implements cdc.TopicWriter.
 func (c *topicWriter) Replay(ctx context.Context, after json.RawMessage, apply func([]arrow.Array, []bool) error) (err error) {
 	var from position
 	if after == nil {
@@ -99,7 +99,7 @@ func (c *topicWriter) checkKept(ctx context.Context, after json.RawMessage) (pos
 	})
 }
 
-// scan visits the records from some offsets to the channel's end, with the markers of transactions.
+// scan visits the records from some offsets to the topic's end, with the markers of transactions.
 func (c *topicWriter) scan(ctx context.Context, from position, isolation kgo.IsolationLevel, visit func(*kgo.Record) error) error {
 	end, unfinished := c.end(), map[int32]kgo.Offset{}
 	for partition, offset := range from.Offsets {

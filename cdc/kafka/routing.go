@@ -21,13 +21,13 @@ import (
 func (l *log) route(m *formats.Message, record *kgo.Record) (*followed, error) {
 	name := m.Table
 	if m.Unwrapped {
-		name = completeName(name, cmp.Or(m.Topic, l.Address()))
+		name = completeName(name, cmp.Or(m.Topic, l.topic.Address()))
 	}
 	switch {
 	case m.Tombstone && name.Table == "":
 		return l.buried(m, record)
 	case name.Table == "" && l.cfg.Unnamed:
-		name = schema.Name{Table: l.Address()}
+		name = schema.Name{Table: l.topic.Address()}
 	case name.Table == "" || name.Database == "" && !l.cfg.Unnamed:
 		return nil, l.refuse(record, errors.New("it names no database and table, which only kafka_sync_table can do without"))
 	}
@@ -101,7 +101,7 @@ func (l *log) adopt(f *followed, schemaName string, record *kgo.Record) (bool, e
 	case f.schema != "" && (d.MayBeMixed || d.Schema == ""):
 		name := f.described.Name
 		return false, &cdc.TableError{Table: name, Err: fmt.Errorf("its rows were synced without regard to their schema, and %s has it in both %s and %s; "+
-			"run once with --recopy, which tells them apart", l.Address(), f.schema, schemaName)}
+			"run once with --recopy, which tells them apart", l.topic.Address(), f.schema, schemaName)}
 	case f.schema != "":
 		return false, nil
 	case f.interest.Fitting:
@@ -139,7 +139,7 @@ func (l *log) redefine(f *followed, d definition, cause string) error {
 // Most tombstones only repeat a delete, and count where compaction has removed that.
 func (l *log) buried(m *formats.Message, record *kgo.Record) (*followed, error) {
 	var named, fitting []*followed
-	topic, isSole := cmp.Or(m.Topic, l.Address()), false
+	topic, isSole := cmp.Or(m.Topic, l.topic.Address()), false
 	for name, f := range l.tables {
 		if isNamedFor(topic, name) || f != nil && f.schema != "" && isNamedFor(topic, schema.Name{Schema: f.schema, Table: name.Table}) {
 			named = append(named, f)

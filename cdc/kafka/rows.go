@@ -66,9 +66,11 @@ func (r *rows) spread(row formats.Row, into []formats.Value) bool {
 	place := -1
 	for _, f := range row {
 		// The fields mostly come in the order of the columns.
-		if place++; place >= len(r.columns) || r.columns[place].Name != string(f.Name) {
+		place++
+		if place >= len(r.columns) || r.columns[place].Name != string(f.Name) {
 			var known bool
-			if place, known = r.places[r.fold(string(f.Name))]; !known {
+			place, known = r.places[r.fold(string(f.Name))]
+			if !known {
 				return false
 			} else if place == leftOut {
 				continue
@@ -118,7 +120,8 @@ func (r *rows) add(m *formats.Message, record *kgo.Record, commit func() cdc.Pos
 	}
 	micros := 1000 * cmp.Or(m.Millis, max(record.Timestamp.UnixMilli(), 0))
 	put := func(op cdc.Op, values []formats.Value) {
-		if r.put(op, values, record, micros); r.interest.Commits {
+		r.put(op, values, record, micros)
+		if r.interest.Commits {
 			r.changes.Commits = append(r.changes.Commits, commit())
 		}
 	}
@@ -249,14 +252,15 @@ func appendMetadata(out array.Builder, m Metadata, record *kgo.Record) {
 func (r *rows) finish() cdc.Changes {
 	c, columns := r.changes, make([]arrow.Array, len(r.builders))
 	for place, out := range r.builders {
-		if columns[place] = out.NewArray(); place >= len(r.columns) {
+		columns[place] = out.NewArray()
+		if place >= len(r.columns) {
 			continue
 		}
-		var flaws []schema.ConversionError
-		columns[place], flaws = schema.Widen(columns[place], r.columns[place].Type, r.described.Columns[place].Type)
-		for _, flaw := range flaws {
-			flaw.Column = place
-			c.Rows.ConversionErrors = append(c.Rows.ConversionErrors, flaw)
+		var cellErrors []schema.ConversionError
+		columns[place], cellErrors = schema.Widen(columns[place], r.columns[place].Type, r.described.Columns[place].Type)
+		for _, cellError := range cellErrors {
+			cellError.Column = place
+			c.Rows.ConversionErrors = append(c.Rows.ConversionErrors, cellError)
 		}
 	}
 	slices.SortStableFunc(c.Rows.ConversionErrors, func(a, b schema.ConversionError) int { return a.Row - b.Row })

@@ -164,11 +164,11 @@ func (l *log) rename(renames []cdc.Rename, at place, record *kgo.Record) error {
 		l.events = append(l.events, cdc.Event{Kind: cdc.Replaced, Table: move.From, Cause: "the statement at " + locate(record)})
 		l.unfollow(move.From)
 		delete(l.tables, move.From)
-		l.announced.Delete(move.From)
+		l.topic.announced.Delete(move.From)
 	}
 	for _, move := range moves {
 		l.unfollow(move.To)
-		l.announced.Store(move.To, cdc.Found{Table: move.Next, Since: l.at()})
+		l.topic.announced.Store(move.To, cdc.Found{Table: move.Next, Since: l.at()})
 	}
 	l.renames = moves
 	return nil
@@ -237,5 +237,5 @@ func isCycle(all []cdc.Rename, r cdc.Rename) bool {
 
 // isTopicOfOne reports whether Canal or Maxwell has named the topic for a table, so that any other name has another topic.
 func (l *log) isTopicOfOne(name schema.Name) bool {
-	return isNamedFor(l.Address(), name) || strings.HasSuffix(l.Address(), topicName(name.Database+"_"+name.Table))
+	return isNamedFor(l.topic.Address(), name) || strings.HasSuffix(l.topic.Address(), topicName(name.Database+"_"+name.Table))
 }

@@ -18,7 +18,7 @@ import (
 // topic implements cdc.Stream.
 type topic struct {
 	share *assignment
-	// first is before the oldest record, as of when the share was opened.
+	// first is before the oldest record, as of when the assignment was opened.
 	first   position
 	end     atomic.Pointer[endOffsets]
 	history epochHistory
@@ -162,5 +162,5 @@ func (t *topic) Health() cdc.Health { return cdc.Health{} }
 
 func (t *topic) NulledValues() map[string]int64 { return nil }
 
-// Close leaves the connections to the share.
+// Close leaves the connections to the assignment.
 func (t *topic) Close() {}

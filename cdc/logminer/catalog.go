@@ -64,7 +64,8 @@ func (s *Source) look(ctx context.Context) (owners []string, tables catalog, err
 	tables = catalog{}
 	for _, name.Database = range owners {
 		selected, failure := s.cfg.Selection.Databases.Match(name.Database)
-		if err = cmp.Or(err, failure); err == nil && selected {
+		err = cmp.Or(err, failure)
+		if err == nil && selected {
 			err = s.each(ctx, s.local, objectsQuery, []any{name.Database}, []any{&name.Table, &o.ID, nullable(&o.LastDDL)}, func() error {
 				tables[name] = o
 				return nil

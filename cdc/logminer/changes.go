@@ -2,7 +2,6 @@ package logminer
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -16,8 +15,8 @@ import (
 
 // gathered is the changes of one table in one batch, still as text.
 type gathered struct {
-	*followed
-	changes []change
+	followed *followed
+	changes  []change
 	// touched has the place in changes of each key whose row is to be fetched.
 	touched map[string]int
 	// ahead is as in cdc.Changes.
@@ -38,26 +37,26 @@ type change struct {
 func (l *log) unpack() error {
 	c := l.unpacking
 	for l.bytes < batchBytes {
-		e, err := c.next()
+		e, err := c.txn.next()
 		if err != nil {
 			return err
 		} else if e == nil {
 			l.endTransaction()
 			return nil
 		}
-		f := l.followed[e.Table]
+		f := l.miner.followed[e.Table]
 		switch {
-		case !l.concerns(f) || c.doubtful[f.schema.Name]:
+		case !l.concerns(f) || c.txn.doubtful[f.schema.Name]:
 		case e.Code == opDDL:
 			err = l.takeDDL(f, string(e.sql))
 		case e.Status == statusGarbled:
-			l.tell(cdc.Unreadable, f.schema.Name, "LogMiner has cut a statement inside a character, which the driver could not convert")
+			l.miner.tell(cdc.Unreadable, f.schema.Name, "LogMiner has cut a statement inside a character, which the driver could not convert")
 		case e.Code == opLocator || e.Code == opLongString || opposites[e.Code] != 0:
 			if err = l.gather(f, e); err != nil {
-				err = l.blame(f, c.scn, err)
+				err = l.explainUnreadable(f, c.scn, err)
 			}
 		default:
-			err = l.blame(f, c.scn, fmt.Errorf("LogMiner shows it as the operation %d, which is unsupported or unknown", e.Code))
+			err = l.explainUnreadable(f, c.scn, fmt.Errorf("LogMiner shows it as the operation %d, which is unsupported or unknown", e.Code))
 		}
 		if err != nil {
 			return err
@@ -68,16 +67,16 @@ func (l *log) unpack() error {
 
 // concerns reports whether the transaction at hand is wanted for a table.
 func (l *log) concerns(f *followed) bool {
-	return f != nil && l.tables[f.schema.Name] == f && f.since.SCN < l.unpacking.scn
+	return f != nil && l.miner.tables[f.schema.Name] == f && f.since.SCN < l.unpacking.scn
 }
 
 func (l *log) endTransaction() {
-	for name, isDoubtful := range l.unpacking.doubtful {
-		if isDoubtful && l.concerns(l.tables[name]) {
-			l.tell(cdc.Unreadable, name, "the log does not tell which changes a rollback to a savepoint has undone")
+	for name, isDoubtful := range l.unpacking.txn.doubtful {
+		if isDoubtful && l.concerns(l.miner.tables[name]) {
+			l.miner.tell(cdc.Unreadable, name, "the log does not tell which changes a rollback to a savepoint has undone")
 		}
 	}
-	l.unpacking.drop()
+	l.unpacking.txn.drop()
 	l.unpacking, l.transactions = nil, l.transactions+1
 }
 
@@ -132,13 +131,16 @@ func (l *log) gather(f *followed, e *entry) error {
 		return err
 	}
 	row, err := f.cells(statement.New, f.all)
-	if err = cmp.Or(err, f.canonicalRows(old, row)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := f.canonicalRows(old, row); err != nil {
 		return err
 	}
 	const sliceBytes = 24
 	l.bytes += len(e.sql) + 2*sliceBytes*len(f.all)
 	if !l.unpacking.keys.admit(f, old, row, e.RowID) {
-		l.tell(cdc.Unreadable, f.schema.Name, "a transaction changed so many keys, or so, that rows may have shared one on the way")
+		l.miner.tell(cdc.Unreadable, f.schema.Name, "a transaction changed so many keys, or so, that rows may have shared one on the way")
 		return nil
 	}
 	add := func(op cdc.Op, cells [][]byte) {
@@ -210,12 +212,12 @@ func (t *table) keyOf(cells [][]byte) string {
 }
 
 func (g *gathered) decode() cdc.Changes {
-	changes, batch := cdc.Changes{Table: g.schema.Name, Ahead: g.ahead}, g.newRows()
+	changes, batch := cdc.Changes{Table: g.followed.schema.Name, Ahead: g.ahead}, g.followed.newRows()
 	for _, c := range g.changes {
 		batch.Append(c.cells)
 		changes.Ops, changes.Times = append(changes.Ops, c.op), append(changes.Times, c.micros)
-		if g.interest.Commits {
-			changes.Commits = append(changes.Commits, position{Database: g.source.identity, SCN: c.scn})
+		if g.followed.interest.Commits {
+			changes.Commits = append(changes.Commits, position{Database: g.followed.source.identity, SCN: c.scn})
 		}
 	}
 	changes.Rows = batch.Finish()

@@ -59,18 +59,18 @@ func (l *log) takeDDL(f *followed, statement string) error {
 	case harmless.MatchString(upper):
 		return nil
 	case truncation.MatchString(upper):
-		l.tell(cdc.Truncated, name, cause)
+		l.miner.tell(cdc.Truncated, name, cause)
 		return nil
 	case addition.MatchString(upper) && !beyondAddition.MatchString(upper):
 		// The catalog may be from after further DDL, which the log will bring in its turn.
-		next, err := l.define(l.ctx, name)
+		next, err := l.miner.source.define(l.miner.ctx, name)
 		if err != nil {
 			return err
 		} else if next != nil && f.def.isExtendedBy(next) {
 			return l.extend(f, *next, cause)
 		}
 	}
-	l.tell(cdc.Replaced, name, cause)
+	l.miner.tell(cdc.Replaced, name, cause)
 	return nil
 }
 
@@ -80,18 +80,18 @@ func (d *definition) isExtendedBy(next *definition) bool {
 
 // extend follows new columns that are NULL in all rows.
 func (l *log) extend(f *followed, next definition, cause string) error {
-	next.LastDDL = "" // so that blame reckons with DDL which the log has yet to bring
-	t, err := l.newTable(f.schema.Name, &next)
+	next.LastDDL = "" // so that explainUnreadable reckons with DDL which the log has yet to bring
+	t, err := l.miner.source.newTable(f.schema.Name, &next)
 	if err != nil {
 		return err
 	}
-	if unfit, err := t.unfit(l.ctx); err != nil {
+	if unfit, err := t.unfit(l.miner.ctx); err != nil {
 		return err
 	} else if unfit != "" || (t.fetchedFor == "") != (f.fetchedFor == "") {
-		l.tell(cdc.Replaced, f.schema.Name, cause)
+		l.miner.tell(cdc.Replaced, f.schema.Name, cause)
 		return nil
 	}
-	e := l.tell(cdc.Altered, f.schema.Name, cause)
+	e := l.miner.tell(cdc.Altered, f.schema.Name, cause)
 	e.Next, e.Origins = t, map[string]string{}
 	for _, c := range t.schema.Columns[len(f.all):] {
 		e.Origins[c.Name] = ""

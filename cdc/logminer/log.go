@@ -19,11 +19,11 @@ const (
 
 // log implements cdc.Log. It puts transactions into batches as the miner finds them committed.
 type log struct {
-	*miner
+	miner *miner
 	// refusal is of a table that cannot be followed as was asked.
-	refusal                error
+	refusal                     error
 	boundaryEvery, transactions int64
-	heard                  bool
+	heard                       bool
 
 	// unpacking is a committed transaction that is not yet in batches.
 	unpacking *committed
@@ -46,7 +46,7 @@ type followed struct {
 // OpenLog implements cdc.Source.
 func (s *Source) OpenLog(ctx context.Context, from cdc.Position, boundaryEvery int64) (cdc.Log, error) {
 	l := &log{miner: s.newMiner(ctx, from.(position)), boundaryEvery: boundaryEvery}
-	l.isMain, l.known = true, s.listed
+	l.miner.isMain, l.miner.known = true, s.listed
 	return l, nil
 }
 
@@ -56,14 +56,15 @@ func (s *Source) OpenSideLog(ctx context.Context, from cdc.Position) (cdc.Log, e
 }
 
 func (l *log) Close() {
-	if l.rewind(); l.unpacking != nil {
-		l.unpacking.drop()
+	l.miner.rewind()
+	if l.unpacking != nil {
+		l.unpacking.txn.drop()
 	}
 }
 
 func (l *log) Follow(known cdc.Table, since cdc.Position, interest cdc.Interest) {
 	f := &followed{table: known.(*table), since: since.(position), interest: interest, rowBytes: firstRowBytes}
-	l.follow(f)
+	l.miner.follow(f)
 	ownKey := !slices.ContainsFunc(f.all, func(place int) bool { return interest.Identity[place] && !slices.Contains(f.key, place) })
 	if f.fetchedFor != "" && (interest.OldRows || !ownKey) {
 		l.refusal = &cdc.TableError{Table: f.schema.Name, Err: fmt.Errorf(
@@ -80,32 +81,32 @@ func (l *log) Next() (*cdc.Batch, error) {
 		var windowEnded bool
 		switch {
 		case l.unpacking != nil && l.bytes >= batchBytes:
-			return l.cut()
+			return l.endBatch()
 		case l.unpacking != nil:
 			err = l.unpack()
 		default:
-			l.unpacking, windowEnded, err = l.step()
+			l.unpacking, windowEnded, err = l.miner.step()
 		}
 		if err != nil {
 			return nil, err
 		}
-		isDue := windowEnded || !l.heard || len(l.events) > 0 || l.bytes >= batchBytes || time.Since(began) > heartbeat ||
+		isDue := windowEnded || !l.heard || len(l.miner.events) > 0 || l.bytes >= batchBytes || time.Since(began) > heartbeat ||
 			l.boundaryEvery > 0 && l.transactions/l.boundaryEvery > counted/l.boundaryEvery
-		if isDue && l.unpacking == nil && l.isAtBoundary() {
-			return l.cut()
+		if isDue && l.unpacking == nil && l.miner.isAtBoundary() {
+			return l.endBatch()
 		}
 	}
 }
 
-func (l *log) cut() (*cdc.Batch, error) {
+func (l *log) endBatch() (*cdc.Batch, error) {
 	gathered := l.gathered
 	for _, g := range gathered {
-		g.gathering = nil
+		g.followed.gathering = nil
 		if err := l.fetch(g); err != nil {
-			return nil, &cdc.TableError{Table: g.schema.Name, Err: err}
+			return nil, &cdc.TableError{Table: g.followed.schema.Name, Err: err}
 		}
 	}
-	batch := &cdc.Batch{Transactions: l.transactions, Time: l.time, Decode: func() (changes []cdc.Changes, _ error) {
+	batch := &cdc.Batch{Transactions: l.transactions, Time: l.miner.time, Decode: func() (changes []cdc.Changes, _ error) {
 		for _, g := range gathered {
 			if len(g.changes) > 0 {
 				changes = append(changes, g.decode())
@@ -114,20 +115,20 @@ func (l *log) cut() (*cdc.Batch, error) {
 		return changes, nil
 	}}
 	if l.unpacking == nil {
-		batch.End, batch.Events, l.events = l.boundary(), l.events, nil
+		batch.End, batch.Events, l.miner.events = l.miner.boundary(), l.miner.events, nil
 	}
 	l.gathered, l.bytes, l.heard = nil, 0, true
 	return batch, nil
 }
 
-// blame is for a record that cannot be read. If later DDL may be why, the table is copied again. Otherwise the job stops.
-func (l *log) blame(f *followed, at scn, cause error) error {
+// explainUnreadable is for a record that cannot be read. If later DDL may be why, the table is copied again. Otherwise the job stops.
+func (l *log) explainUnreadable(f *followed, at scn, cause error) error {
 	name := f.schema.Name
-	present, err := l.define(l.ctx, name)
+	present, err := l.miner.source.define(l.miner.ctx, name)
 	if err != nil {
 		return err
 	} else if !reflect.DeepEqual(present, f.def) {
-		l.tell(cdc.Replaced, name, "LogMiner cannot show its changes from before some DDL")
+		l.miner.tell(cdc.Replaced, name, "LogMiner cannot show its changes from before some DDL")
 		return nil
 	}
 	return &cdc.TableError{Table: name, Err: fmt.Errorf("cannot read a change to %s at SCN %d: %w; to go on, run once with --recopy '%s'", name, at, cause, schema.QuotePattern(name.Table))}

@@ -14,7 +14,7 @@ import (
 
 // miner goes through the log window by window, and reassembles the transactions of the followed tables.
 type miner struct {
-	*Source
+	source *Source
 	watch
 	ctx    context.Context
 	isMain bool
@@ -49,7 +49,7 @@ type miner struct {
 
 // committed is a transaction to deliver.
 type committed struct {
-	*transaction
+	txn  *transaction
 	scn  scn
 	time time.Time
 	keys keyHolders
@@ -57,7 +57,7 @@ type committed struct {
 
 func (s *Source) newMiner(ctx context.Context, from position) *miner {
 	return &miner{
-		Source: s, ctx: ctx, tables: map[schema.Name]*followed{}, folded: map[string]schema.Name{}, reached: from, last: from.Last, stale: true,
+		source: s, ctx: ctx, tables: map[schema.Name]*followed{}, folded: map[string]schema.Name{}, reached: from, last: from.Last, stale: true,
 		open: transactions{spill: &s.spill, byID: map[string]*transaction{}, bare: map[string]start{}},
 	}
 }
@@ -74,7 +74,8 @@ func (m *miner) follow(f *followed) {
 // tell ends the batch with an event, after which only a truncated table is still followed.
 func (m *miner) tell(kind cdc.EventKind, name schema.Name, cause string) *cdc.Event {
 	m.events = slices.DeleteFunc(m.events, func(e cdc.Event) bool { return e.Table == name })
-	if m.events = append(m.events, cdc.Event{Kind: kind, Table: name, Cause: cause}); kind != cdc.Truncated && m.tables[name] != nil {
+	m.events = append(m.events, cdc.Event{Kind: kind, Table: name, Cause: cause})
+	if kind != cdc.Truncated && m.tables[name] != nil {
 		delete(m.tables, name)
 		delete(m.folded, fold(name))
 		m.stale = true
@@ -102,7 +103,7 @@ func (m *miner) boundary() position {
 		if m.window != nil || m.stale {
 			resume = m.began
 		}
-		m.reached = position{m.identity, m.mined, m.open.earliest(resume), m.last}
+		m.reached = position{m.source.identity, m.mined, m.open.earliest(resume), m.last}
 	}
 	return m.reached
 }
@@ -136,7 +137,7 @@ func (m *miner) step() (c *committed, windowEnded bool, err error) {
 	return c, false, err
 }
 
-// betweenWindows lets go of the transactions that the census has shown to be over.
+// betweenWindows lets go of the transactions that the list of open transactions has shown to be over.
 func (m *miner) betweenWindows() {
 	m.passed(m.mined)
 	if m.census == nil || m.census.SCN > m.mined {
@@ -166,7 +167,7 @@ func (m *miner) abandon(xid string) {
 
 // openNext opens the next window, unless there is nothing to mine.
 func (m *miner) openNext() error {
-	if m.isCurrent && cdc.Sleep(m.ctx, m.cfg.Poll) != nil {
+	if m.isCurrent && cdc.Sleep(m.ctx, m.source.cfg.Poll) != nil {
 		return context.Cause(m.ctx)
 	}
 	if err := m.observe(); err != nil {
@@ -178,23 +179,24 @@ func (m *miner) openNext() error {
 		}
 	}
 	if m.census == nil {
-		census, err := m.takeCensus(m.ctx)
+		census, err := m.source.takeCensus(m.ctx)
 		if err != nil {
 			return err
 		}
 		m.census = census
 	}
-	threads, err := m.listThreads(m.ctx)
+	threads, err := m.source.listThreads(m.ctx)
 	if err != nil {
 		return err
 	}
 	scns := span{m.mined, threads.minable()}
-	if m.isCurrent = true; scns.through <= scns.after {
+	m.isCurrent = true
+	if scns.through <= scns.after {
 		m.betweenWindows()
 		return nil
 	}
 	from := m.open.earliest(m.mined + 1)
-	files, err := m.listFiles(m.ctx, from-1)
+	files, err := m.source.listFiles(m.ctx, from-1)
 	if err != nil {
 		return err
 	}
@@ -209,7 +211,7 @@ func (m *miner) openNext() error {
 	for _, owner := range slices.Sorted(maps.Keys(owners)) {
 		condition, args = condition+" OR UPPER(SEG_OWNER) = UPPER(?)", append(args, owner)
 	}
-	if m.window, err = m.openWindow(m.ctx, threads, from, scns, condition, args...); err != nil {
+	if m.window, err = m.source.openWindow(m.ctx, threads, from, scns, condition, args...); err != nil {
 		return err
 	}
 	m.began = from
@@ -218,13 +220,13 @@ func (m *miner) openNext() error {
 
 // checkCatalog keeps a table from getting the records of another, which has its name by now, and tells of new ones.
 func (m *miner) checkCatalog() error {
-	_, present, err := m.look(m.ctx)
+	_, present, err := m.source.look(m.ctx)
 	if err != nil {
 		return err
 	}
 	for name, o := range present {
 		if m.isMain && m.tables[name] == nil && m.known[name] != o {
-			if selected, _ := m.cfg.Selection.Match(name); selected {
+			if selected, _ := m.source.cfg.Selection.Match(name); selected {
 				m.tell(cdc.Replaced, name, "it is new, or has changed")
 			}
 		}
@@ -250,7 +252,7 @@ func (m *miner) take(r *record) (*committed, error) {
 		return m.commit(r)
 	case opRollback:
 		// Dameng also logs one for a rollback to a savepoint.
-		if !m.flagsUndone || r.undoes && strings.TrimSpace(r.info) == "-1" {
+		if !m.source.flagsUndone || r.undoes && strings.TrimSpace(r.info) == "-1" {
 			if t := m.open.end(r.XID); t != nil {
 				t.drop()
 			}
@@ -277,7 +279,7 @@ func (m *miner) keep(r *record) error {
 		return nil
 	}
 	isLocator := r.code == opLocator || r.code == opLongString
-	if m.flagsUndone && r.undoes || isLocator && f.fetchedFor == "" || r.code == opDDL && strings.HasPrefix(r.info, "INTERNAL DDL") {
+	if m.source.flagsUndone && r.undoes || isLocator && f.fetchedFor == "" || r.code == opDDL && strings.HasPrefix(r.info, "INTERNAL DDL") {
 		return nil
 	}
 	return m.open.add(r, f, m.timeOf(r))
@@ -285,7 +287,7 @@ func (m *miner) keep(r *record) error {
 
 // keepForOthers has DDL count for each table that it may have changed, beside the one under which it is logged.
 func (m *miner) keepForOthers(r *record) error {
-	others, err := m.reachedBy(m.ctx, r.sql)
+	others, err := m.source.reachedBy(m.ctx, r.sql)
 	if err != nil {
 		return err
 	}
@@ -311,12 +313,15 @@ func (m *miner) commit(r *record) (*committed, error) {
 	case r.SCN <= m.mined:
 		t.drop()
 		return nil, fmt.Errorf("LogMiner shows the commit at SCN %d after records at %d; lakesync cannot follow this server's log", r.SCN, m.mined+1)
-	case m.flagsUndone && t.first <= m.window.after:
+	case m.source.flagsUndone && t.first <= m.window.after:
 		t.drop()
 		if err := m.mineAgain(r.XID, span{t.first - 1, r.SCN}); err != nil {
 			return nil, err
-		} else if t = m.open.end(r.XID); t == nil {
-			return nil, nil
+		} else {
+			t = m.open.end(r.XID)
+			if t == nil {
+				return nil, nil
+			}
 		}
 	}
 	m.last, m.time = r.commit, m.timeOf(r)
@@ -325,7 +330,7 @@ func (m *miner) commit(r *record) (*committed, error) {
 
 // mineAgain reads a transaction in one window. Only there are all its undone records marked.
 func (m *miner) mineAgain(xid string, scns span) error {
-	w, err := m.openWindow(m.ctx, threads{{last: scns.through}}, scns.after+1, scns, "UPPER(RAWTOHEX(XID)) = UPPER(?)", xid)
+	w, err := m.source.openWindow(m.ctx, threads{{last: scns.through}}, scns.after+1, scns, "UPPER(RAWTOHEX(XID)) = UPPER(?)", xid)
 	if err != nil {
 		return err
 	}

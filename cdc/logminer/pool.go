@@ -72,7 +72,8 @@ func (s *Source) each(ctx context.Context, pool *sql.DB, query string, args, int
 	}
 	defer rows.Close()
 	for rows.Next() {
-		if err = rows.Scan(into...); err == nil && visit != nil {
+		err = rows.Scan(into...)
+		if err == nil && visit != nil {
 			err = visit()
 		}
 		if err != nil {
@@ -121,7 +122,8 @@ func (c *cell) Scan(value any) (err error) {
 		*c = nil
 		return nil
 	case clob:
-		if length, err = lob.GetLength(); length > 0 {
+		length, err = lob.GetLength()
+		if length > 0 {
 			value, err = lob.ReadString(1, int(length))
 		} else {
 			value = ""
@@ -131,7 +133,8 @@ func (c *cell) Scan(value any) (err error) {
 		content := make([]byte, length)
 		for read := 0; err == nil && read < len(content); {
 			var n int
-			if n, err = lob.ReadAt(1+read, content[read:]); n == 0 && err == nil {
+			n, err = lob.ReadAt(1+read, content[read:])
+			if n == 0 && err == nil {
 				err = io.ErrUnexpectedEOF
 			}
 			read += n

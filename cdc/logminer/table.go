@@ -80,8 +80,11 @@ func (s *Source) newTable(name schema.Name, def *definition) (*table, error) {
 	}
 	if t.key == nil || slices.Contains(t.key, -1) {
 		t.key = nil
-	} else if t.schema.Key, t.schema.HasPrimaryKey = def.Key, true; def.Deferrable {
-		t.fetchedFor = "its key is deferrable"
+	} else {
+		t.schema.Key, t.schema.HasPrimaryKey = def.Key, true
+		if def.Deferrable {
+			t.fetchedFor = "its key is deferrable"
+		}
 	}
 	return t, nil
 }

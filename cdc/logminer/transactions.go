@@ -98,7 +98,8 @@ func (t *transaction) undo(by trailer) (matched bool, err error) {
 		return false, err
 	}
 	_, err = binary.Decode(encoded, binary.LittleEndian, &last)
-	if matched = last.Table == by.Table && last.RowID == by.RowID && opposites[last.Code] == by.Code; matched {
+	matched = last.Table == by.Table && last.RowID == by.RowID && opposites[last.Code] == by.Code
+	if matched {
 		t.changes.Truncate(last.Offset)
 	}
 	return matched, err
@@ -140,7 +141,8 @@ func (all *transactions) add(r *record, f *followed, at time.Time) (err error) {
 		return nil // what it undoes is from before the mining began, and its id may be one that no commit has
 	} else if t == nil {
 		t = &transaction{changes: all.spill.NewSpool(), others: all.spill.NewSpool(), tables: map[*followed]bool{}, doubtful: map[schema.Name]bool{}}
-		if t.start, t.isWhole = all.bare[id]; !t.isWhole {
+		t.start, t.isWhole = all.bare[id]
+		if !t.isWhole {
 			t.start = start{r.SCN, at}
 		}
 		all.byID[id] = t

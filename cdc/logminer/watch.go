@@ -45,44 +45,47 @@ func (w *watch) passed(mined scn) {
 
 // observe looks at the server before a window.
 func (m *miner) observe() error {
-	now, err := m.moment(m.ctx)
+	now, err := m.source.moment(m.ctx)
 	if err != nil {
 		return err
 	}
-	if m.offset = now.offset; m.awaited.scn == 0 {
+	m.offset = now.offset
+	if m.awaited.scn == 0 {
 		m.awaited = now
 	}
 	if !m.isMain {
 		return nil
 	}
-	health := *m.health.Load()
+	health := *m.source.health.Load()
 	if time.Since(m.measured) > time.Minute {
 		var used, limit float64
-		if err := m.row(m.ctx, m.root, m.archiveUse, nil, nullable(&used), nullable(&limit)); err != nil {
+		if err := m.source.row(m.ctx, m.source.root, m.source.archiveUse, nil, nullable(&used), nullable(&limit)); err != nil {
 			return err
 		}
-		if m.measured, health.ArchiveUse = now.time, 0; limit > 0 {
+		m.measured, health.ArchiveUse = now.time, 0
+		if limit > 0 {
 			health.ArchiveUse = used / limit
 		}
 	}
 	if health.ArchiveUse >= nearlyFull {
-		m.warn(&m.ofArchives, "the room for archived logs is nearly used up; "+m.archiveRisk, "percent", int(100*health.ArchiveUse))
+		m.warn(&m.ofArchives, "the room for archived logs is nearly used up; "+m.source.archiveRisk, "percent", int(100*health.ArchiveUse))
 	}
 	health.OldestOpen = time.Time{}
 	if xid, oldest := m.open.oldest(); xid != "" {
 		// While the log is behind, the transaction may have ended long ago.
-		if health.OldestOpen = oldest.began; m.isCurrent && time.Since(oldest.began) > longTransaction {
+		health.OldestOpen = oldest.began
+		if m.isCurrent && time.Since(oldest.began) > longTransaction {
 			m.warn(&m.ofTransaction, "a transaction has long been open, and each round of mining reads the log since it began", "xid", xid, "scn", oldest.first, "since", oldest.began)
 		}
 	}
 	if m.isCurrent && time.Since(m.awaited.time) > longSilence && m.awaited.scn > m.mined {
 		m.warn(&m.ofStillness, "the server has not written its log up to where it stands; ALTER SYSTEM ARCHIVE LOG CURRENT has it do so", "scn", m.awaited.scn, "written", m.mined)
 	}
-	m.health.Store(&health)
+	m.source.health.Store(&health)
 	return nil
 }
 
 func (m *miner) warn(pace *rate.Sometimes, text string, details ...any) {
 	pace.Interval = time.Hour
-	pace.Do(func() { m.cfg.Log.Warn(text, append(details, "server", m.Address())...) })
+	pace.Do(func() { m.source.cfg.Log.Warn(text, append(details, "server", m.source.Address())...) })
 }

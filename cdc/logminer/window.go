@@ -62,7 +62,7 @@ type record struct {
 
 // window is one round of mining. Its state belongs to its connection.
 type window struct {
-	*Source
+	source *Source
 	// span has the records that it shows.
 	span
 	// from is where the mining starts. Of a transaction that began before, Oracle may show changes as unsupported, and leave out the commit.
@@ -79,9 +79,11 @@ func (s *Source) openWindow(ctx context.Context, all threads, from scn, scns spa
 		if err != nil {
 			return nil, err
 		}
-		w := &window{Source: s, span: scns, from: from}
-		if files, err = all.cover(files, span{from - 1, scns.through}); err == nil {
-			if err = w.open(ctx, files, condition, args); err == nil {
+		w := &window{source: s, span: scns, from: from}
+		files, err = all.cover(files, span{from - 1, scns.through})
+		if err == nil {
+			err = w.open(ctx, files, condition, args)
+			if err == nil {
 				return w, nil
 			}
 			w.discard()
@@ -93,25 +95,25 @@ func (s *Source) openWindow(ctx context.Context, all threads, from scn, scns spa
 }
 
 func (w *window) open(ctx context.Context, files []file, condition string, args []any) (err error) {
-	if w.conn, err = w.root.Conn(ctx); err != nil {
-		return w.classify(err)
+	if w.conn, err = w.source.root.Conn(ctx); err != nil {
+		return w.source.classify(err)
 	}
 	for _, f := range files {
-		if _, err := w.conn.ExecContext(ctx, w.bind(w.addFile), f.name); err != nil {
-			return fmt.Errorf("mine %s: %w", f.name, w.classify(err))
+		if _, err := w.conn.ExecContext(ctx, w.source.bind(w.source.addFile), f.name); err != nil {
+			return fmt.Errorf("mine %s: %w", f.name, w.source.classify(err))
 		}
 	}
-	if _, err = w.conn.ExecContext(ctx, w.bind(w.start), int64(w.from), int64(w.through)); err != nil {
-		return fmt.Errorf("mine the SCNs from %d to %d: %w", w.from, w.through, w.classify(err))
+	if _, err = w.conn.ExecContext(ctx, w.source.bind(w.source.start), int64(w.from), int64(w.through)); err != nil {
+		return fmt.Errorf("mine the SCNs from %d to %d: %w", w.from, w.through, w.source.classify(err))
 	}
-	if w.cfg.Container != "" { // transaction ids repeat among containers
-		condition, args = fmt.Sprintf("(%s) AND SRC_CON_NAME = ?", condition), append(args, w.cfg.Container)
+	if w.source.cfg.Container != "" { // transaction ids repeat among containers
+		condition, args = fmt.Sprintf("(%s) AND SRC_CON_NAME = ?", condition), append(args, w.source.cfg.Container)
 	}
 	query := fmt.Sprintf(`SELECT SCN, RAWTOHEX(XID), RBASQN, RBABLK, RBABYTE, TO_CHAR("TIMESTAMP", 'YYYY-MM-DD HH24:MI:SS'),
 		OPERATION_CODE, SEG_OWNER, TABLE_NAME, ROW_ID, SQL_REDO, CSF, %s FROM V$LOGMNR_CONTENTS
-		WHERE SCN > ? AND SCN <= ? AND (OPERATION_CODE = %d OR OPERATION_CODE NOT IN (%s) AND (%s))%s`, w.contents, opMissing, idleOperations, condition, w.order)
-	w.rows, err = w.conn.QueryContext(ctx, w.bind(query), append([]any{int64(w.after), int64(w.through)}, args...)...) //nolint:rowserrcheck // next does
-	return w.classify(err)
+		WHERE SCN > ? AND SCN <= ? AND (OPERATION_CODE = %d OR OPERATION_CODE NOT IN (%s) AND (%s))%s`, w.source.contents, opMissing, idleOperations, condition, w.source.order)
+	w.rows, err = w.conn.QueryContext(ctx, w.source.bind(query), append([]any{int64(w.after), int64(w.through)}, args...)...) //nolint:rowserrcheck // next does
+	return w.source.classify(err)
 }
 
 // next returns nil at the end. A statement is cut into pieces by bytes, even inside a character.
@@ -124,7 +126,8 @@ func (w *window) next() (*record, error) {
 		err := w.rows.Scan(&r.SCN, nullable(&r.XID), nullable(&r.RBA[0]), nullable(&r.RBA[1]), nullable(&r.RBA[2]), nullable(&r.time),
 			&r.code, nullable(&r.table.Database), nullable(&r.table.Table), nullable(&r.rowID), nullable(&piece), nullable(&continues),
 			nullable(&r.Thread), nullable(&r.undoes), nullable(&r.status), nullable(&r.info))
-		switch whole = cmp.Or(whole, &r); {
+		whole = cmp.Or(whole, &r)
+		switch {
 		case err != nil:
 			return nil, err
 		case r.XID != whole.XID:
@@ -143,7 +146,7 @@ func (w *window) next() (*record, error) {
 		}
 	}
 	if err := w.rows.Err(); err != nil || whole == nil {
-		return nil, w.classify(err)
+		return nil, w.source.classify(err)
 	}
 	return nil, fmt.Errorf("%w: the SCNs up to %d end inside a statement on %s", cdc.ErrUnavailable, w.through, whole.table)
 }

@@ -24,17 +24,17 @@ const (
 
 // binlog is the cdc.Log of one server.
 type binlog struct {
-	ctx       context.Context // the log is one long request
-	source    *Source
-	reader    *transactionReader
-	followers map[schema.Name]*follower // by folded name
-	boundaryEvery  int64
-	others    otherTables
-	stops     viewStops
-	parents   parents
-	ahead     lookAhead
-	deferred  []*follower // those with a keysFrom
-	sequence  int64       // the last, as in cdc.Changes
+	ctx           context.Context // the log is one long request
+	source        *Source
+	reader        *transactionReader
+	followers     map[schema.Name]*follower // by folded name
+	boundaryEvery int64
+	others        otherTables
+	stops         viewStops
+	parents       parents
+	ahead         lookAhead
+	deferred      []*follower // those with a keysFrom
+	sequence      int64       // the last, as in cdc.Changes
 
 	// The transaction being gathered, if any.
 	txn     *transaction
@@ -136,7 +136,7 @@ func (l *binlog) next() (*cdc.Batch, error) {
 		}
 		for !l.txn.spool.Drained() {
 			if l.size() >= 2*logBatchBytes {
-				return l.cut(), nil
+				return l.endBatch(), nil
 			}
 			if err := l.gather(); err != nil {
 				return nil, err
@@ -311,7 +311,7 @@ func (l *binlog) giveUp(f *follower, cause error) {
 }
 
 // finish passes the gathered transaction, and reports whether the batch ends with it.
-func (l *binlog) finish() (cut bool) {
+func (l *binlog) finish() (endsBatch bool) {
 	l.time = time.UnixMicro(l.txn.micros)
 	l.reader.pass()
 	l.moved()
@@ -322,16 +322,16 @@ func (l *binlog) finish() (cut bool) {
 	}
 	if l.changed || l.parents.changed {
 		l.count++
-		cut = l.boundaryEvery > 0 && l.count%l.boundaryEvery == 0
+		endsBatch = l.boundaryEvery > 0 && l.count%l.boundaryEvery == 0
 	}
 	l.txn, l.commit, l.changed, l.parents.changed = nil, nil, false, false
 	clear(l.mapped)
-	return cut || len(l.events)+len(l.renames) > 0 || l.size() >= logBatchBytes || time.Now().After(l.due)
+	return endsBatch || len(l.events)+len(l.renames) > 0 || l.size() >= logBatchBytes || time.Now().After(l.due)
 }
 
 func (l *binlog) size() int { return l.bytes + l.parents.bytes }
 
-func (l *binlog) cut() *cdc.Batch {
+func (l *binlog) endBatch() *cdc.Batch {
 	for _, f := range l.previous {
 		f.recent = nil
 	}
@@ -348,7 +348,7 @@ func (l *binlog) cut() *cdc.Batch {
 			if err == nil {
 				continue
 			}
-			err = l.source.logError(&cdc.TableError{Table: part.table.schema.Name, Err: err})
+			err = l.source.logError(&cdc.TableError{Table: part.rows.table.schema.Name, Err: err})
 			if !errors.Is(err, cdc.ErrRetyped) {
 				return nil, err
 			}
@@ -362,7 +362,7 @@ func (l *binlog) cut() *cdc.Batch {
 }
 
 func (l *binlog) cutAtBoundary() *cdc.Batch {
-	batch := l.cut()
+	batch := l.endBatch()
 	end := l.reader.position.clone()
 	l.stops.delivered.Store(&end)
 	batch.End = end

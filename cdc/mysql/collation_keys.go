@@ -115,7 +115,7 @@ func appendTrimmed(key []byte, text string) []byte {
 
 // weigher makes the keys of some texts, for which it has asked the server all that it needs.
 type weigher struct {
-	*collation
+	collation *collation
 	// whole has the texts that may have a contraction.
 	whole map[string]weights
 	// padding is the weights of a space, or nil if a space at the end counts.
@@ -183,7 +183,7 @@ func (c *collation) needsWhole(text string) (bool, error) {
 
 func (w *weigher) appendKey(key []byte, text string) []byte {
 	whole := w.whole[text]
-	for level := range w.levels {
+	for level := range w.collation.levels {
 		if level > 0 {
 			key = append(key, levelSeparator...)
 		}
@@ -207,7 +207,7 @@ func (w *weigher) appendCharacters(key []byte, text string, level int) []byte {
 		if r < utf8.RuneSelf && ascii[r] != 0 {
 			key = binary.BigEndian.AppendUint16(key, ascii[r])
 		} else {
-			key = append(key, w.blocks[r/blockSize].Load()[r%blockSize][level]...)
+			key = append(key, w.collation.blocks[r/blockSize].Load()[r%blockSize][level]...)
 		}
 	}
 	return key

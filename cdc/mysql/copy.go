@@ -112,7 +112,7 @@ func (t *table) readFrom(ctx context.Context, conn *wire.Conn, from string, emit
 	}
 	sink := &resultSink{rows: newRows(t, nil, nil), emit: emit}
 	err := t.stream(ctx, conn, "SELECT "+strings.Join(names, ", ")+from, sink)
-	if err == nil && sink.count > 0 {
+	if err == nil && sink.rows.count > 0 {
 		err = sink.flush()
 	}
 	return err
@@ -126,35 +126,36 @@ func (t *table) stream(ctx context.Context, conn *wire.Conn, query string, sink 
 }
 
 type resultSink struct {
-	*rows
+	rows *rows
 	emit func(schema.Rows) error
 }
 
 func (s *resultSink) Columns(types []byte) error {
-	for i, codec := range s.table.codecs {
+	for i, codec := range s.rows.table.codecs {
 		fits := codec.FitsResult
-		if s.table.hasFormulas() {
+		if s.rows.table.hasFormulas() {
 			fits = codec.FitsInUTC
 		}
 		if !fits(types[i]) {
 			return fmt.Errorf("%s, column %s: the type changed without a statement in the binlog; copy the table again with --recopy",
-				s.table.schema.Name, codec.Definition.Name)
+				s.rows.table.schema.Name, codec.Definition.Name)
 		}
 	}
 	return nil
 }
 
 func (s *resultSink) Row(cells [][]byte) error {
-	if s.append(cells); s.bytes < copyBatchBytes {
+	s.rows.append(cells)
+	if s.rows.bytes < copyBatchBytes {
 		return nil
 	}
 	err := s.flush()
-	s.rows = newRows(s.table, nil, s.rows)
+	s.rows = newRows(s.rows.table, nil, s.rows)
 	return err
 }
 
 func (s *resultSink) flush() error {
-	batch, err := s.decode()
+	batch, err := s.rows.decode()
 	if err != nil {
 		return err
 	}

@@ -47,7 +47,8 @@ func (s *Source) databases(ctx context.Context) (all, selected []string, err err
 		if err != nil {
 			return nil, nil, err
 		}
-		if all = append(all, row[0]); matched {
+		all = append(all, row[0])
+		if matched {
 			selected = append(selected, row[0])
 		}
 	}
@@ -67,7 +68,8 @@ func (s *Source) tablesIn(ctx context.Context, database string) (all []string, s
 		if err != nil {
 			return nil, nil, err
 		}
-		if all = append(all, row[0]); matched {
+		all = append(all, row[0])
+		if matched {
 			selected = append(selected, schema.Name{Database: database, Table: row[0]})
 		}
 	}
@@ -168,7 +170,8 @@ func (s *Source) describe(ctx context.Context, names []schema.Name) ([]descripti
 			}
 		}
 		var err error
-		if names = unsettled; len(names) > 0 {
+		names = unsettled
+		if len(names) > 0 {
 			if since, err = s.now(ctx); err != nil {
 				return nil, err
 			}

@@ -79,7 +79,8 @@ func splitEvent(raw []byte) (e event, size, end uint32) {
 func (s *eventStream) next() (event, error) {
 	if s.payload {
 		e, err := s.nextInner()
-		if s.payload = err == nil; !errors.Is(err, io.EOF) {
+		s.payload = err == nil
+		if !errors.Is(err, io.EOF) {
 			return e, err
 		}
 		return event{kind: replication.IGNORABLE_EVENT}, nil // the caller may not want to wait for the server

@@ -85,7 +85,7 @@ type follower struct {
 
 // changes is cdc.Changes, not yet decoded.
 type changes struct {
-	*rows
+	rows     *rows
 	ops      []cdc.Op
 	times    []int64
 	commits  []cdc.Position
@@ -102,7 +102,7 @@ type stamp struct {
 
 func (c *changes) decode() (cdc.Changes, error) {
 	batch, err := c.rows.decode()
-	return cdc.Changes{Table: c.table.schema.Name, Rows: batch, Ops: c.ops, Times: c.times, Commits: c.commits, Sequence: c.sequence}, err
+	return cdc.Changes{Table: c.rows.table.schema.Name, Rows: batch, Ops: c.ops, Times: c.times, Commits: c.commits, Sequence: c.sequence}, err
 }
 
 // mapColumns checks the columns of a table map against the definition.
@@ -131,7 +131,8 @@ func (f *follower) mapColumns(columns []byte) error {
 		f.slots[i] = -1
 	}
 	for slot, place := range f.table.kept {
-		if f.slots[place] = slot; !f.table.codecs[slot].Fits(formats[place]) {
+		f.slots[place] = slot
+		if !f.table.codecs[slot].Fits(formats[place]) {
 			return errOtherColumns
 		}
 	}
@@ -234,7 +235,8 @@ func (f *follower) takeRows(kind rowEvent, body []byte, at stamp) (err error) {
 		return errPartialJSON
 	}
 	in := wire.Cursor{Rest: body}
-	if in.Bytes(8); kind.extraHeader {
+	in.Bytes(8)
+	if kind.extraHeader {
 		in.Bytes(int(in.Uint(2)) - 2)
 	}
 	if in.Length() != len(f.slots) {
@@ -264,7 +266,8 @@ func (f *follower) takeRows(kind rowEvent, body []byte, at stamp) (err error) {
 		if kind.after {
 			f.split(&in, after, f.after)
 		}
-		if err = in.Err(); err == nil {
+		err = in.Err()
+		if err == nil {
 			err = f.takeRow(kind, at)
 		}
 	}
@@ -371,9 +374,9 @@ func (f *follower) add(cells [][]byte, op cdc.Op, at stamp) error {
 		f.open = &changes{rows: newRows(f.table, f.formats, f.recent)}
 		f.gathered, f.recent = append(f.gathered, f.open), nil
 	}
-	c, before := f.open, f.open.bytes
-	c.append(cells[:len(f.table.kept)])
-	c.ops, c.times, f.bytes = append(c.ops, op), append(c.times, at.micros), f.bytes+c.bytes-before
+	c, before := f.open, f.open.rows.bytes
+	c.rows.append(cells[:len(f.table.kept)])
+	c.ops, c.times, f.bytes = append(c.ops, op), append(c.times, at.micros), f.bytes+c.rows.bytes-before
 	if f.Commits {
 		c.commits = append(c.commits, at.commit)
 	}

@@ -108,8 +108,8 @@ func TestDatesThatDoNotExistKeepTheirText(t *testing.T) {
 		decoded, err := batch.decode()
 		require.NoError(t, err)
 		var nulled []string
-		for _, flaw := range decoded.Nulled {
-			nulled = append(nulled, fmt.Sprintf("%d %d %s", flaw.Row, flaw.Column, flaw.Value))
+		for _, cellError := range decoded.Nulled {
+			nulled = append(nulled, fmt.Sprintf("%d %d %s", cellError.Row, cellError.Column, cellError.Value))
 		}
 		assert.Equal(t, []string{"0 1 2025-02-31 01:00:00.50", "1 0 1987-00-15"}, nulled)
 		assert.Empty(t, decoded.ConversionErrors)

@@ -67,12 +67,12 @@ func (g *generation) compute(column int) error {
 		return err
 	}
 	// A read of the table deals with the values that the column's type does not hold.
-	var misfit error
-	g.arrays[column], err = codec.Decode(&computed, g.arrays[column].DataType(), nil, func(_ int, m values.CellError) { misfit = m })
-	if misfit != nil || errors.Is(err, values.ErrNotBoolean) {
-		return cannotGenerate("%w", errors.Join(misfit, err))
+	var unfit error
+	g.arrays[column], err = codec.Decode(&computed, g.arrays[column].DataType(), nil, func(_ int, m values.CellError) { unfit = m })
+	if unfit != nil || errors.Is(err, values.ErrNotBoolean) {
+		return cannotGenerate("%w", errors.Join(unfit, err))
 	}
-	isOfColumn := func(flaw schema.ConversionError) bool { return flaw.Column == column }
+	isOfColumn := func(cellError schema.ConversionError) bool { return cellError.Column == column }
 	g.rows.ConversionErrors = slices.DeleteFunc(slices.Clone(g.rows.ConversionErrors), isOfColumn)
 	g.rows.Nulled = slices.DeleteFunc(slices.Clone(g.rows.Nulled), isOfColumn)
 	g.assigned = append(g.assigned, codec.Definition.Name)
@@ -142,7 +142,7 @@ func (g *generation) input(term ddl.Term) (func(row int) string, error) {
 	if def.Charset != "" {
 		def.Collation = g.table.source.collationOf(def.Encoding)
 	}
-	isOfColumn := func(flaw schema.ConversionError) bool { return flaw.Column == column }
+	isOfColumn := func(cellError schema.ConversionError) bool { return cellError.Column == column }
 	isFlawed := slices.ContainsFunc(g.rows.ConversionErrors, isOfColumn) || slices.ContainsFunc(g.rows.Nulled, isOfColumn)
 	cells := g.arrays[column]
 	if isFlawed || !g.spellsExactly(def, cells) {

@@ -69,11 +69,11 @@ func (l *binlog) followKeys() error {
 
 // reviewMisfits describes the ancestors again whose row events did not fit. They may have been altered with sql_log_bin=0.
 func (l *binlog) reviewMisfits() error {
-	if l.parents.misfits == nil {
+	if l.parents.mismatched == nil {
 		return nil
 	}
 	var updates []*keyUpdate
-	for _, p := range l.parents.misfits {
+	for _, p := range l.parents.mismatched {
 		for _, f := range p.children {
 			name := f.table.schema.Name
 			isListed := slices.ContainsFunc(updates, func(u *keyUpdate) bool { return u.follower == f })
@@ -83,7 +83,7 @@ func (l *binlog) reviewMisfits() error {
 			}
 		}
 	}
-	l.parents.misfits = nil
+	l.parents.mismatched = nil
 	k := keyTracker{log: l}
 	err := k.describe(updates)
 	if err != nil {

@@ -39,7 +39,8 @@ func (t *table) chooseOrder() (order, error) {
 		if part.Descending != t.def.Key[0].Descending || !t.ordered(column) || part.Prefix && len(o) > 0 {
 			break
 		}
-		if o = append(o, column); part.Prefix {
+		o = append(o, column)
+		if part.Prefix {
 			break
 		}
 	}

@@ -32,8 +32,8 @@ type parent struct {
 	splitter *follower
 	tableMap []byte // the columns of the latest
 	// fits means that those are as in the outlines.
-	fits      bool
-	hasMisfit bool
+	fits        bool
+	hasMismatch bool
 
 	open  *parentChanges // the last gathered, if it is of tableMap
 	cells [][]byte

@@ -12,8 +12,8 @@ type parents struct {
 	source *Source
 	// byName has the ancestors of the followed tables, by folded name. It is nil until it is needed.
 	byName map[schema.Name]*family
-	// misfits are the parents whose events in the transaction at hand did not fit their definitions.
-	misfits []*parent
+	// mismatched are the parents whose events in the transaction at hand did not fit their definitions.
+	mismatched []*parent
 
 	// gathered is for the next batch.
 	gathered []*parentChanges
@@ -73,8 +73,8 @@ func (ps *parents) index(followers map[schema.Name]*follower) {
 
 // noteMisfit has a parent's definition looked up again, once: an event may not fit any definition.
 func (ps *parents) noteMisfit(p *parent) {
-	if !p.hasMisfit {
-		p.hasMisfit, ps.misfits = true, append(ps.misfits, p)
+	if !p.hasMismatch {
+		p.hasMismatch, ps.mismatched = true, append(ps.mismatched, p)
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 // preflight collects what is wrong with a server. Grants are tried, not looked
 // up, since roles and proxies make SHOW GRANTS a poor witness.
 type preflight struct {
-	*Source
+	source   *Source
 	account  string
 	managed  bool // RDS or Aurora, where settings live in a parameter group
 	problems []string
@@ -39,7 +39,7 @@ func (s *Source) preflight(ctx context.Context) error {
 		return err
 	}
 	at := strings.LastIndex(rows[0][0], "@")
-	c := &preflight{Source: s, account: ddl.Quote(rows[0][0][:at]) + "@" + ddl.Quote(rows[0][0][at+1:])}
+	c := &preflight{source: s, account: ddl.Quote(rows[0][0][:at]) + "@" + ddl.Quote(rows[0][0][at+1:])}
 	retention := c.checkManaged(ctx)
 	c.checkSettings()
 	for _, check := range []func(context.Context) error{c.checkReplicaGrant, c.checkStatus, c.checkSelectGrant, c.checkReplica} {
@@ -63,13 +63,13 @@ func (s *Source) preflight(ctx context.Context) error {
 
 // checkManaged finds out whether this is RDS, and returns what is wrong with its retention.
 func (c *preflight) checkManaged(ctx context.Context) string {
-	rows, err := c.pool.Query(ctx, "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'")
-	c.managed = err == nil || c.variables["aurora_version"] != "" || strings.HasPrefix(c.variables["basedir"], "/rdsdbbin")
+	rows, err := c.source.pool.Query(ctx, "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'")
+	c.managed = err == nil || c.source.variables["aurora_version"] != "" || strings.HasPrefix(c.source.variables["basedir"], "/rdsdbbin")
 	switch {
 	case !c.managed:
 		return ""
 	case len(rows) > 0 && rows[0][0] != "":
-		c.retention = timeSetting(rows[0][0], time.Hour)
+		c.source.retention = timeSetting(rows[0][0], time.Hour)
 		return ""
 	case err != nil:
 		return "cannot read the binlog retention; unless it is set, RDS purges the binlog within minutes"
@@ -78,17 +78,17 @@ func (c *preflight) checkManaged(ctx context.Context) string {
 }
 
 func (c *preflight) checkSettings() {
-	if !c.on("log_bin") {
+	if !c.source.on("log_bin") {
 		fix := "add log_bin (and no skip-log-bin) under [mysqld] in the server's configuration, and restart it"
 		switch {
-		case c.variables["aurora_version"] != "":
+		case c.source.variables["aurora_version"] != "":
 			fix = "set binlog_format=ROW in the DB cluster parameter group, and reboot the writer"
 		case c.managed:
 			fix = "turn on automated backups: RDS keeps a binlog only with a backup retention period above 0"
 		}
 		c.report("log_bin is OFF", fix)
 	}
-	if engine := c.variables["binlog_storage_engine"]; strings.EqualFold(engine, "innodb") {
+	if engine := c.source.variables["binlog_storage_engine"]; strings.EqualFold(engine, "innodb") {
 		c.report("binlog_storage_engine is "+engine+", and such a binlog has no file offsets to resume from",
 			"remove binlog_storage_engine from the server's configuration, and restart it")
 	}
@@ -99,7 +99,7 @@ func (c *preflight) checkSettings() {
 }
 
 func (c *preflight) want(variable, value string) {
-	actual, exists := c.variables[variable]
+	actual, exists := c.source.variables[variable]
 	if !exists || actual == value {
 		return
 	}
@@ -107,7 +107,7 @@ func (c *preflight) want(variable, value string) {
 	switch {
 	case c.managed:
 		fix = fmt.Sprintf("set %s to '%s' in the DB parameter group (on Aurora, the cluster's)", variable, value)
-	case c.mariaDB || strings.HasPrefix(c.variables["version"], "5."):
+	case c.source.mariaDB || strings.HasPrefix(c.source.variables["version"], "5."):
 		fix = fmt.Sprintf("SET GLOBAL %s = '%s'; and the same in the server's configuration", variable, value)
 	}
 	c.report(fmt.Sprintf("%s is %s, and must be '%s'", variable, actual, value), fix)
@@ -131,26 +131,27 @@ func (c *preflight) needs(privilege, on string, err error) error {
 
 func (c *preflight) checkReplicaGrant(ctx context.Context) error {
 	// The server checks the grant before it looks for the file.
-	dump, err := c.pool.OpenDump(ctx, wire.DumpRequest{File: "lakesync-preflight", Offset: firstOffset})
+	dump, err := c.source.pool.OpenDump(ctx, wire.DumpRequest{File: "lakesync-preflight", Offset: firstOffset})
 	if err != nil {
 		return err
 	}
 	defer dump.Close()
-	if _, err = dump.Event(); errors.Is(err, io.EOF) || wire.Code(err) == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
+	_, err = dump.Event()
+	if errors.Is(err, io.EOF) || wire.Code(err) == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
 		return nil
 	}
 	return c.needs("REPLICATION SLAVE", "*.*", err)
 }
 
 func (c *preflight) checkStatus(ctx context.Context) error {
-	status, err := c.pool.Query(ctx, c.status)
+	status, err := c.source.pool.Query(ctx, c.source.status)
 	if err != nil || len(status) == 0 {
 		return c.needs("REPLICATION CLIENT", "*.*", err)
 	}
-	_, databases, err := c.databases(ctx)
-	c.onlyDatabases, c.ignoredDatabases = schema.SplitList(status[0][statusOnlyDatabases]), schema.SplitList(status[0][statusIgnoredDatabases])
+	_, databases, err := c.source.databases(ctx)
+	c.source.onlyDatabases, c.source.ignoredDatabases = schema.SplitList(status[0][statusOnlyDatabases]), schema.SplitList(status[0][statusIgnoredDatabases])
 	for _, database := range databases {
-		if c.leavesOut(database) {
+		if c.source.leavesOut(database) {
 			c.report("the binlog leaves out the database "+database,
 				"change binlog-do-db or binlog-ignore-db in the server's configuration, and restart it")
 		}
@@ -159,13 +160,13 @@ func (c *preflight) checkStatus(ctx context.Context) error {
 }
 
 func (c *preflight) checkSelectGrant(ctx context.Context) error {
-	_, databases, err := c.databases(ctx)
+	_, databases, err := c.source.databases(ctx)
 	if err != nil {
 		return err
 	}
 	// A database is not even listed to a user with no rights on it.
-	if name := c.cfg.Selection.Databases.Include[0].Text(); len(databases) == 0 && !strings.ContainsAny(name, `.*+?|()[]{}\^$:,`) {
-		_, err := c.pool.Query(ctx, "SHOW TABLES FROM "+ddl.Quote(name))
+	if name := c.source.cfg.Selection.Databases.Include[0].Text(); len(databases) == 0 && !strings.ContainsAny(name, `.*+?|()[]{}\^$:,`) {
+		_, err := c.source.pool.Query(ctx, "SHOW TABLES FROM "+ddl.Quote(name))
 		if denied(err) {
 			return c.needs("SELECT", ddl.Quote(name)+".*", err)
 		}
@@ -180,9 +181,10 @@ func (c *preflight) checkSelectGrant(ctx context.Context) error {
 
 // trySelect reads from the first selected table of a database.
 func (c *preflight) trySelect(ctx context.Context, database string) error {
-	_, tables, err := c.tablesIn(ctx, database)
+	_, tables, err := c.source.tablesIn(ctx, database)
 	if len(tables) > 0 {
-		if _, err = c.pool.Query(ctx, "SELECT * FROM "+quoteName(tables[0])+" LIMIT 0"); missing(err) {
+		_, err = c.source.pool.Query(ctx, "SELECT * FROM "+quoteName(tables[0])+" LIMIT 0")
+		if missing(err) {
 			return nil
 		}
 	}
@@ -191,12 +193,12 @@ func (c *preflight) trySelect(ctx context.Context, database string) error {
 
 // checkReplica finds a replica that keeps what it applies out of its own binlog.
 func (c *preflight) checkReplica(ctx context.Context) error {
-	if !c.on("log_bin") || c.logsReplicaUpdates() {
+	if !c.source.on("log_bin") || c.source.logsReplicaUpdates() {
 		return nil
 	}
-	state, err := c.readReplication(ctx)
+	state, err := c.source.readReplication(ctx)
 	if state.active {
-		c.report(c.replicaProblem())
+		c.report(c.source.replicaProblem())
 	}
 	return c.needs("REPLICATION CLIENT", "*.*", err)
 }

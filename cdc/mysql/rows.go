@@ -50,11 +50,11 @@ func (r *rows) decode() (decoded schema.Rows, err error) {
 	var notBoolean []string
 	for i, codec := range r.table.codecs {
 		arrays[i], err = r.decodeColumn(i, shape.Field(i).Type, func(row int, m values.CellError) {
-			flaw := schema.ConversionError{Row: row, Column: i, Value: m.Value, Err: m}
+			cellError := schema.ConversionError{Row: row, Column: i, Value: m.Value, Err: m}
 			if m.Tolerated {
-				decoded.Nulled = append(decoded.Nulled, flaw)
+				decoded.Nulled = append(decoded.Nulled, cellError)
 			} else {
-				decoded.ConversionErrors = append(decoded.ConversionErrors, flaw)
+				decoded.ConversionErrors = append(decoded.ConversionErrors, cellError)
 			}
 		})
 		if errors.Is(err, values.ErrNotBoolean) {

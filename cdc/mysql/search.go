@@ -71,7 +71,8 @@ func (s *Source) findPrepared(ctx context.Context, commit *transaction, ancestor
 			}
 			// The name may have been used before, so the last prepare counts.
 			if w, ok := r.prepared[commit.unseenXA]; ok {
-				if delete(r.prepared, commit.unseenXA); found.spool != nil {
+				delete(r.prepared, commit.unseenXA)
+				if found.spool != nil {
 					found.spool.Reset()
 				}
 				found = w

@@ -58,7 +58,8 @@ func (s *Source) rewind(ctx context.Context, histories map[schema.Name]*history)
 	}
 	started := false
 	return s.scan(ctx, from, func(r *transactionReader, txn *transaction) (bool, error) {
-		if started = started || txn.micros >= s.cfg.Startup.Time.UnixMicro(); !started {
+		started = started || txn.micros >= s.cfg.Startup.Time.UnixMicro()
+		if !started {
 			return true, nil
 		}
 		for !txn.spool.Drained() {

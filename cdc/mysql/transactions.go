@@ -151,7 +151,8 @@ func (r *transactionReader) noteOldest() {
 // pass moves the position past the transaction that step returned.
 func (r *transactionReader) pass() {
 	txn := &r.current
-	if r.position.place = txn.end; txn.gtid.number == 0 {
+	r.position.place = txn.end
+	if txn.gtid.number == 0 {
 		r.position.gtids = nil
 	} else if r.position.gtids != nil {
 		r.position.gtids.AddGTIDWithTag(txn.gtid.source, txn.gtid.tag, txn.gtid.number)
@@ -323,7 +324,8 @@ func (r *transactionReader) mappedTable(body []byte) (ref tableRef, columns []by
 	if !known {
 		ref.name = schema.Name{Database: string(database[:len(database)-1]), Table: string(table[:len(table)-1])}
 		ref.ancestor = r.ancestors[r.source.fold(ref.name)]
-		if ref.selected, err = r.source.selects(ref.name); len(r.tables) >= maxRememberedTables {
+		ref.selected, err = r.source.selects(ref.name)
+		if len(r.tables) >= maxRememberedTables {
 			clear(r.tables)
 		}
 		r.tables[string(key)] = ref

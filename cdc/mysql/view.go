@@ -230,9 +230,9 @@ func (t *table) widened(rows schema.Rows, places []int) schema.Rows {
 			arrays[place] = array.MakeArrayOfNull(memory.DefaultAllocator, shape.Field(place).Type, int(rows.NumRows()))
 		}
 	}
-	for _, flaws := range [][]schema.ConversionError{rows.ConversionErrors, rows.Nulled} {
-		for i := range flaws {
-			flaws[i].Column = places[flaws[i].Column]
+	for _, cellErrors := range [][]schema.ConversionError{rows.ConversionErrors, rows.Nulled} {
+		for i := range cellErrors {
+			cellErrors[i].Column = places[cellErrors[i].Column]
 		}
 	}
 	rows.RecordBatch = array.NewRecordBatch(shape, arrays, rows.NumRows())

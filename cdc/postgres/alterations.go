@@ -12,7 +12,7 @@ import (
 	"lakesync/schema"
 )
 
-// DDL shows in a sighting of the catalog, or sooner in the shape of a transaction's rows.
+// DDL shows in a poll of the catalog, or sooner in the shape of a transaction's rows.
 
 // takePolls tells of the latest that the log has reached.
 func (l *log) takePolls() error {
@@ -25,7 +25,8 @@ func (l *log) takePolls() error {
 	}
 	isFollowed := map[schema.Name]bool{}
 	for _, f := range l.tables {
-		if isFollowed[f.schema.Name] = true; f.seen < seen.number {
+		isFollowed[f.schema.Name] = true
+		if f.seen < seen.number {
 			if err := l.alter(f, seen, nil); err != nil {
 				return &cdc.TableError{Table: f.schema.Name, Err: err}
 			}
@@ -33,7 +34,7 @@ func (l *log) takePolls() error {
 	}
 	for name, def := range seen.tables {
 		old := l.polled.tables[name]
-		if !isFollowed[name] && !l.side && (old == nil || old.OID != def.OID || l.unfit(name, old) != l.unfit(name, def) || !slices.Equal(old.key(), def.key())) {
+		if !isFollowed[name] && !l.side && (old == nil || old.OID != def.OID || l.source.unfit(name, old) != l.source.unfit(name, def) || !slices.Equal(old.key(), def.key())) {
 			l.tell(cdc.Replaced, name, 0, "it is new, or has a new key")
 		}
 	}
@@ -55,12 +56,13 @@ func (l *log) checkShapes() error {
 		if f == nil {
 			continue
 		}
-		switch f.partitions = f.def.lacking(f.partitions); {
+		f.partitions = f.def.lacking(f.partitions)
+		switch {
 		case shape != nil && shape == f.fitting && len(f.partitions) == 0:
 		case shape == nil:
 			l.tell(cdc.Replaced, f.schema.Name, oid, "one transaction changed both its rows and, in between, its columns")
 		case !f.def.matches(f.schema.Name, shape), len(f.partitions) > 0:
-			latest, err := l.look(l.ctx)
+			latest, err := l.source.look(l.ctx)
 			if err == nil {
 				err = l.alter(f, latest, shape)
 			}
@@ -76,9 +78,9 @@ func (l *log) checkShapes() error {
 	return nil
 }
 
-// alter takes a table to a sighting's definition. With a shape, that is from later than the rows which follow.
+// alter takes a table to a poll's definition. With a shape, that is from later than the rows which follow.
 func (l *log) alter(f *followed, seen *catalogPoll, shape *pglogrepl.RelationMessage) error {
-	name, next := f.schema.Name, l.catalog.withTextArrays(seen.tables[f.schema.Name])
+	name, next := f.schema.Name, l.source.catalog.withTextArrays(seen.tables[f.schema.Name])
 	replace := func(cause string) error {
 		l.tell(cdc.Replaced, name, f.def.OID, cause)
 		return nil
@@ -90,13 +92,13 @@ func (l *log) alter(f *followed, seen *catalogPoll, shape *pglogrepl.RelationMes
 		return replace("it was dropped or renamed")
 	case shape != nil && len(next.lacking(f.partitions)) > 0:
 		return replace("one of its partitions was dropped or detached")
-	case !f.def.staysPublished(next) || l.unfit(name, next) != "":
+	case !f.def.staysPublished(next) || l.source.unfit(name, next) != "":
 		return replace("the publication has not had all its changes")
 	}
 	effect, attached := f.def.effectOf(next)
 	if attached != nil {
 		var hasRows bool
-		if err := l.row(l.ctx, "SELECT coalesce(sum(pg_relation_size(oid)) > 0, false) FROM unnest($1::oid[]) oid", []any{attached}, &hasRows); err != nil {
+		if err := l.source.row(l.ctx, "SELECT coalesce(sum(pg_relation_size(oid)) > 0, false) FROM unnest($1::oid[]) oid", []any{attached}, &hasRows); err != nil {
 			return err
 		}
 		effect.ValuesRewritten = effect.ValuesRewritten || hasRows
@@ -104,7 +106,7 @@ func (l *log) alter(f *followed, seen *catalogPoll, shape *pglogrepl.RelationMes
 	if shape != nil && (effect.ValuesRewritten || effect.RowsRemoved || !next.matches(name, shape)) {
 		return replace("its columns or partitions changed in a way that the log does not spell out")
 	}
-	t, err := l.newTable(name, next, seen.number)
+	t, err := l.source.newTable(name, next, seen.number)
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ func fitsList(array []byte) bool {
 	return !bytes.HasPrefix(array, []byte("{{")) && !bytes.HasPrefix(array, []byte("["))
 }
 
-// checkArrays fails with cdc.ErrRetyped for a row with an array that no list holds. The next sighting has its column as text.
+// checkArrays fails with cdc.ErrRetyped for a row with an array that no list holds. The next poll has its column as text.
 func (t *table) checkArrays(cells [][]byte) (err error) {
 	for _, place := range t.lists {
 		if c := t.columns[place]; !fitsList(cells[place]) {

@@ -29,7 +29,7 @@ type catalog struct {
 	textArrays sync.Map
 }
 
-// outdate has the next look end in a new sighting, though there has been no DDL.
+// outdate has the next look end in a new poll, though there has been no DDL.
 func (c *catalog) outdate() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -11,8 +11,8 @@ import (
 
 // gathered is the changes of one table in one batch, still as text.
 type gathered struct {
-	*followed
-	changes []change
+	followed *followed
+	changes  []change
 	// afterTruncation and ahead are as in cdc.Changes.
 	afterTruncation bool
 	ahead           cdc.Position
@@ -144,7 +144,7 @@ func (l *log) complete(g *gathered) error {
 		return err
 	}
 	for _, c := range g.changes {
-		if err := g.checkArrays(c.cells); err != nil {
+		if err := g.followed.checkArrays(c.cells); err != nil {
 			l.abandon(g, err.Error())
 			break
 		}
@@ -155,17 +155,17 @@ func (l *log) complete(g *gathered) error {
 // abandon drops changes that cannot be delivered, and has their table copied again.
 func (l *log) abandon(g *gathered, cause string) {
 	g.changes = nil
-	l.events = slices.DeleteFunc(l.events, func(e cdc.Event) bool { return e.Table == g.schema.Name })
-	l.tell(cdc.Replaced, g.schema.Name, g.def.OID, cause)
+	l.events = slices.DeleteFunc(l.events, func(e cdc.Event) bool { return e.Table == g.followed.schema.Name })
+	l.tell(cdc.Replaced, g.followed.schema.Name, g.followed.def.OID, cause)
 }
 
 func (g *gathered) decode() cdc.Changes {
-	changes, batch := cdc.Changes{Table: g.schema.Name, AfterTruncation: g.afterTruncation, Ahead: g.ahead}, g.newRows()
+	changes, batch := cdc.Changes{Table: g.followed.schema.Name, AfterTruncation: g.afterTruncation, Ahead: g.ahead}, g.followed.newRows()
 	for _, c := range g.changes {
 		batch.Append(c.cells)
 		changes.Ops, changes.Times = append(changes.Ops, c.op), append(changes.Times, c.commit.CommitTime.UnixMicro())
-		if g.interest.Commits {
-			changes.Commits = append(changes.Commits, g.source.at(c.commit.TransactionEndLSN))
+		if g.followed.interest.Commits {
+			changes.Commits = append(changes.Commits, g.followed.source.at(c.commit.TransactionEndLSN))
 		}
 	}
 	changes.Rows = batch.Finish()

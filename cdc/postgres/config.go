@@ -2,7 +2,7 @@
 // logical replication slot that speaks pgoutput.
 //
 // The log has no DDL. So the source looks at the catalog now and then, and the
-// log takes in each sighting once it has got to where that was made.
+// log takes in each poll once it has got to where that was made.
 package postgres
 
 import (

@@ -172,7 +172,9 @@ func (d *definition) effectOf(next *definition) (effect cdc.Effect, attached []u
 		}
 		if known {
 			continue
-		} else if effect.Origins[c.Name] = ""; rewritten || c.Generated || c.Filled != nil && next.Partitioned {
+		}
+		effect.Origins[c.Name] = ""
+		if rewritten || c.Generated || c.Filled != nil && next.Partitioned {
 			effect.NewColumnDefaults[c.Name] = nil
 		} else if c.Filled != nil {
 			effect.NewColumnDefaults[c.Name] = c.Filled

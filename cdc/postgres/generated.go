@@ -46,17 +46,17 @@ var errFormulaGone = errors.New("the log lacks its generated columns, and DDL ha
 func (l *log) generate(g *gathered) error {
 	var whole []change
 	for _, c := range g.changes {
-		if !c.op.IsOld() || g.def.logsOldRows() {
+		if !c.op.IsOld() || g.followed.def.logsOldRows() {
 			whole = append(whole, c)
 		}
 	}
-	if len(g.computed) == 0 || len(whole) == 0 {
+	if len(g.followed.computed) == 0 || len(whole) == 0 {
 		return nil
 	}
 	err := l.compute(g.followed, whole)
-	if err != nil && !errors.Is(err, cdc.ErrUnavailable) && g.generator != nil {
+	if err != nil && !errors.Is(err, cdc.ErrUnavailable) && g.followed.generator != nil {
 		// DDL may have renamed or dropped a function or a type that the query names.
-		g.generator = nil
+		g.followed.generator = nil
 		err = l.compute(g.followed, whole)
 	}
 	switch {
@@ -65,7 +65,7 @@ func (l *log) generate(g *gathered) error {
 	case errors.Is(err, cdc.ErrUnavailable):
 		return err
 	case err != nil:
-		return fmt.Errorf("compute the generated columns %s of %s: %w; mend that, or leave them out with --excluding_columns and --recopy", g.names(g.computed), g.schema.Name, err)
+		return fmt.Errorf("compute the generated columns %s of %s: %w; mend that, or leave them out with --excluding_columns and --recopy", g.followed.names(g.followed.computed), g.followed.schema.Name, err)
 	}
 	return nil
 }
@@ -88,7 +88,7 @@ func (l *log) compute(f *followed, changes []change) (err error) {
 			}
 			rows[i] = args.add(values...)
 		}
-		err := l.query(l.ctx, f.generator.head+strings.Join(rows, ", ")+f.generator.tail, args, func(cells [][]byte) error {
+		err := l.source.query(l.ctx, f.generator.head+strings.Join(rows, ", ")+f.generator.tail, args, func(cells [][]byte) error {
 			for i, place := range f.computed {
 				some[0].cells[place] = bytes.Clone(cells[i])
 			}
@@ -103,7 +103,7 @@ func (l *log) compute(f *followed, changes []change) (err error) {
 }
 
 func (l *log) newGenerator(t *table) (*generator, error) {
-	found, err := list[spelling](l.ctx, l.Source, spellingsQuery, t.def.OID)
+	found, err := list[spelling](l.ctx, l.source, spellingsQuery, t.def.OID)
 	if err != nil {
 		return nil, err
 	}

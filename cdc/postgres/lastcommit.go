@@ -44,7 +44,7 @@ func (s *Source) checkLastCommit(ctx context.Context, confirmed pglogrepl.LSN, s
 	return s.poll(ctx, "waiting for the slot to be free", "SELECT active_pid::text FROM pg_replication_slots WHERE slot_name = $1 AND active", s.cfg.Slot)
 }
 
-// retrace reports whether the log has a position's landmark, and then no other transaction before the position.
+// retrace reports whether the log has a position's last commit, and then no other transaction before the position.
 func (s *Source) retrace(ctx context.Context, confirmed pglogrepl.LSN, p position) (isSame bool, err error) {
 	stream, err := s.openStream(ctx, s.cfg.Slot, false, max(confirmed, p.Last.LSN))
 	if err != nil {

@@ -22,7 +22,7 @@ const (
 
 // log implements cdc.Log.
 type log struct {
-	*Source
+	source *Source
 	ctx    context.Context
 	end    context.CancelCauseFunc
 	stream *stream
@@ -32,17 +32,17 @@ type log struct {
 
 	tables    map[uint32]*followed
 	relations map[uint32]*pglogrepl.RelationMessage
-	// polled is the last sighting that was taken in, or until isPolled the one to begin with.
+	// polled is the last poll that was taken in, or until isPolled the one to begin with.
 	polled   *catalogPoll
 	isPolled bool
 	// refusal is of a table that cannot be followed as was asked.
 	refusal error
 
-	// reached is the boundary up to which all is in batches, last its landmark, and time when the source was there.
-	reached                pglogrepl.LSN
-	last                   lastCommit
-	time                   time.Time
-	transaction            transaction
+	// reached is the boundary up to which all is in batches, last its last commit, and time when the source was there.
+	reached                     pglogrepl.LSN
+	last                        lastCommit
+	time                        time.Time
+	transaction                 transaction
 	boundaryEvery, transactions int64
 
 	// These make up the next batch, which is to end by deadline.
@@ -108,7 +108,7 @@ func (s *Source) openLog(ctx context.Context, slot string, side bool, from cdc.P
 		return nil, err
 	}
 	l := &log{
-		Source: s, side: side, tables: map[uint32]*followed{}, relations: map[uint32]*pglogrepl.RelationMessage{},
+		source: s, side: side, tables: map[uint32]*followed{}, relations: map[uint32]*pglogrepl.RelationMessage{},
 		polled: s.catalog.listed, reached: from.(position).LSN, deadline: time.Now(),
 		transaction: transaction{spool: s.spill.NewSpool(), shapes: map[uint32]*pglogrepl.RelationMessage{}},
 	}
@@ -130,9 +130,9 @@ func (s *Source) openLog(ctx context.Context, slot string, side bool, from cdc.P
 func (l *log) watch() error {
 	for {
 		began := time.Now()
-		state, err := l.slot(l.ctx, l.cfg.Slot)
+		state, err := l.source.slot(l.ctx, l.source.cfg.Slot)
 		if err == nil {
-			err = l.withdraw(l.ctx)
+			err = l.source.withdraw(l.ctx)
 		}
 		if err != nil {
 			return err
@@ -149,14 +149,14 @@ func (l *log) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), heartbeat)
 	defer cancel()
 	for l.stream.confirmed != 0 {
-		if state, err := l.slot(ctx, l.cfg.Slot); err != nil || state.confirmed >= l.stream.confirmed {
+		if state, err := l.source.slot(ctx, l.source.cfg.Slot); err != nil || state.confirmed >= l.stream.confirmed {
 			break
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
 	l.end(nil)
 	l.stream.close()
-	l.watching.Wait()
+	l.source.watching.Wait()
 	l.transaction.spool.Reset()
 }
 
@@ -198,7 +198,7 @@ func (l *log) Next() (*cdc.Batch, error) {
 		switch before := l.reached; {
 		case err != nil:
 		case isFull, len(l.events) > 0 && !t.unpacking:
-			return l.cut()
+			return l.endBatch()
 		case t.commit != nil:
 			err = l.unpack()
 			l.hasten(timer, before)
@@ -211,7 +211,7 @@ func (l *log) Next() (*cdc.Batch, error) {
 				err = l.take(m)
 				l.hasten(timer, before)
 			case <-timer.C:
-				return l.cut()
+				return l.endBatch()
 			}
 		}
 		if err != nil {
@@ -240,7 +240,8 @@ func (l *log) take(m message) error {
 	case pglogrepl.MessageTypeInsert, pglogrepl.MessageTypeUpdate, pglogrepl.MessageTypeDelete:
 		oid, described := binary.BigEndian.Uint32(m.data[1:]), t.described
 		f := l.changed(oid)
-		if t.described = 0; f == nil {
+		t.described = 0
+		if f == nil {
 			return nil
 		} else if described != 0 && described != oid {
 			f.partitions = append(f.partitions, described)
@@ -310,15 +311,15 @@ func (l *log) unpack() error {
 	return nil
 }
 
-func (l *log) cut() (*cdc.Batch, error) {
+func (l *log) endBatch() (*cdc.Batch, error) {
 	gathered := l.gathered
 	for _, g := range gathered {
-		g.gathering = nil
+		g.followed.gathering = nil
 		if err := l.complete(g); err != nil {
-			return nil, &cdc.TableError{Table: g.schema.Name, Err: err}
+			return nil, &cdc.TableError{Table: g.followed.schema.Name, Err: err}
 		}
 	}
-	if err := l.checkTimeline(l.ctx); err != nil {
+	if err := l.source.checkTimeline(l.ctx); err != nil {
 		return nil, err
 	}
 	batch := &cdc.Batch{Transactions: l.transactions, Decode: func() (changes []cdc.Changes, _ error) {
@@ -332,8 +333,9 @@ func (l *log) cut() (*cdc.Batch, error) {
 	if flushed := l.flushed.Load(); flushed != nil && flushed.lsn <= l.reached && flushed.time.After(l.time) {
 		l.time = flushed.time
 	}
-	if batch.Time = l.time; !l.transaction.unpacking {
-		end := l.at(l.reached)
+	batch.Time = l.time
+	if !l.transaction.unpacking {
+		end := l.source.at(l.reached)
 		end.Last, end.told = l.last, l.polled.number
 		batch.End, batch.Events, l.events = end, l.events, nil
 	}
@@ -343,7 +345,8 @@ func (l *log) cut() (*cdc.Batch, error) {
 
 // tell ends the batch with an event, after which only a truncated table is still followed.
 func (l *log) tell(kind cdc.EventKind, name schema.Name, oid uint32, cause string) *cdc.Event {
-	if l.events = append(l.events, cdc.Event{Kind: kind, Table: name, Cause: cause}); kind != cdc.Truncated {
+	l.events = append(l.events, cdc.Event{Kind: kind, Table: name, Cause: cause})
+	if kind != cdc.Truncated {
 		delete(l.tables, oid)
 	}
 	return &l.events[len(l.events)-1]

@@ -19,7 +19,7 @@ type position struct {
 	// unkept means that it was taken while there was no slot, so that a plan can be made, and no more.
 	unkept bool
 	// DDL is found beside the log, so a log may be at an LSN both before and after it has told of some.
-	// told numbers the last sighting that comes before the position, and awaited the one that has to.
+	// told numbers the last poll that comes before the position, and awaited the one that has to.
 	told, awaited int
 }
 

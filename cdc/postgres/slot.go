@@ -104,7 +104,7 @@ func (s *Source) checkSlot(ctx context.Context, name string, saved ...cdc.Positi
 	return state, nil
 }
 
-// EnsurePublished implements cdc.Keeper. The publication comes first, because the slot reads it as of each change.
+// EnsurePublished implements cdc.ReplicationSlot. The publication comes first, because the slot reads it as of each change.
 func (s *Source) EnsurePublished(ctx context.Context, names []schema.Name) (changed bool, err error) {
 	if changed, err = s.publish(ctx, names); err != nil {
 		return false, err
@@ -151,13 +151,16 @@ func (s *Source) enableFailover(ctx context.Context) error {
 	return nil
 }
 
-// ConfirmFlush implements cdc.Keeper.
-func (s *Source) ConfirmFlush(before cdc.Position) error { return s.stream.confirm(before.(position).LSN) }
+// ConfirmFlush implements cdc.ReplicationSlot.
+func (s *Source) ConfirmFlush(before cdc.Position) error {
+	return s.stream.confirm(before.(position).LSN)
+}
 
-// Pin implements cdc.Keeper. Without a slot, a side log will say that its position is lost.
+// Pin implements cdc.ReplicationSlot. Without a slot, a side log will say that its position is lost.
 func (s *Source) Pin(ctx context.Context) error {
 	state, err := s.slot(ctx, s.cfg.Slot)
-	if s.pinned = s.cfg.Slot; err != nil || !state.exists || state.isLost {
+	s.pinned = s.cfg.Slot
+	if err != nil || !state.exists || state.isLost {
 		return err
 	}
 	if s.pin, err = pgconn.ConnectConfig(ctx, s.connection); err != nil {
@@ -171,7 +174,8 @@ func (s *Source) Pin(ctx context.Context) error {
 func copySlot(ctx context.Context, conn *pgconn.PgConn, from string) (string, error) {
 	name := "lakesync_side_" + strings.ToLower(rand.Text())
 	_, err := conn.Exec(ctx, "SELECT pg_copy_logical_replication_slot('"+from+"', '"+name+"', true)").ReadAll()
-	if err = classify(err); err != nil && !errors.Is(err, context.Canceled) {
+	err = classify(err)
+	if err != nil && !errors.Is(err, context.Canceled) {
 		return "", fmt.Errorf("copy the slot %s, so as to read the log beside the job: %w", from, err)
 	}
 	return name, err

@@ -66,7 +66,8 @@ func (s *Source) openStream(ctx context.Context, slot string, side bool, from pg
 	ctx, t.end = context.WithCancel(ctx)
 	t.running.Go(func() {
 		defer close(t.messages)
-		if t.failure = t.receive(ctx); ctx.Err() != nil {
+		t.failure = t.receive(ctx)
+		if ctx.Err() != nil {
 			t.failure = context.Cause(ctx)
 		}
 	})
@@ -144,7 +145,8 @@ func (t *stream) report(flushed pglogrepl.LSN, wantsReply bool) error {
 	for _, field := range []uint64{t.received.Load(), uint64(flushed), uint64(flushed), uint64(time.Now().UnixMicro() - epoch2000)} {
 		status = binary.BigEndian.AppendUint64(status, field)
 	}
-	if status = append(status, 0); wantsReply {
+	status = append(status, 0)
+	if wantsReply {
 		status[len(status)-1] = 1
 	}
 	encoded, err := (&pgproto3.CopyData{Data: status}).Encode(nil)

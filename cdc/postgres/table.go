@@ -13,7 +13,7 @@ import (
 type table struct {
 	source *Source
 	def    *definition
-	// seen is the number of the sighting that it is from, or fromLake.
+	// seen is the number of the poll that it is from, or fromLake.
 	seen   int
 	stored json.RawMessage
 	schema *schema.Table
@@ -27,7 +27,7 @@ type table struct {
 	withheld []string
 }
 
-// fromLake comes before every sighting.
+// fromLake comes before every poll.
 const fromLake = -1
 
 // RestoreTable implements cdc.Source.

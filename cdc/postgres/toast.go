@@ -29,25 +29,25 @@ func (l *log) fill(g *gathered) error {
 	}
 	slices.Sort(places)
 	places = slices.Compact(places)
-	if err := l.awaitEnds(l.ctx, slices.Compact(ids)); err != nil {
+	if err := l.source.awaitEnds(l.ctx, slices.Compact(ids)); err != nil {
 		return err
 	}
 	exact, failure := l.readValues(g, lacking, places)
 	if errors.Is(failure, cdc.ErrUnavailable) {
 		return failure
 	}
-	present, err := l.definitions(l.ctx, g.def.OID)
+	present, err := l.source.definitions(l.ctx, g.followed.def.OID)
 	if err != nil {
 		return err
 	}
-	if !g.stillHas(present[g.schema.Name], places) {
+	if !g.followed.stillHas(present[g.followed.schema.Name], places) {
 		exact = false
 		l.abandon(g, "the log lacks some large values, and DDL has changed their columns since")
 	} else if failure != nil {
-		return g.explain(failure)
+		return g.followed.explain(failure)
 	}
 	if !exact {
-		if g.ahead, err = l.Now(l.ctx); err != nil {
+		if g.ahead, err = l.source.Now(l.ctx); err != nil {
 			return err
 		}
 	}
@@ -63,27 +63,28 @@ func (l *log) fill(g *gathered) error {
 // readValues reports whether it has found each row just as its update left it.
 func (l *log) readValues(g *gathered, lacking []*change, places []int) (exact bool, err error) {
 	const keysAtOnce = 500
-	exact, g.largeBytes = true, leastLargeBytes
+	exact, g.followed.largeBytes = true, leastLargeBytes
 	for some := range slices.Chunk(lacking, keysAtOnce) {
 		var args parameters
 		var conditions []string
 		byKey := map[string][]*change{}
 		for _, c := range some {
 			var key [][]byte
-			for _, place := range g.key {
+			for _, place := range g.followed.key {
 				key = append(key, c.cells[place])
 			}
 			id := string(bytes.Join(key, []byte{0}))
-			if byKey[id] = append(byKey[id], c); len(byKey[id]) == 1 {
+			byKey[id] = append(byKey[id], c)
+			if len(byKey[id]) == 1 {
 				conditions = append(conditions, args.add(key...))
 			}
 		}
-		query := "SELECT " + g.names(slices.Concat(g.key, places)) + ", xmin FROM " + g.relation() + " WHERE (" + g.names(g.key) + ") IN (" + strings.Join(conditions, ", ") + ")"
-		err := l.query(l.ctx, query, args, func(cells [][]byte) error {
-			id, values, writer := string(bytes.Join(cells[:len(g.key)], []byte{0})), cells[len(g.key):], string(cells[len(cells)-1])
+		query := "SELECT " + g.followed.names(slices.Concat(g.followed.key, places)) + ", xmin FROM " + g.followed.relation() + " WHERE (" + g.followed.names(g.followed.key) + ") IN (" + strings.Join(conditions, ", ") + ")"
+		err := l.source.query(l.ctx, query, args, func(cells [][]byte) error {
+			id, values, writer := string(bytes.Join(cells[:len(g.followed.key)], []byte{0})), cells[len(g.followed.key):], string(cells[len(cells)-1])
 			kept := make([][]byte, len(places))
 			for i := range kept {
-				kept[i], g.largeBytes = bytes.Clone(values[i]), max(g.largeBytes, len(values[i]))
+				kept[i], g.followed.largeBytes = bytes.Clone(values[i]), max(g.followed.largeBytes, len(values[i]))
 			}
 			for _, c := range byKey[id] {
 				for _, place := range c.unchanged {

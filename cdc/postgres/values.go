@@ -31,11 +31,13 @@ func listAppender(out *array.ListBuilder, element printed.Appender) printed.Appe
 	plan := pgtype.NewMap().PlanScan(pgtype.TextArrayOID, pgtype.TextFormatCode, &parsed)
 	return func(text []byte) error {
 		err := plan.Scan(text, &parsed)
-		if out.Append(text != nil && err == nil); text == nil || err != nil {
+		out.Append(text != nil && err == nil)
+		if text == nil || err != nil {
 			return err
 		}
 		for _, item := range parsed.Elements {
-			err = cmp.Or(err, element(item))
+			failure := element(item) // each item takes its place, also after one that has failed
+			err = cmp.Or(err, failure)
 		}
 		return err
 	}

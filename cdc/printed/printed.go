@@ -28,7 +28,7 @@ type Syntax struct {
 	List  func(out *array.ListBuilder, element Appender) Appender
 	// Nulled is told of each NaN or infinity that a column cannot hold.
 	Nulled func(column int)
-	// NotUTF8 is set if the source does not check its text. It is the flaw of a value with other bytes.
+	// NotUTF8 is set if the source does not check its text. It is the conversion error of a value with other bytes.
 	NotUTF8 error
 }
 
@@ -37,11 +37,11 @@ type Appender func(text []byte) error
 
 // Rows gathers a batch.
 type Rows struct {
-	schema        *schema.Table
-	builders      []array.Builder
-	appenders     []Appender
-	syntax        Syntax
-	flaws, nulled []schema.ConversionError
+	schema             *schema.Table
+	builders           []array.Builder
+	appenders          []Appender
+	syntax             Syntax
+	cellErrors, nulled []schema.ConversionError
 	// replaced says why the value that is being added, or an element of it, has something else in its place.
 	replaced     error
 	count, bytes int
@@ -60,7 +60,8 @@ func (s Syntax) NewRows(table *schema.Table) *Rows {
 // Batches emits the rows that read visits, a batch at a time.
 func (r *Rows) Batches(read func(visit func(cells [][]byte) error) error, emit func(schema.Rows) error) error {
 	err := read(func(cells [][]byte) error {
-		if r.Append(cells); r.bytes < fullBytes {
+		r.Append(cells)
+		if r.bytes < fullBytes {
 			return nil
 		}
 		return emit(r.finish(true))
@@ -92,7 +93,7 @@ func (r *Rows) appendCell(column int, text []byte) {
 	}
 	if err != nil {
 		err = fmt.Errorf("%.80s does not fit %s: %w", text, r.schema.Columns[column].Type, err)
-		r.flaws = append(r.flaws, schema.ConversionError{Row: r.count, Column: column, Value: string(text), Err: err})
+		r.cellErrors = append(r.cellErrors, schema.ConversionError{Row: r.count, Column: column, Value: string(text), Err: err})
 	} else if r.replaced != nil {
 		r.syntax.Nulled(column)
 		r.nulled = append(r.nulled, schema.ConversionError{Row: r.count, Column: column, Value: string(text), Err: r.replaced})
@@ -106,7 +107,8 @@ func (r *Rows) Finish() schema.Rows { return r.finish(false) }
 func (r *Rows) finish(more bool) schema.Rows {
 	columns := make([]arrow.Array, len(r.builders))
 	for i, out := range r.builders {
-		if columns[i] = out.NewArray(); !more {
+		columns[i] = out.NewArray()
+		if !more {
 			continue
 		}
 		out.Reserve(r.count + r.count/8)
@@ -114,8 +116,8 @@ func (r *Rows) finish(more bool) schema.Rows {
 			out.(*array.StringBuilder).ReserveData(len(texts.ValueBytes()) * 9 / 8)
 		}
 	}
-	finished := schema.Rows{RecordBatch: array.NewRecordBatch(r.schema.Arrow(), columns, int64(r.count)), ConversionErrors: r.flaws, Nulled: r.nulled}
-	r.flaws, r.nulled, r.count, r.bytes = nil, nil, 0, 0
+	finished := schema.Rows{RecordBatch: array.NewRecordBatch(r.schema.Arrow(), columns, int64(r.count)), ConversionErrors: r.cellErrors, Nulled: r.nulled}
+	r.cellErrors, r.nulled, r.count, r.bytes = nil, nil, 0, 0
 	return finished
 }
 

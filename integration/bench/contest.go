@@ -124,7 +124,8 @@ func contest(ctx context.Context, tools ...*tool) (copies, catchUps []result, er
 
 	followers := slices.DeleteFunc(tools, func(t *tool) bool { return t.catchUp == nil })
 	for _, t := range followers {
-		if err = errors.Join(os.MkdirAll(t.dir, 0o777), os.Rename(t.dir, t.dir+".copied")); err == nil && t.shop.changes == 0 {
+		err = errors.Join(os.MkdirAll(t.dir, 0o777), os.Rename(t.dir, t.dir+".copied"))
+		if err == nil && t.shop.changes == 0 {
 			err = t.shop.change(ctx, t.shop.made/2)
 		}
 		if err != nil {
@@ -165,7 +166,8 @@ func (t *tool) afresh(ctx context.Context, r *result) error {
 // time adds a run to r, and checks what it wrote.
 func (t *tool) time(ctx context.Context, line []string, r *result) error {
 	m, err := t.shop.measure(ctx, line)
-	if r.runs = append(r.runs, m); err != nil {
+	r.runs = append(r.runs, m)
+	if err != nil {
 		return err
 	}
 	return t.check(ctx)

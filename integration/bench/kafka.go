@@ -58,7 +58,8 @@ func benchKafka(ctx context.Context, s *stage, broker *rig.Kafka) error {
 	worker := s.worker("typed", sh, broker, `run0\..*`)
 	for run := range *runs {
 		m, err := sh.measure(ctx, sh.producer(broker, fmt.Sprint("run", run)))
-		if sent.runs = append(sent.runs, m); err != nil {
+		sent.runs = append(sent.runs, m)
+		if err != nil {
 			return err
 		} else if err := worker.afresh(ctx, &typed); err != nil {
 			return err
@@ -146,7 +147,8 @@ func benchTopics(ctx context.Context, s *stage, broker *rig.Kafka) error {
 	}
 	time.Sleep(idleFor)
 	m, err := p.stop()
-	if waiting.runs = append(waiting.runs, m); err == nil {
+	waiting.runs = append(waiting.runs, m)
+	if err == nil {
 		reportCosts("1,000 topics", first, round, idle, waiting)
 	}
 	return err

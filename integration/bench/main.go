@@ -54,7 +54,8 @@ func main() {
 			err = b.perform(ctx)
 		}
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -48,7 +48,8 @@ func start(ctx context.Context, line []string) (*process, error) {
 		return nil, err
 	}
 	p := &process{Cmd: exec.CommandContext(ctx, line[0], line[1:]...), began: time.Now()}
-	if p.Stderr = &p.complaints; line[0] == "java" {
+	p.Stderr = &p.complaints
+	if line[0] == "java" {
 		p.Stdout = &p.working
 	}
 	return p, p.Start()

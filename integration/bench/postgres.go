@@ -49,7 +49,8 @@ func benchPostgreSQL(ctx context.Context, s *stage) error {
 				return err
 			}
 			m, err := p.wait()
-			if results[i].runs = append(results[i].runs, m); err != nil {
+			results[i].runs = append(results[i].runs, m)
+			if err != nil {
 				return err
 			}
 		}

@@ -113,7 +113,8 @@ func (sh *shop) change(ctx context.Context, changes int) error {
 
 // expect fails unless a count and checksum are the source's.
 func (sh *shop) expect(checksum string) error {
-	if checksum = strings.TrimSpace(checksum); checksum != sh.checksum {
+	checksum = strings.TrimSpace(checksum)
+	if checksum != sh.checksum {
 		return fmt.Errorf("the source has the row count and checksum %s, and the result %s", sh.checksum, checksum)
 	}
 	return nil

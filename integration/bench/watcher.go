@@ -27,7 +27,8 @@ func newWatcher(table string) (*watcher, error) {
 func (w *watcher) next(ctx context.Context) (seen time.Time, err error) {
 	for began, old := time.Now(), w.hint; w.hint == old; time.Sleep(200 * time.Microsecond) {
 		hint, err := os.ReadFile(w.metadata + "version-hint.text")
-		if w.hint, seen = string(hint), time.Now(); err != nil || ctx.Err() != nil {
+		w.hint, seen = string(hint), time.Now()
+		if err != nil || ctx.Err() != nil {
 			return seen, errors.Join(err, ctx.Err())
 		} else if seen.Sub(began) > time.Minute {
 			return seen, errors.New("there has been no commit for a minute")

@@ -93,7 +93,8 @@ func (p *Plan) strike(op store.Op, path string) (kind Kind) {
 	for i := range p.Faults {
 		f := &p.Faults[i]
 		if (f.Op == "" || f.Op == op) && strings.Contains(path, f.Path) {
-			if f.seen++; f.seen > f.At && f.seen <= f.At+max(f.Count, 1) {
+			f.seen++
+			if f.seen > f.At && f.seen <= f.At+max(f.Count, 1) {
 				kind = f.Kind
 			}
 		}

@@ -82,7 +82,8 @@ func PowerCut(journal, root string, random *rand.Rand) error {
 		if random.IntN(4) == 0 {
 			continue
 		}
-		if errs = append(errs, os.RemoveAll(name.Path)); name.Replaced != nil {
+		errs = append(errs, os.RemoveAll(name.Path))
+		if name.Replaced != nil {
 			errs = append(errs, os.WriteFile(name.Path, name.Replaced, 0o600))
 			delete(unsynced, inodeOf(name.Path))
 		}

@@ -62,7 +62,8 @@ func (d *Daemon) start(cmd *exec.Cmd) error {
 		return err
 	}
 	defer log.Close()
-	if cmd.Stderr = log; cmd.Stdout == nil {
+	cmd.Stderr = log
+	if cmd.Stdout == nil {
 		cmd.Stdout = log
 	}
 	if err := cmd.Start(); err != nil {

@@ -151,7 +151,8 @@ func (g *Gate) vend(r *http.Request, table object) error {
 		"s3.access-key-id": role.Credentials.AccessKeyId, "s3.secret-access-key": role.Credentials.SecretAccessKey, "s3.session-token": role.Credentials.SessionToken,
 		"s3.session-token-expires-at-ms": strconv.FormatInt(expiry.UnixMilli(), 10),
 	}
-	if table["config"] = config; g.InConfig {
+	table["config"] = config
+	if g.InConfig {
 		maps.Copy(config, credentials)
 	} else {
 		table["storage-credentials"] = []object{{"prefix": location, "config": credentials}}

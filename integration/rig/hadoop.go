@@ -48,7 +48,8 @@ func (h *Hadoop) Realms() string { return filepath.Join(h.Dir, "krb5.conf") }
 
 // client returns the command line of a JVM that uses the cluster.
 func (h *Hadoop) client(module, class string, properties map[string]any, args ...string) []string {
-	if properties = maps.Clone(properties); h.Kerberos {
+	properties = maps.Clone(properties)
+	if h.Kerberos {
 		properties["java.security.krb5.conf"] = h.Realms()
 	}
 	line := Java(module, brief, class, properties, args...)

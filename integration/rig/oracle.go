@@ -44,11 +44,13 @@ func expect(name, dataType, columnType, precision, scale string) expectation {
 	case "float", "double":
 		as(dataType, "%s + 0e0", floatText)
 	case "decimal":
-		if e.expression = "CAST(%s AS DECIMAL(" + precision + "," + scale + "))"; digits <= 38 {
+		e.expression = "CAST(%s AS DECIMAL(" + precision + "," + scale + "))"
+		if digits <= 38 {
 			e.Type = "decimal(" + precision + ", " + scale + ")"
 		}
 	case "bit":
-		if as("binary", fmt.Sprintf("LOWER(LPAD(HEX(%%s), %d, '0'))", (digits+7)/8*2), nil); digits == 1 {
+		as("binary", fmt.Sprintf("LOWER(LPAD(HEX(%%s), %d, '0'))", (digits+7)/8*2), nil)
+		if digits == 1 {
 			as("boolean", "ELT(%s + 1, 'false', 'true')", nil)
 		}
 	case "date":

@@ -109,7 +109,8 @@ func (p *PostgreSQL) Rows(ctx context.Context, database string, statements ...st
 	defer conn.Close(ctx)
 	for _, statement := range statements {
 		results, err := conn.PgConn().Exec(ctx, statement).ReadAll()
-		if rows = nil; err != nil {
+		rows = nil
+		if err != nil {
 			return nil, fmt.Errorf("%.300s: %w", statement, err)
 		}
 		for _, cells := range results[len(results)-1].Rows {

@@ -32,10 +32,12 @@ func StartProxy(ctx context.Context, upstream string) (*Proxy, error) {
 	if err := p.process.Start(); err != nil {
 		return nil, fmt.Errorf("start Toxiproxy, which integration/provision.sh installs: %w", err)
 	}
-	if port, err = FreePort(); err == nil {
+	port, err = FreePort()
+	if err == nil {
 		p.Address = "127.0.0.1:" + strconv.Itoa(port)
 		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-			if err = p.post(ctx, "/proxies", map[string]any{"name": "source", "listen": p.Address, "upstream": upstream}); err == nil {
+			err = p.post(ctx, "/proxies", map[string]any{"name": "source", "listen": p.Address, "upstream": upstream})
+			if err == nil {
 				return p, nil
 			}
 		}

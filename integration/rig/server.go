@@ -231,7 +231,8 @@ func (s *Server) Start(ctx context.Context) error {
 		s.SetMaxIdleConns(0) // so that no call inherits another's session settings
 	}
 	for deadline := time.After(2 * time.Minute); ; {
-		if err = s.PingContext(ctx); err == nil {
+		err = s.PingContext(ctx)
+		if err == nil {
 			return nil
 		}
 		select {
@@ -323,7 +324,8 @@ func QueryRows(ctx context.Context, db Querier, query string, args ...any) ([][]
 		}
 		row := make([]string, len(cells))
 		for i, cell := range cells {
-			if row[i] = cell.String; !cell.Valid {
+			row[i] = cell.String
+			if !cell.Valid {
 				row[i] = Null
 			}
 		}

@@ -63,7 +63,8 @@ func (s *Session) begin() {
 func (s *Session) log(r record) (first, last int64) {
 	t, x := s.thread, &s.transaction
 	// A file ends between two SCNs, and a large transaction makes large files.
-	if t.room -= len(r.sql)/(1+len(x.changes)/100) + 200; t.room < 0 {
+	t.room -= len(r.sql)/(1+len(x.changes)/100) + 200
+	if t.room < 0 {
 		s.switchLog(t)
 	}
 	if s.sealed || s.random.IntN(2) == 0 {
@@ -90,7 +91,8 @@ func (s *Session) log(r record) (first, last int64) {
 	}
 	for piece, rest := 0, r.sql; piece == 0 || rest != ""; piece++ {
 		n := min(len(rest), pieceBytes)
-		if last, rest = add(r.code, piece, n < len(rest), s.container, rest[:n]), rest[n:]; piece == 0 {
+		last, rest = add(r.code, piece, n < len(rest), s.container, rest[:n]), rest[n:]
+		if piece == 0 {
 			first = last
 		}
 	}

@@ -87,7 +87,8 @@ func (s *Session) Run(request standin.Request, reply *standin.Reply) (err error)
 	case !is("SELECT") && tableReference.MatchString(text):
 		return s.write(text, args)
 	default:
-		if reply.Names, reply.Rows, err = s.read(text, args); len(reply.Rows) > fetchedRows {
+		reply.Names, reply.Rows, err = s.read(text, args)
+		if len(reply.Rows) > fetchedRows {
 			s.unsent = append(s.unsent, reply.Rows)
 			return s.Fetch(len(s.unsent), reply)
 		}
@@ -138,7 +139,8 @@ func (s *Session) read(text string, args []any) (names []string, rows [][]any, e
 			return ""
 		}
 		asOf := s.scn
-		if _, _ = fmt.Sscan(parts[2], &asOf); asOf < source.undoSince || parts[2] != "" && s.lacksFlashback() {
+		_, _ = fmt.Sscan(parts[2], &asOf)
+		if asOf < source.undoSince || parts[2] != "" && s.lacksFlashback() {
 			err = s.refusal(1466, -9801, "the table cannot be read as of then")
 		}
 		return source.view(asOf, s.transaction.id, s.seesArchived)

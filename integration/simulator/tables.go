@@ -198,7 +198,8 @@ func (s *server) publish(t *table) {
 		case c.kind == "NUMBER":
 			precision, scale = arguments[0], arguments[1]
 		case strings.HasPrefix(c.kind, "TIME"):
-			if scale = arguments[0]; s.isOracle {
+			scale = arguments[0]
+			if s.isOracle {
 				kind = strings.Replace(kind, "TIMESTAMP", fmt.Sprintf("TIMESTAMP(%d)", scale), 1)
 			}
 		default:

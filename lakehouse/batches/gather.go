@@ -36,7 +36,8 @@ func Arrange(from []arrow.RecordBatch, picks []Pick, bytes int64, helpers pool.P
 		}
 		start, sum := 0, int64(0)
 		for i, p := range picks {
-			if sum += int64(sizes[p.Batch][p.Row]); sum >= bytes || i == len(picks)-1 {
+			sum += int64(sizes[p.Batch][p.Row])
+			if sum >= bytes || i == len(picks)-1 {
 				if !yield(Gather(from, picks[start:i+1], helpers)) {
 					return
 				}
@@ -57,7 +58,8 @@ func rowSizes(batch arrow.RecordBatch) []int32 {
 			average = int32(ArraySize(column) / max(batch.NumRows(), 1))
 		}
 		for row := range sizes {
-			if sizes[row] += average; offsets != nil {
+			sizes[row] += average
+			if offsets != nil {
 				sizes[row] += offsets[row+1] - offsets[row]
 			}
 		}

@@ -156,7 +156,8 @@ func openMySQL(u *url.URL, cfg JDBCConfig) (*sql.DB, error) {
 		mode = "REQUIRED"
 	}
 	modes := map[string]string{"DISABLED": "false", "PREFERRED": "preferred", "REQUIRED": "skip-verify", "VERIFY_CA": "true", "VERIFY_IDENTITY": "true"}
-	if c.TLSConfig = modes[mode]; c.TLSConfig == "" {
+	c.TLSConfig = modes[mode]
+	if c.TLSConfig == "" {
 		return nil, fmt.Errorf("uri has the unknown sslMode %s", mode)
 	}
 	connector, err := mysql.NewConnector(c)

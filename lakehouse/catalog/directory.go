@@ -28,7 +28,7 @@ type Directory struct {
 	readOnly        bool
 	// ioWorkers lets requests to a server overlap.
 	ioWorkers pool.Pool
-	latest  sync.Map // table name to version, which spares a commit the parsing
+	latest    sync.Map // table name to version, which spares a commit the parsing
 }
 
 type version struct {
@@ -40,11 +40,13 @@ type version struct {
 func openDirectory(ctx context.Context, cfg Config, database string, readOnly bool) (_ *Directory, err error) {
 	d := &Directory{warehouse: cfg.Warehouse, readOnly: readOnly}
 	d.stores = store.New(ctx, cfg.Storage, strings.TrimSuffix(d.warehouse, "/")+"/"+directoryName(database))
-	if d.files = d.stores.At(d.warehouse); !cfg.IsLocal() {
+	d.files = d.stores.At(d.warehouse)
+	if !cfg.IsLocal() {
 		d.ioWorkers = pool.New(store.MaxRequests())
 		d.warehouse, err = d.stores.Qualify(d.warehouse)
 	}
-	if d.root = strings.TrimSuffix(d.warehouse, "/") + "/" + directoryName(database); err == nil && !cfg.IsLocal() {
+	d.root = strings.TrimSuffix(d.warehouse, "/") + "/" + directoryName(database)
+	if err == nil && !cfg.IsLocal() {
 		_, err = d.files.ReadDir(strings.TrimSuffix(d.root, "/")) // to fail at once for a wrong bucket or key
 	}
 	if err != nil {
@@ -79,7 +81,8 @@ func (d *Directory) List(context.Context) ([]string, error) {
 // LockDir returns the directory of a table on a local disk that all processes
 // share for locks. With create, it makes sure that it exists.
 func (d *Directory) LockDir(name string, create bool) (dir string, err error) {
-	if dir = d.location(name) + "/metadata"; create {
+	dir = d.location(name) + "/metadata"
+	if create {
 		err = d.stores.MakeDir(dir)
 	}
 	return dir, err
@@ -116,7 +119,8 @@ func (d *Directory) current(name string) (v version, hint int, err error) {
 	if v, err = d.load(name); err != nil {
 		return v, 0, err
 	}
-	if hint = d.readHint(name); hint > v.number {
+	hint = d.readHint(name)
+	if hint > v.number {
 		v, err = d.load(name)
 	}
 	return v, hint, err
@@ -173,7 +177,8 @@ func (d *Directory) find(name string) (v version, err error) {
 }
 
 func (d *Directory) load(name string) (v version, err error) {
-	if v, err = d.find(name); errors.Is(err, ErrNotIceberg) {
+	v, err = d.find(name)
+	if errors.Is(err, ErrNotIceberg) {
 		v, err = d.find(name) // the files may be of a table that was created between the listings
 	}
 	if err != nil {

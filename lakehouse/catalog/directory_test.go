@@ -24,7 +24,8 @@ type writer struct {
 // newWriter has before called ahead of each storage call.
 func newWriter(t *testing.T, warehouse string, before func()) writer {
 	d, err := openDirectory(store.WithInterceptor(t.Context(), func(op store.Op, _ string, call func() error) error {
-		if before(); op == store.OpSync {
+		before()
+		if op == store.OpSync {
 			return nil // to spare the wait
 		}
 		return call()
@@ -72,10 +73,12 @@ func TestASuspendedWriterLosesNoCommitAndMisleadsNoReader(t *testing.T) {
 					require.NoError(t, c.before(other))
 					reached = false
 					err := c.suspended(newWriter(t, warehouse, func() {
-						if calls++; calls != at {
+						calls++
+						if calls != at {
 							return
 						}
-						if reached = true; errors.Is(other.load(), ErrNoTable) {
+						reached = true
+						if errors.Is(other.load(), ErrNoTable) {
 							require.NoError(t, other.create())
 						}
 						require.NoError(t, other.files.WriteFile(other.location("t")+"/data/rows.parquet", nil))

@@ -85,7 +85,8 @@ func (g *glueRegistry) databases(ctx context.Context) (names []string, err error
 func (g *glueRegistry) tables(ctx context.Context) (names []string, err error) {
 	for pages := glue.NewGetTablesPaginator(g.client, &glue.GetTablesInput{CatalogId: g.id, DatabaseName: g.database}); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
-		if err = glueFailure(err); errors.Is(err, errNotFound) {
+		err = glueFailure(err)
+		if errors.Is(err, errNotFound) {
 			break
 		} else if err != nil {
 			return nil, err
@@ -101,7 +102,8 @@ func (g *glueRegistry) tables(ctx context.Context) (names []string, err error) {
 
 func (g *glueRegistry) home(ctx context.Context) (string, bool, error) {
 	out, err := g.client.GetDatabase(ctx, &glue.GetDatabaseInput{CatalogId: g.id, Name: g.database})
-	if err = glueFailure(err); errors.Is(err, errNotFound) {
+	err = glueFailure(err)
+	if errors.Is(err, errNotFound) {
 		return "", false, nil
 	} else if err != nil {
 		return "", false, err
@@ -115,7 +117,8 @@ func (g *glueRegistry) makeDatabase(ctx context.Context, location string) error 
 		database.LocationUri = &location
 	}
 	_, err := g.client.CreateDatabase(ctx, &glue.CreateDatabaseInput{CatalogId: g.id, DatabaseInput: database})
-	if err = glueFailure(err); errors.Is(err, ErrConflict) {
+	err = glueFailure(err)
+	if errors.Is(err, ErrConflict) {
 		return nil
 	}
 	return err
@@ -123,7 +126,8 @@ func (g *glueRegistry) makeDatabase(ctx context.Context, location string) error 
 
 func (g *glueRegistry) get(ctx context.Context, name string) (*types.Table, error) {
 	out, err := g.client.GetTable(ctx, &glue.GetTableInput{CatalogId: g.id, DatabaseName: g.database, Name: &name})
-	if err = glueFailure(err); errors.Is(err, errNotFound) {
+	err = glueFailure(err)
+	if errors.Is(err, errNotFound) {
 		return nil, ErrNoTable
 	} else if err != nil {
 		return nil, err

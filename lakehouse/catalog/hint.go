@@ -26,7 +26,8 @@ func (d *Directory) writeHint(name string, v version) error {
 			return err
 		}
 		written := v.number
-		if v, err = d.load(name); err != nil || v.number == written || d.readHint(name) >= v.number {
+		v, err = d.load(name)
+		if err != nil || v.number == written || d.readHint(name) >= v.number {
 			return err
 		}
 	}

@@ -25,7 +25,7 @@ type HiveConfig struct {
 }
 
 type hiveRegistry struct {
-	*metastore
+	metastore   *metastore
 	database    string
 	lockTimeout time.Duration
 	noLocks     bool
@@ -101,7 +101,7 @@ func (h *hiveRegistry) home(ctx context.Context) (string, bool, error) {
 }
 
 func (h *hiveRegistry) makeDatabase(ctx context.Context, location string) error {
-	err := hiveFailure(h.call(ctx, func(c *connection) (err error) {
+	err := hiveFailure(h.metastore.call(ctx, func(c *connection) (err error) {
 		if location == "" { // this client cannot leave it unset, for the metastore to choose
 			if location, err = c.GetConfigValue(ctx, "hive.metastore.warehouse.dir", "/user/hive/warehouse"); err != nil {
 				return err
@@ -147,7 +147,7 @@ func (h *hiveRegistry) swap(ctx context.Context, name, from string, to pointed) 
 				SerdeInfo: &hms.SerDeInfo{SerializationLib: "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe"},
 			},
 		}
-		return hiveFailure(h.call(ctx, func(c *connection) error { return c.CreateTable(ctx, pointTo(t, from, to)) }))
+		return hiveFailure(h.metastore.call(ctx, func(c *connection) error { return c.CreateTable(ctx, pointTo(t, from, to)) }))
 	}
 	alter := func(ctx context.Context) error {
 		t, err := h.get(ctx, name)
@@ -158,7 +158,7 @@ func (h *hiveRegistry) swap(ctx context.Context, name, from string, to pointed) 
 		}
 		// Hive 2.3.10 and 4 compare the parameter themselves, and need no lock.
 		conditions := map[string]string{"DO_NOT_UPDATE_STATS": "true", "expected_parameter_key": pointerParameter, "expected_parameter_value": from}
-		return hiveFailure(h.call(ctx, func(c *connection) error {
+		return hiveFailure(h.metastore.call(ctx, func(c *connection) error {
 			return c.AlterTableWithEnvironmentContext(ctx, h.database, name, pointTo(t, from, to), &hms.EnvironmentContext{Properties: conditions})
 		}))
 	}
@@ -180,3 +180,5 @@ func pointTo(t *hms.Table, from string, to pointed) *hms.Table {
 	}
 	return t
 }
+
+func (h *hiveRegistry) close() { h.metastore.close() }

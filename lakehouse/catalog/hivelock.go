@@ -76,7 +76,7 @@ func (h *hiveRegistry) tryLocked(ctx context.Context, name string, do func(conte
 
 func (h *hiveRegistry) unlock(ctx context.Context, id int64) {
 	// Left over, it is removed by the next to wait for it.
-	_ = h.call(ctx, func(c *connection) error { return c.Unlock(ctx, &hms.UnlockRequest{Lockid: id}) })
+	_ = h.metastore.call(ctx, func(c *connection) error { return c.Unlock(ctx, &hms.UnlockRequest{Lockid: id}) })
 }
 
 // unlockDead removes our locks that are older than one which has timed out.

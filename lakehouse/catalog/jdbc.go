@@ -49,7 +49,8 @@ func (j *jdbcRegistry) query(ctx context.Context, statement string, args ...any)
 	ctx, cancel := context.WithTimeout(ctx, statementTime)
 	defer cancel()
 	rows, err := j.db.QueryContext(ctx, j.spell(statement), args...)
-	if err = j.failure(err); errors.Is(err, errNotFound) {
+	err = j.failure(err)
+	if errors.Is(err, errNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

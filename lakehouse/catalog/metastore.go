@@ -62,7 +62,8 @@ func newMetastore(cfg Config) (*metastore, error) {
 
 func readHiveSite(dir string) (map[string]string, error) {
 	site := map[string]string{}
-	if dir = cmp.Or(dir, os.Getenv("HIVE_CONF_DIR")); dir == "" {
+	dir = cmp.Or(dir, os.Getenv("HIVE_CONF_DIR"))
+	if dir == "" {
 		return site, nil
 	}
 	var file struct {
@@ -133,7 +134,8 @@ func (m *metastore) connect(ctx context.Context) (_ *connection, err error) {
 		socket, failure := (&net.Dialer{Timeout: connectTime}).DialContext(ctx, "tcp", address)
 		if failure == nil {
 			c := &connection{socket: socket}
-			if failure = m.greet(ctx, c, address); failure == nil {
+			failure = m.greet(ctx, c, address)
+			if failure == nil {
 				return c, nil
 			}
 			_ = socket.Close()

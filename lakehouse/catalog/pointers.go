@@ -86,7 +86,8 @@ func (p *pointers) check(ctx context.Context, warehouse, database string) (err e
 		return nil
 	}
 	home, _, err := p.home(ctx)
-	if home = strings.TrimSuffix(cmp.Or(home, p.usualHome), "/"); err == nil && home != "" {
+	home = strings.TrimSuffix(cmp.Or(home, p.usualHome), "/")
+	if err == nil && home != "" {
 		_, err = p.stores.At(home).ReadDir(home)
 	}
 	return err
@@ -143,13 +144,16 @@ func (p *pointers) makeHome(ctx context.Context) (string, error) {
 	}
 	home, exists, err := p.home(ctx)
 	if err == nil && !exists {
-		if err = p.makeDatabase(ctx, p.usualHome); err == nil {
+		err = p.makeDatabase(ctx, p.usualHome)
+		if err == nil {
 			home, _, err = p.home(ctx)
 		}
 	}
 	if err != nil {
 		return "", err
-	} else if home = cmp.Or(home, p.usualHome); home == "" {
+	}
+	home = cmp.Or(home, p.usualHome)
+	if home == "" {
 		return "", errors.New("the database has no location; give --warehouse")
 	}
 	p.known, err = p.stores.Qualify(strings.TrimSuffix(home, "/"))
@@ -209,7 +213,8 @@ func (p *pointers) publish(ctx context.Context, name, from string, metadata tabl
 	if err != nil {
 		return err
 	}
-	if err = p.swap(ctx, name, from, next); errors.Is(err, ErrConflict) {
+	err = p.swap(ctx, name, from, next)
+	if errors.Is(err, ErrConflict) {
 		err = p.confirmConflict(ctx, name, from, next.path)
 	}
 	if err == nil {
@@ -260,7 +265,8 @@ func withPointer(parameters map[string]string, from, to string) map[string]strin
 	if parameters == nil {
 		parameters = map[string]string{}
 	}
-	if parameters[typeParameter], parameters[pointerParameter] = "ICEBERG", to; from != "" {
+	parameters[typeParameter], parameters[pointerParameter] = "ICEBERG", to
+	if from != "" {
 		parameters[previousParameter] = from
 	}
 	return parameters

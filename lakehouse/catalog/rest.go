@@ -117,7 +117,8 @@ func (r *restCatalog) Create(ctx context.Context, name string, schema *iceberg.S
 	}
 	t, err := create()
 	if errors.Is(err, icebergcatalog.ErrNoSuchNamespace) {
-		if err = r.client.CreateNamespace(ctx, r.namespace, iceberg.Properties{}); err == nil || errors.Is(err, icebergcatalog.ErrNamespaceAlreadyExists) {
+		err = r.client.CreateNamespace(ctx, r.namespace, iceberg.Properties{})
+		if err == nil || errors.Is(err, icebergcatalog.ErrNamespaceAlreadyExists) {
 			t, err = create()
 		}
 	}
@@ -228,7 +229,8 @@ func (r *restCatalog) CommitAll(ctx context.Context, changes []Change) (_ []tabl
 			return nil, err
 		}
 	}
-	switch err = restFailure(r.client.CommitTransaction(ctx, commits)); {
+	err = restFailure(r.client.CommitTransaction(ctx, commits))
+	switch {
 	case err == nil:
 		return next, nil
 	case errors.Is(err, rest.ErrCommitFailed):

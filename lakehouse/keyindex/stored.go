@@ -158,7 +158,8 @@ func (x *stored) store(encode encoding) error {
 		_, err := file.Write(arrow.GetBytes(words))
 		return cacheError(err)
 	}
-	if err = encode(write); err == nil {
+	err = encode(write)
+	if err == nil {
 		err = write([]uint64{formatMark | uint64(checksum)})
 	}
 	return errors.Join(err, cacheError(file.Close()))

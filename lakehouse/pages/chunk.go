@@ -34,7 +34,7 @@ type chunk struct {
 
 	pages      []page
 	statistics metadata.EncodedStatistics
-	*buffers
+	buffers    *buffers
 }
 
 type page struct{ levels, size, compressedSize int }
@@ -49,7 +49,7 @@ type buffers struct {
 var spareBuffers = sync.Pool{New: func() any { return &buffers{} }}
 
 func (c *chunk) release() {
-	if cap(c.plain) < 16*pageBytes { // one large object should not pin its size
+	if cap(c.buffers.plain) < 16*pageBytes { // one large object should not pin its size
 		spareBuffers.Put(c.buffers)
 	}
 }
@@ -77,19 +77,20 @@ func encode(column *schema.Column, parts []arrow.Array, compression Compression)
 
 // fill makes the pages, unless the dictionary is not worth having.
 func (c *chunk) fill(parts []arrow.Array, d *dictionary) bool {
-	c.values, c.dictionary, c.pages, c.compressed = valuesOf(c.column, parts[0].DataType()), d, nil, c.compressed[:0]
+	c.values, c.dictionary, c.pages, c.buffers.compressed = valuesOf(c.column, parts[0].DataType()), d, nil, c.buffers.compressed[:0]
 	c.statistics.SetNullCount(0)
 	c.startPage()
 	for _, part := range parts {
 		step := 1 + int(stepBytes*int64(part.Len())/batches.ArraySize(part))
 		for from := 0; from < part.Len(); from += step {
-			if c.add(part, from, min(from+step, part.Len())); d != nil {
-				if !d.suits(c.plain) {
+			c.add(part, from, min(from+step, part.Len()))
+			if d != nil {
+				if !d.suits(c.buffers.plain) {
 					return false
 				}
-				c.indexes, c.plain = d.add(c.indexes, c.plain, c.values.width()), c.plain[:0]
+				c.buffers.indexes, c.buffers.plain = d.add(c.buffers.indexes, c.buffers.plain, c.values.width()), c.buffers.plain[:0]
 			}
-			if len(c.plain) >= pageBytes || len(c.definitions) >= pageLevels {
+			if len(c.buffers.plain) >= pageBytes || len(c.buffers.definitions) >= pageLevels {
 				c.endPage()
 			}
 		}
@@ -97,7 +98,7 @@ func (c *chunk) fill(parts []arrow.Array, d *dictionary) bool {
 	if d != nil && (!d.pays() || d.hasNegativeZero(c.column.PhysicalType())) {
 		return false
 	}
-	if len(c.definitions) > 0 {
+	if len(c.buffers.definitions) > 0 {
 		c.endPage()
 	}
 	return true
@@ -112,12 +113,12 @@ func (c *chunk) add(part arrow.Array, from, to int) {
 	}
 	empty := uint32(c.column.MaxDefinitionLevel()) - 2
 	for row := from; row < to; row++ {
-		c.repetitions = append(c.repetitions, 0)
+		c.buffers.repetitions = append(c.buffers.repetitions, 0)
 		if start, end := list.ValueOffsets(row); list.IsNull(row) || start == end {
-			c.definitions = append(c.definitions, empty*bit(list.IsValid(row)))
+			c.buffers.definitions = append(c.buffers.definitions, empty*bit(list.IsValid(row)))
 			c.statistics.NullCount++
 		} else {
-			c.repetitions = appendRepeated(c.repetitions, 1, int(end-start)-1)
+			c.buffers.repetitions = appendRepeated(c.buffers.repetitions, 1, int(end-start)-1)
 			c.addValues(list.ListValues(), int(start), int(end))
 		}
 	}
@@ -126,33 +127,34 @@ func (c *chunk) add(part arrow.Array, from, to int) {
 func (c *chunk) addValues(part arrow.Array, from, to int) {
 	present := uint32(c.column.MaxDefinitionLevel())
 	for start, end := range batches.ValidRuns(part, from, to) {
-		c.definitions = appendRepeated(appendRepeated(c.definitions, present-1, start-from), present, end-start)
+		c.buffers.definitions = appendRepeated(appendRepeated(c.buffers.definitions, present-1, start-from), present, end-start)
 		c.statistics.NullCount += int64(start - from)
-		if from = end; start < end {
-			c.plain = c.values.append(c.plain, part, start, end)
+		from = end
+		if start < end {
+			c.buffers.plain = c.values.append(c.buffers.plain, part, start, end)
 		}
 	}
 }
 
 func (c *chunk) startPage() {
-	c.definitions, c.repetitions, c.indexes, c.plain = c.definitions[:0], c.repetitions[:0], c.indexes[:0], c.plain[:0]
+	c.buffers.definitions, c.buffers.repetitions, c.buffers.indexes, c.buffers.plain = c.buffers.definitions[:0], c.buffers.repetitions[:0], c.buffers.indexes[:0], c.buffers.plain[:0]
 }
 
 func (c *chunk) endPage() {
-	whole := appendLevels(c.whole[:0], c.repetitions, c.column.MaxRepetitionLevel())
-	whole = appendLevels(whole, c.definitions, c.column.MaxDefinitionLevel())
+	whole := appendLevels(c.buffers.whole[:0], c.buffers.repetitions, c.column.MaxRepetitionLevel())
+	whole = appendLevels(whole, c.buffers.definitions, c.column.MaxDefinitionLevel())
 	switch {
 	case c.dictionary != nil:
 		width := bits.Len(uint(max(len(c.dictionary.places)-1, 1)))
-		whole = appendRuns(append(whole, byte(width)), c.indexes, width)
+		whole = appendRuns(append(whole, byte(width)), c.buffers.indexes, width)
 	case c.column.PhysicalType() == parquet.Types.Boolean:
-		whole = appendPacked(whole, c.plain, 1)
+		whole = appendPacked(whole, c.buffers.plain, 1)
 	default:
-		whole = append(whole, c.plain...)
+		whole = append(whole, c.buffers.plain...)
 	}
-	before := len(c.compressed)
-	c.whole, c.compressed = whole, c.compressor.append(c.compressed, whole)
-	c.pages = append(c.pages, page{len(c.definitions), len(whole), len(c.compressed) - before})
+	before := len(c.buffers.compressed)
+	c.buffers.whole, c.buffers.compressed = whole, c.compressor.append(c.buffers.compressed, whole)
+	c.pages = append(c.pages, page{len(c.buffers.definitions), len(whole), len(c.buffers.compressed) - before})
 	c.startPage()
 }
 

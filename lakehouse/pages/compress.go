@@ -78,7 +78,8 @@ func appendLiteralFrame(frame, content []byte) []byte {
 	left := len(content)
 	for block := range slices.Chunk(content, blockBytes) {
 		var last uint64
-		if left -= len(block); left == 0 {
+		left -= len(block)
+		if left == 0 {
 			last = 1
 		}
 		coded, _, err := huff0.Compress4X(block, scratch)

@@ -25,7 +25,8 @@ func (d *dictionary) add(places []uint32, plain []byte, width int) []uint32 {
 		}
 		if value := plain[:size]; string(value) != string(last) {
 			var known bool
-			if place, known = d.places[string(value)]; !known {
+			place, known = d.places[string(value)]
+			if !known {
 				place = uint32(len(d.places))
 				d.places[string(value)], d.plain = place, append(d.plain, value...)
 			}

@@ -35,7 +35,7 @@ type ChunkReader struct {
 	firstRow, endRow uint32
 	isDirect         bool // a row's value is at the row's own place
 	values           *plainValues
-	*readBuffers
+	buffers          *readBuffers
 }
 
 type readBuffers struct {
@@ -65,17 +65,17 @@ func NewChunkReader(in io.ReaderAt, readAhead int, column *schema.Column, chunk 
 		r.offset = chunk.DictionaryPageOffset()
 	}
 	r.end = r.offset + chunk.TotalCompressedSize()
-	r.readBuffers = spareReadBuffers.Get().(*readBuffers)
-	r.dictionary.count = 0
+	r.buffers = spareReadBuffers.Get().(*readBuffers)
+	r.buffers.dictionary.count = 0
 	return r, nil
 }
 
 // Close lets other readers have the buffers.
 func (r *ChunkReader) Close() {
-	if cap(r.page.content)+cap(r.fetched) < 16*pageBytes { // one large object should not pin its size
-		spareReadBuffers.Put(r.readBuffers)
+	if cap(r.buffers.page.content)+cap(r.buffers.fetched) < 16*pageBytes { // one large object should not pin its size
+		spareReadBuffers.Put(r.buffers)
 	}
-	r.readBuffers = nil
+	r.buffers = nil
 }
 
 // Read returns the values of some rows. They ascend, also from one call to the next.
@@ -102,7 +102,7 @@ func (r *ChunkReader) pick(out *picked, rows []uint32) {
 	for _, row := range rows {
 		place := row - r.firstRow
 		if !r.isDirect {
-			place = r.places[place]
+			place = r.buffers.places[place]
 		}
 		if place == noValue {
 			out.addNull()
@@ -148,13 +148,13 @@ func (r *ChunkReader) peek(n int64) ([]byte, error) {
 	}
 	if int64(len(r.window)) < n {
 		size := min(max(n+mostHeaderBytes, int64(r.readAhead)), r.end-r.offset)
-		r.fetched = slices.Grow(r.fetched[:0], int(size))[:size]
-		had := copy(r.fetched, r.window)
-		_, err := io.ReadFull(io.NewSectionReader(r.in, r.offset+int64(had), size), r.fetched[had:])
+		r.buffers.fetched = slices.Grow(r.buffers.fetched[:0], int(size))[:size]
+		had := copy(r.buffers.fetched, r.window)
+		_, err := io.ReadFull(io.NewSectionReader(r.in, r.offset+int64(had), size), r.buffers.fetched[had:])
 		if err != nil {
 			return nil, err
 		}
-		r.window = r.fetched
+		r.window = r.buffers.fetched
 	}
 	return r.window[:n], nil
 }
@@ -178,15 +178,15 @@ func (r *ChunkReader) decompress(h header, into *plainValues) (content []byte, e
 }
 
 func (r *ChunkReader) readDictionary(h header) error {
-	content, err := r.decompress(h, &r.dictionary)
+	content, err := r.decompress(h, &r.buffers.dictionary)
 	if err != nil {
 		return err
 	}
-	return r.dictionary.parse(content, r.column, int(h.values))
+	return r.buffers.dictionary.parse(content, r.column, int(h.values))
 }
 
 func (r *ChunkReader) readPage(h header) error {
-	content, err := r.decompress(h, &r.page)
+	content, err := r.decompress(h, &r.buffers.page)
 	if err != nil {
 		return err
 	}
@@ -195,24 +195,24 @@ func (r *ChunkReader) readPage(h header) error {
 		return err
 	}
 	if !h.hasIndexes() {
-		r.values, r.isDirect = &r.page, present == int(h.values)
-		return r.page.parse(content, r.column, present)
+		r.values, r.isDirect = &r.buffers.page, present == int(h.values)
+		return r.buffers.page.parse(content, r.column, present)
 	}
 	if len(content) == 0 {
 		return errDamaged
 	}
-	r.values, r.isDirect = &r.dictionary, false
-	r.indexes, err = decodeRuns(r.indexes, content[1:], int(content[0]), present)
-	if err != nil || present > 0 && int(slices.Max(r.indexes)) >= r.dictionary.count {
+	r.values, r.isDirect = &r.buffers.dictionary, false
+	r.buffers.indexes, err = decodeRuns(r.buffers.indexes, content[1:], int(content[0]), present)
+	if err != nil || present > 0 && int(slices.Max(r.buffers.indexes)) >= r.buffers.dictionary.count {
 		return errDamaged
 	}
 	if present == int(h.values) {
-		r.places, r.indexes = r.indexes, r.places
+		r.buffers.places, r.buffers.indexes = r.buffers.indexes, r.buffers.places
 		return nil
 	}
-	for row, place := range r.places {
+	for row, place := range r.buffers.places {
 		if place != noValue {
-			r.places[row] = r.indexes[place]
+			r.buffers.places[row] = r.buffers.indexes[place]
 		}
 	}
 	return nil
@@ -230,11 +230,11 @@ func (r *ChunkReader) readLevels(content []byte, rows int) (rest []byte, present
 	if !r.hasNulls {
 		return rest, rows, nil
 	}
-	r.places, err = decodeRuns(r.places, levels, 1, rows)
-	for row, level := range r.places {
-		r.places[row] = noValue
+	r.buffers.places, err = decodeRuns(r.buffers.places, levels, 1, rows)
+	for row, level := range r.buffers.places {
+		r.buffers.places[row] = noValue
 		if level != 0 {
-			r.places[row] = uint32(present)
+			r.buffers.places[row] = uint32(present)
 			present++
 		}
 	}

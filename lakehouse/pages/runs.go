@@ -35,7 +35,8 @@ func appendPacked[T byte | uint32](out []byte, numbers []T, width int) []byte {
 	var pending uint64
 	var used int
 	for _, number := range numbers {
-		if pending, used = pending|uint64(number)<<used, used+width; used >= 32 {
+		pending, used = pending|uint64(number)<<used, used+width
+		if used >= 32 {
 			out, pending, used = binary.LittleEndian.AppendUint32(out, uint32(pending)), pending>>32, used-32
 		}
 	}

@@ -30,7 +30,7 @@ const magic = "PAR1"
 type Writer struct {
 	out         sink
 	compression Compression
-	workers        pool.Pool
+	workers     pool.Pool
 	schema      *schema.Schema
 	footer      *metadata.FileMetaDataBuilder
 	groups      int16
@@ -99,7 +99,7 @@ func (w *Writer) writeChunk(c *chunk, described *metadata.ColumnChunkMetaDataBui
 		_, err = out.WriteDictionaryPage(file.NewDictionaryPage(memory.NewBufferBytes(d.plain), int32(len(d.places)), encoding))
 		encoding = parquet.Encodings.RLEDict
 	}
-	rest := c.compressed
+	rest := c.buffers.compressed
 	for _, p := range c.pages {
 		if content := memory.NewBufferBytes(rest[:p.compressedSize]); err == nil {
 			_, err = out.WriteDataPage(file.NewDataPageV1(content, int32(p.levels), encoding, parquet.Encodings.RLE, parquet.Encodings.RLE, int32(p.size)))

@@ -10,7 +10,7 @@ import (
 // Pool is a number of helpers that all its callers share. The zero Pool has none.
 type Pool struct{ busy chan struct{} }
 
-// New returns a crew with which one caller works on that many cores.
+// New returns a pool with which one caller works on that many cores.
 func New(cores int) Pool { return Pool{make(chan struct{}, max(cores-1, 0))} }
 
 // Each calls do for 0 to n-1, in this goroutine and in those of idle helpers.
@@ -28,7 +28,8 @@ func (c Pool) Each(n int, do func(i int) error) error {
 					<-c.busy
 				})
 			}
-			if errs[i] = do(i); errs[i] != nil {
+			errs[i] = do(i)
+			if errs[i] != nil {
 				next.Store(int64(n))
 			}
 		}

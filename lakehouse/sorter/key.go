@@ -150,7 +150,8 @@ func floats[T float32 | float64](values []T) encoder {
 func appendText(out []byte, text string) []byte {
 	const significant = 256
 	for i := range min(len(text), significant) {
-		if out = append(out, text[i]); text[i] == 0 {
+		out = append(out, text[i])
+		if text[i] == 0 {
 			out = append(out, 0xFF)
 		}
 	}

@@ -25,11 +25,11 @@ const fanIn = 32
 
 // Sorter takes batches, and gives their rows back in order.
 type Sorter struct {
-	schema *arrow.Schema
-	order  Order
-	memory int64
-	spill  *os.File
-	workers   pool.Pool
+	schema  *arrow.Schema
+	order   Order
+	memory  int64
+	spill   *os.File
+	workers pool.Pool
 
 	held      []arrow.RecordBatch
 	heldBytes int64
@@ -49,7 +49,8 @@ func New(schema *arrow.Schema, order Order, memory int64, spill *os.File, helper
 
 // Add takes a batch.
 func (s *Sorter) Add(batch arrow.RecordBatch) error {
-	if s.held, s.heldBytes = append(s.held, batch), s.heldBytes+batches.Size(batch); s.heldBytes < s.memory {
+	s.held, s.heldBytes = append(s.held, batch), s.heldBytes+batches.Size(batch)
+	if s.heldBytes < s.memory {
 		return nil
 	}
 	return s.store(s.release)
@@ -132,7 +133,8 @@ func open(run Run) (c *cursor, stop func()) {
 // ready reports whether the run has rows left.
 func (c *cursor) ready(order Order) (more bool) {
 	for c.keys == nil || c.row == c.keys.Len() {
-		if c.batch, more = c.pull(); !more {
+		c.batch, more = c.pull()
+		if !more {
 			return false
 		}
 		c.keys, c.row = order.keys(c.batch), 0

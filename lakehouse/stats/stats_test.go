@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"lakesync/integration/testseed"
-	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/pages"
+	"lakesync/lakehouse/pool"
 )
 
 var types = iceberg.PrimitiveTypes

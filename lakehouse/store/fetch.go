@@ -33,7 +33,8 @@ func (f fetching) OpenSized(path string, size int64) (icebergio.File, error) {
 			buffer := make([]byte, min(size, rangeBytes))
 			for offset := first; offset < size && err == nil; offset += readers * rangeBytes {
 				part := buffer[:min(rangeBytes, size-offset)]
-				if _, err = io.ReadFull(io.NewSectionReader(remote, offset, rangeBytes), part); err == nil {
+				_, err = io.ReadFull(io.NewSectionReader(remote, offset, rangeBytes), part)
+				if err == nil {
 					_, err = local.WriteAt(part, offset)
 				}
 			}

@@ -25,8 +25,11 @@ import (
 func (s HDFSSettings) conf() (conf hadoopconf.HadoopConf, err error) {
 	if s.ConfDir == "" {
 		conf, err = hadoopconf.LoadFromEnvironment()
-	} else if conf, err = hadoopconf.Load(s.ConfDir); err == nil && conf == nil {
-		err = fmt.Errorf("%s has no core-site.xml or hdfs-site.xml", s.ConfDir)
+	} else {
+		conf, err = hadoopconf.Load(s.ConfDir)
+		if err == nil && conf == nil {
+			err = fmt.Errorf("%s has no core-site.xml or hdfs-site.xml", s.ConfDir)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read Hadoop's configuration: %w", err)
@@ -69,7 +72,8 @@ func (s HDFSSettings) connect(authority string) (*cluster, error) {
 		}
 		c.logout = options.KerberosClient.Destroy
 	}
-	if c.Client, err = hdfs.NewClient(options); err == nil {
+	c.Client, err = hdfs.NewClient(options)
+	if err == nil {
 		c.defaults, err = c.ServerDefaults()
 	}
 	if err != nil {

@@ -79,7 +79,8 @@ func (c *clusters) qualify(l location) (string, error) {
 			return "", err
 		}
 		usual := parse(conf["fs.defaultFS"])
-		if l.authority = usual.authority; usual.kind() != HDFS || usual.authority == "" {
+		l.authority = usual.authority
+		if usual.kind() != HDFS || usual.authority == "" {
 			return "", errors.New("hdfs:/// needs Hadoop's fs.defaultFS; set HADOOP_CONF_DIR or hadoop-conf-dir, or name the NameNode, as in hdfs://HOST:8020/PATH")
 		}
 	}
@@ -127,7 +128,8 @@ func (c *clusters) request(verb, path string, call func(client *cluster, path st
 
 // failure gives up a connection that has failed: it renews neither a ticket from kinit nor its key for the DataNodes.
 func (c *clusters) failure(client *cluster, verb, path string, err error) error {
-	if err = hdfsFailure(verb, path, err); errors.Is(err, ErrUnavailable) {
+	err = hdfsFailure(verb, path, err)
+	if errors.Is(err, ErrUnavailable) {
 		c.drop(func(other *cluster) bool { return other == client })
 	}
 	return err
@@ -145,7 +147,8 @@ func hdfsFailure(verb, path string, err error) error {
 	if remote, answered := errors.AsType[hdfsError](err); answered {
 		exception = remote.Exception()[strings.LastIndex(remote.Exception(), ".")+1:]
 	}
-	switch err = fmt.Errorf("%s %s: %w", verb, path, err); {
+	err = fmt.Errorf("%s %s: %w", verb, path, err)
+	switch {
 	case errors.Is(err, fs.ErrExist), exception == "FileAlreadyExistsException":
 		return marked{err, fs.ErrExist}
 	case errors.Is(err, fs.ErrPermission), exception == "AccessControlException":
@@ -263,7 +266,8 @@ func (c *clusters) Create(file string) (Writer, error) {
 		}
 		err := create()
 		if errors.Is(err, fs.ErrNotExist) {
-			if err = client.MkdirAll(path.Dir(name), 0o777&^client.umask); err == nil {
+			err = client.MkdirAll(path.Dir(name), 0o777&^client.umask)
+			if err == nil {
 				err = create()
 			}
 		}

@@ -43,7 +43,8 @@ func parse(text string) location {
 		return location{scheme: "file", path: text}
 	}
 	l := location{scheme: strings.ToLower(scheme), path: "/" + rest}
-	if rest, found = strings.CutPrefix(rest, "/"); found {
+	rest, found = strings.CutPrefix(rest, "/")
+	if found {
 		l.authority, rest, _ = strings.Cut(rest, "/")
 		l.path = "/" + rest
 	}

@@ -75,7 +75,9 @@ func (o objects) bucket(ctx context.Context, l location) (_ bucket, err error) {
 		vended, err := o.ask()
 		if err != nil {
 			return nil, err
-		} else if settings = settings.with(vended, l); settings != o.settings.Buckets {
+		}
+		settings = settings.with(vended, l)
+		if settings != o.settings.Buckets {
 			known = o.own
 		}
 	}
@@ -85,7 +87,8 @@ func (o objects) bucket(ctx context.Context, l location) (_ bucket, err error) {
 	if c.bucket != nil && c.settings == settings {
 		return c.bucket, nil
 	}
-	switch err = l.check(); {
+	err = l.check()
+	switch {
 	case err != nil:
 	case l.kind() == S3:
 		c.bucket, err = openS3(ctx, o.client, l, settings.S3)
@@ -98,7 +101,8 @@ func (o objects) bucket(ctx context.Context, l location) (_ bucket, err error) {
 	default:
 		err = fmt.Errorf("it is on %s, and its table in an object store", l.kind())
 	}
-	if c.settings = settings; err == nil {
+	c.settings = settings
+	if err == nil {
 		known.byRoot[l.root()] = c
 	}
 	return c.bucket, err

@@ -57,7 +57,8 @@ func openS3(ctx context.Context, client *http.Client, l location, s S3Settings) 
 			o.RequestChecksumCalculation, o.ResponseChecksumValidation = aws.RequestChecksumCalculationWhenRequired, aws.ResponseChecksumValidationWhenRequired
 		})
 	}
-	if connect(cfg.Region); cfg.Region == "" {
+	connect(cfg.Region)
+	if cfg.Region == "" {
 		if cfg.Region, err = b.region(ctx); err != nil {
 			return nil, err
 		}

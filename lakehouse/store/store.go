@@ -154,7 +154,8 @@ func walk(s Store, dir string) (files []Entry, err error) {
 
 // Scratch returns a file in the cache directory without a name, so that a crash leaves nothing behind.
 func Scratch(cacheDir string) (file *os.File, err error) {
-	if err = os.MkdirAll(cacheDir, 0o700); err == nil {
+	err = os.MkdirAll(cacheDir, 0o700)
+	if err == nil {
 		file, err = os.CreateTemp(cacheDir, "scratch-")
 	}
 	if err != nil {

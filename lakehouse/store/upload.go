@@ -63,7 +63,8 @@ func (u *upload) call(do func(ctx context.Context, b multipart, key string) erro
 func (u *upload) Write(p []byte) (written int, err error) {
 	for written < len(p) && err == nil {
 		if u.size == u.most {
-			if err = u.sendPart(); err == nil {
+			err = u.sendPart()
+			if err == nil {
 				u.part, err = Scratch(u.settings.CacheDir)
 			}
 			continue
@@ -111,7 +112,8 @@ func (u *upload) Close() error {
 		return os.ErrClosed
 	}
 	defer u.release()
-	if u.sent = true; u.tags == nil {
+	u.sent = true
+	if u.tags == nil {
 		return u.put(u.path, io.NewSectionReader(u.part, 0, u.size), false)
 	}
 	if err := u.sendPart(); err != nil {
@@ -133,7 +135,8 @@ func (u *upload) release() {
 
 // Abort ignores failures: what is left over only takes up room.
 func (u *upload) Abort() {
-	if u.release(); u.id != "" {
+	u.release()
+	if u.id != "" {
 		_ = u.call(func(ctx context.Context, b multipart, key string) error { return b.abandon(ctx, key, u.id) })
 	}
 	if u.sent {

@@ -79,7 +79,8 @@ func Reports(ctx context.Context, lake *lakehouse.Lake, readers int) (reports []
 	}
 	tables := make([]*lakehouse.Table, len(names))
 	err = pool.New(readers).Each(len(names), func(i int) (err error) {
-		if tables[i], err = lake.OpenTable(ctx, names[i]); errors.Is(err, catalog.ErrNotIceberg) {
+		tables[i], err = lake.OpenTable(ctx, names[i])
+		if errors.Is(err, catalog.ErrNotIceberg) {
 			return nil
 		}
 		return err
@@ -160,7 +161,8 @@ func reportOn(ctx context.Context, name string, job *lakehouse.Job, record state
 		} else if t.Phase == state.Synced && notes.Verdicts[target].Differing > 0 {
 			t.Phase = state.Different
 		} else if t.Phase == state.Synced {
-			if t.Lag = report.Lag; entry.Streams != nil && notes.SourceTimes != nil {
+			t.Lag = report.Lag
+			if entry.Streams != nil && notes.SourceTimes != nil {
 				t.Lag = lagSince(notes.SourceTimes[entry.Streams[0]]) // one worker reads them all
 			}
 		}

@@ -91,7 +91,8 @@ func toConnect(node *avro.SchemaNode, named map[string]connectSchema) connectSch
 	name, _ := node.Props["connect.name"].(string)
 	narrow, _ := node.Props["connect.type"].(string) // Avro has no integers of 8 or 16 bits
 	s := connectSchema{Type: cmp.Or(narrow, avroTypes[node.Type], node.Type), Name: cmp.Or(name, logicalNames[node.LogicalType])}
-	if s.Parameters = map[string]string{}; node.LogicalType == "decimal" {
+	s.Parameters = map[string]string{}
+	if node.LogicalType == "decimal" {
 		s.Parameters[scaleParameter] = fmt.Sprint(node.Scale)
 		if name == "" { // Connect's converters make up a precision where there is none
 			s.Parameters[precisionParameter] = fmt.Sprint(node.Precision)
@@ -138,7 +139,8 @@ func (p *Parser) fromAvro(framed []byte) (*avroSchema, []byte) {
 		p.failf("it is longer than its schema says")
 	}
 	var text jx.Encoder
-	if writeAvro(&text, value, &s.connect); !utf8.Valid(text.Bytes()) {
+	writeAvro(&text, value, &s.connect)
+	if !utf8.Valid(text.Bytes()) {
 		p.failf("it has a string that is not UTF-8 text")
 	}
 	return s, text.Bytes()
@@ -232,10 +234,12 @@ func (p *Parser) debeziumAvro(key, value []byte) {
 		}
 	}
 	var e envelope
-	if p.decode(text, func(d *jx.Decoder) error { return p.readEnvelope(d, &e, true) }); p.err != nil {
+	p.decode(text, func(d *jx.Decoder) error { return p.readEnvelope(d, &e, true) })
+	if p.err != nil {
 		return
 	}
-	if p.takeEnvelope(&e, fields); len(p.message.Changes) > 0 {
+	p.takeEnvelope(&e, fields)
+	if len(p.message.Changes) > 0 {
 		p.message.Types = p.cachedTypes(value[:avroHeader], func() []Column { return p.rowColumns(s.connect) })
 	}
 }

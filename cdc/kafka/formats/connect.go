@@ -123,7 +123,8 @@ const declaredPrefix = "__debezium.source.column."
 // declaredColumn goes by the source's own type, where Debezium passes it on and has lost some of it.
 func (p *Parser) declaredColumn(s connectSchema) (Column, bool) {
 	declared, length, scale := strings.ToUpper(s.Parameters[declaredPrefix+"type"]), s.number(declaredPrefix+"length"), s.number(declaredPrefix+"scale")
-	switch declared = strings.TrimSuffix(declared, " ZEROFILL"); {
+	declared = strings.TrimSuffix(declared, " ZEROFILL")
+	switch {
 	case (declared == "TINYINT" && length == 1 || declared == "BOOL" || declared == "BOOLEAN") && connectKinds[s.Type] == schema.Int && !p.mappingOf(s.Field).TinyIntAsNumber:
 		return tinyInt(s.Field), true
 	case declared == "MEDIUMINT UNSIGNED":

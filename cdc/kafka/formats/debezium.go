@@ -22,7 +22,8 @@ type envelope struct {
 func (p *Parser) readEnvelope(d *jx.Decoder, e *envelope, wrapped bool) error {
 	return d.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
 		var raw jx.Raw
-		switch e.members++; string(name) {
+		e.members++
+		switch string(name) {
 		case "before":
 			e.before, err = p.nextObject(d)
 		case "after":
@@ -39,7 +40,8 @@ func (p *Parser) readEnvelope(d *jx.Decoder, e *envelope, wrapped bool) error {
 			raw, err = d.Raw()
 			e.schema, e.members = Value(raw), e.members-1
 		case "payload":
-			if e.isEmpty, e.members = d.Next() == jx.Null, e.members-1; e.isEmpty || wrapped {
+			e.isEmpty, e.members = d.Next() == jx.Null, e.members-1
+			if e.isEmpty || wrapped {
 				return d.Skip()
 			}
 			return p.readEnvelope(d, e, true)
@@ -118,7 +120,8 @@ func (p *Parser) takeEnvelope(e *envelope, key Row) {
 			p.unknownOperation("op", e.op)
 		}
 	}
-	if p.listKey(e.keyNames); p.message.Key == nil {
+	p.listKey(e.keyNames)
+	if p.message.Key == nil {
 		p.setKey(key)
 	}
 }

@@ -80,7 +80,8 @@ func (p *Parser) decode(text []byte, read func(*jx.Decoder) error) {
 	}
 	d := &p.decoder
 	d.ResetBytes(text)
-	if p.check(read(d)); p.err == nil && d.Skip() != io.EOF { //nolint:errorlint // a wrapped one is from within a value
+	p.check(read(d))
+	if p.err == nil && d.Skip() != io.EOF { //nolint:errorlint // a wrapped one is from within a value
 		p.failf("it goes on after its JSON object")
 	}
 }

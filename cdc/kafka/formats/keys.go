@@ -18,7 +18,8 @@ const routerField = "__dbz__physicalTableIdentifier"
 
 // connectJSON returns the fields of an object as Kafka Connect writes it, and their schema. Any other text has no fields.
 func (p *Parser) connectJSON(text []byte) (fields Row, schema Value) {
-	if fields = p.fieldsOf(text); isWrapper(fields) {
+	fields = p.fieldsOf(text)
+	if isWrapper(fields) {
 		return p.fieldsOf(fields.get("payload")), fields.get("schema")
 	}
 	return fields, nil

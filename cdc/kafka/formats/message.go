@@ -288,7 +288,8 @@ func (p *Parser) cachedTypes(text Value, read func() []Column) *Types {
 		return types
 	}
 	types := p.newTypes(read())
-	if p.typesBytes += len(text); p.typesBytes > mostBytes {
+	p.typesBytes += len(text)
+	if p.typesBytes > mostBytes {
 		clear(p.types)
 		p.typesBytes = len(text)
 	}

@@ -142,7 +142,8 @@ func (w *Writer) Value(columns []arrow.Array, before, after int, origin Origin) 
 		out.ObjEnd()
 		text("op", origin.Op)
 		out.FieldStart("ts_ms")
-		if out.Int64(time.Now().UnixMilli()); origin.Op == "t" {
+		out.Int64(time.Now().UnixMilli())
+		if origin.Op == "t" {
 			names, _ := json.Marshal(w.layout.Key) // text cannot fail
 			out.FieldStart("pkNames")
 			out.Raw(names)
@@ -153,7 +154,8 @@ func (w *Writer) Value(columns []arrow.Array, before, after int, origin Origin) 
 
 func (w *Writer) wrap(schema []byte, payload func()) []byte {
 	w.out.Reset()
-	if payload(); schema == nil {
+	payload()
+	if schema == nil {
 		return slices.Clone(w.out.Bytes())
 	}
 	return slices.Concat([]byte(`{"schema":`), schema, []byte(`,"payload":`), w.out.Bytes(), []byte("}"))

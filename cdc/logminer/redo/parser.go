@@ -71,7 +71,8 @@ func (p *parser) quoted(quote byte) []byte {
 			p.fail("a closing quote")
 			return nil
 		}
-		if p.at += n + 1; p.at < len(p.sql) && p.sql[p.at] == quote {
+		p.at += n + 1
+		if p.at < len(p.sql) && p.sql[p.at] == quote {
 			continue
 		}
 		text := p.sql[begin : p.at-1 : p.at-1]

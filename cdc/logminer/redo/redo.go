@@ -79,7 +79,8 @@ func ParseLongString(sql []byte) (Row, error) {
 }
 
 func (p *parser) end() {
-	if p.accept(";"); len(p.rest()) > 0 {
+	p.accept(";")
+	if len(p.rest()) > 0 {
 		p.fail("the end")
 	}
 }

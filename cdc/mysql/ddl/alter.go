@@ -10,7 +10,7 @@ import (
 
 // alteration is an ALTER TABLE being applied.
 type alteration struct {
-	*parser
+	parser    *parser
 	old, next *Table
 	edits     []edit
 	effect    cdc.Effect
@@ -35,20 +35,20 @@ type edit struct {
 // clause has an outcome that only the server knows. The foreign keys are left to Lineage.Follow.
 func (s Statement) Apply(t *Table) (*Table, cdc.Effect, error) {
 	a := s.apply(t, false)
-	return a.next, a.effect, a.err
+	return a.next, a.effect, a.parser.err
 }
 
 func (s Statement) apply(t *Table, isOutline bool) *alteration {
 	a := &alteration{parser: &s.clauses, old: t, next: t.clone(), ofOutline: isOutline}
 	a.effect = cdc.Effect{Origins: map[string]string{}, NewColumnDefaults: map[string]*string{}}
-	if a.SQLMode&(modeOracle|modeMaxDB) != 0 {
-		a.fail(errors.New("its sql_mode renames types"))
+	if a.parser.SQLMode&(modeOracle|modeMaxDB) != 0 {
+		a.parser.fail(errors.New("its sql_mode renames types"))
 		return a
 	}
-	a.forbidsCopy = a.namesInPlaceAlgorithm()
-	for !a.atEnd() {
+	a.forbidsCopy = a.parser.namesInPlaceAlgorithm()
+	for !a.parser.atEnd() {
 		a.clause()
-		a.accept(",") // optional between table options
+		a.parser.accept(",") // optional between table options
 	}
 	a.applyEdits()
 	a.followGenerated()
@@ -59,58 +59,58 @@ func (s Statement) apply(t *Table, isOutline bool) *alteration {
 func (a *alteration) clause() {
 	switch {
 	case a.partitionClause():
-	case a.accept("ADD"):
+	case a.parser.accept("ADD"):
 		a.add()
-	case a.accept("DROP"):
+	case a.parser.accept("DROP"):
 		a.drop()
-	case a.accept("MODIFY COLUMN", "MODIFY"):
+	case a.parser.accept("MODIFY COLUMN", "MODIFY"):
 		a.change(false)
-	case a.accept("CHANGE COLUMN", "CHANGE"):
+	case a.parser.accept("CHANGE COLUMN", "CHANGE"):
 		a.change(true)
-	case a.accept("RENAME COLUMN"):
-		old, exists := a.oldColumn(a.accept("IF EXISTS"))
-		a.expect("TO")
-		if name := a.name(); exists {
+	case a.parser.accept("RENAME COLUMN"):
+		old, exists := a.oldColumn(a.parser.accept("IF EXISTS"))
+		a.parser.expect("TO")
+		if name := a.parser.name(); exists {
 			a.edits = append(a.edits, edit{old: old, name: name})
 		}
-	case a.accept("RENAME INDEX", "RENAME KEY"):
-		a.accept("IF EXISTS")
-		from := a.name()
-		a.expect("TO")
-		if to := a.name(); strings.EqualFold(from, a.old.KeyName) {
+	case a.parser.accept("RENAME INDEX", "RENAME KEY"):
+		a.parser.accept("IF EXISTS")
+		from := a.parser.name()
+		a.parser.expect("TO")
+		if to := a.parser.name(); strings.EqualFold(from, a.old.KeyName) {
 			a.next.KeyName = to
 		}
-	case a.accept("ALTER COLUMN IF EXISTS", "ALTER COLUMN", "ALTER IF EXISTS", "ALTER"):
-		a.altered = append(a.altered, strings.ToLower(a.name()))
-		a.skipItem() // defaults, visibility and checks concern later rows only
-	case a.accept("ENABLE KEYS", "DISABLE KEYS", "WITH VALIDATION", "WITHOUT VALIDATION", "FORCE"):
+	case a.parser.accept("ALTER COLUMN IF EXISTS", "ALTER COLUMN", "ALTER IF EXISTS", "ALTER"):
+		a.altered = append(a.altered, strings.ToLower(a.parser.name()))
+		a.parser.skipItem() // defaults, visibility and checks concern later rows only
+	case a.parser.accept("ENABLE KEYS", "DISABLE KEYS", "WITH VALIDATION", "WITHOUT VALIDATION", "FORCE"):
 	default:
 		a.tableOption()
 	}
 }
 
 func (a *alteration) tableOption() {
-	a.accept("DEFAULT")
+	a.parser.accept("DEFAULT")
 	var encoding Encoding
 	switch {
-	case a.encoding(&encoding):
-		for a.accept("DEFAULT"); a.encoding(&encoding); {
+	case a.parser.encoding(&encoding):
+		for a.parser.accept("DEFAULT"); a.parser.encoding(&encoding); {
 		}
 		if encoding.Charset == "" {
 			encoding.Charset = a.next.Charset
 		}
 		a.next.Encoding = encoding
-	case a.accept("COMMENT =", "COMMENT"):
-		a.next.Comment = a.name()
-	case a.accept("ENGINE =", "ENGINE"):
-		a.moveTo(a.engine())
-	case a.accept("ALGORITHM", "LOCK", "AUTO_INCREMENT", "AUTOEXTEND_SIZE", "AVG_ROW_LENGTH", "CHECKSUM", "COMPRESSION",
+	case a.parser.accept("COMMENT =", "COMMENT"):
+		a.next.Comment = a.parser.name()
+	case a.parser.accept("ENGINE =", "ENGINE"):
+		a.moveTo(a.parser.engine())
+	case a.parser.accept("ALGORITHM", "LOCK", "AUTO_INCREMENT", "AUTOEXTEND_SIZE", "AVG_ROW_LENGTH", "CHECKSUM", "COMPRESSION",
 		"DELAY_KEY_WRITE", "ENCRYPTION", "KEY_BLOCK_SIZE", "MAX_ROWS", "MIN_ROWS", "PACK_KEYS", "PAGE_COMPRESSED", "ROW_FORMAT",
 		"STATS_AUTO_RECALC", "STATS_PERSISTENT", "STATS_SAMPLE_PAGES", "TABLESPACE"):
-		a.accept("=")
-		a.name()
+		a.parser.accept("=")
+		a.parser.name()
 	default:
-		a.unknown()
+		a.parser.unknown()
 	}
 }
 
@@ -118,32 +118,32 @@ func (a *alteration) tableOption() {
 func (a *alteration) moveTo(engine string) {
 	for _, name := range []string{a.old.Engine, engine} {
 		// MySQL has no Aria, and may take another engine in its place.
-		if name != "" && name != "MYISAM" && (name != "ARIA" || !a.MariaDB) {
-			a.failf("it involves the storage engine %s", name)
+		if name != "" && name != "MYISAM" && (name != "ARIA" || !a.parser.MariaDB) {
+			a.parser.failf("it involves the storage engine %s", name)
 		}
 	}
 	a.next.Engine = engine
 }
 
 func (a *alteration) add() {
-	if a.accept("SYSTEM VERSIONING", "PERIOD FOR", "PERIOD IF NOT EXISTS") {
-		a.failf("it adds system versioning or a period")
+	if a.parser.accept("SYSTEM VERSIONING", "PERIOD FOR", "PERIOD IF NOT EXISTS") {
+		a.parser.failf("it adds system versioning or a period")
 	}
-	if a.atConstraint() {
-		if a.constraint(a.next, &a.keys).name == PrimaryKeyName {
-			a.failf("it adds a primary key")
+	if a.parser.atConstraint() {
+		if a.parser.constraint(a.next, &a.keys).name == PrimaryKeyName {
+			a.parser.failf("it adds a primary key")
 		}
 		return
 	}
-	a.accept("COLUMN")
-	optional := a.accept("IF NOT EXISTS")
+	a.parser.accept("COLUMN")
+	optional := a.parser.accept("IF NOT EXISTS")
 	addColumn := func() {
 		if e := a.declare(-1); !optional || a.old.Index(e.name) < 0 {
 			a.edits = append(a.edits, e)
 		}
 	}
-	if a.at("(") {
-		a.list(addColumn)
+	if a.parser.at("(") {
+		a.parser.list(addColumn)
 	} else {
 		addColumn()
 	}
@@ -151,45 +151,45 @@ func (a *alteration) add() {
 
 func (a *alteration) drop() {
 	switch {
-	case a.accept("PRIMARY KEY"):
-		a.failf("it drops the primary key")
-	case a.accept("SYSTEM VERSIONING", "PERIOD FOR", "PERIOD IF EXISTS"):
-		a.failf("it drops system versioning or a period")
-	case a.accept("FOREIGN KEY"):
-		a.accept("IF EXISTS")
-		a.keys.dropped = append(a.keys.dropped, a.name())
-	case a.accept("CONSTRAINT"):
+	case a.parser.accept("PRIMARY KEY"):
+		a.parser.failf("it drops the primary key")
+	case a.parser.accept("SYSTEM VERSIONING", "PERIOD FOR", "PERIOD IF EXISTS"):
+		a.parser.failf("it drops system versioning or a period")
+	case a.parser.accept("FOREIGN KEY"):
+		a.parser.accept("IF EXISTS")
+		a.keys.dropped = append(a.keys.dropped, a.parser.name())
+	case a.parser.accept("CONSTRAINT"):
 		name := a.droppedIndex()
 		a.keys.dropped = append(a.keys.dropped, name)
-		if a.MariaDB && slices.ContainsFunc(a.old.ForeignKeys, func(k ForeignKey) bool { return strings.EqualFold(k.Name, name) }) {
+		if a.parser.MariaDB && slices.ContainsFunc(a.old.ForeignKeys, func(k ForeignKey) bool { return strings.EqualFold(k.Name, name) }) {
 			a.keys.unsure = errors.New("MariaDB keeps a foreign key at DROP CONSTRAINT if it copies the table")
 		}
-	case a.accept("INDEX", "KEY", "CHECK"):
+	case a.parser.accept("INDEX", "KEY", "CHECK"):
 		a.droppedIndex()
 	default:
-		a.accept("COLUMN")
-		if old, exists := a.oldColumn(a.accept("IF EXISTS")); exists {
+		a.parser.accept("COLUMN")
+		if old, exists := a.oldColumn(a.parser.accept("IF EXISTS")); exists {
 			a.edits = append(a.edits, edit{old: old})
 		}
-		a.accept("RESTRICT", "CASCADE")
+		a.parser.accept("RESTRICT", "CASCADE")
 	}
 }
 
 // droppedIndex reads the name of an index, or of a constraint that may be one.
 func (a *alteration) droppedIndex() string {
-	a.accept("IF EXISTS")
-	name := a.name()
+	a.parser.accept("IF EXISTS")
+	name := a.parser.name()
 	if strings.EqualFold(name, a.old.KeyName) {
-		a.failf("it drops the key")
+		a.parser.failf("it drops the key")
 	}
 	return name
 }
 
 func (a *alteration) change(renames bool) {
-	optional := a.accept("IF EXISTS")
+	optional := a.parser.accept("IF EXISTS")
 	atName := *a.parser
 	old, exists := a.oldColumn(optional)
-	if !renames && a.err == nil {
+	if !renames && a.parser.err == nil {
 		*a.parser = atName
 	}
 	if e := a.declare(old); exists {
@@ -199,13 +199,13 @@ func (a *alteration) change(renames bool) {
 
 // oldColumn reads the name of a column that the table had before the statement.
 func (a *alteration) oldColumn(optional bool) (place int, exists bool) {
-	name := a.name()
+	name := a.parser.name()
 	place = a.old.Index(name)
 	if place >= 0 && a.old.Columns[place].Name == a.old.RowEnd {
-		a.failf("it changes %s, which bounds the versions of rows", name)
+		a.parser.failf("it changes %s, which bounds the versions of rows", name)
 	}
 	if place < 0 && !optional || place >= 0 && a.editOf(place) != nil {
-		a.failf("it names the column %s, which is not as expected", name)
+		a.parser.failf("it names the column %s, which is not as expected", name)
 		return place, false
 	}
 	return place, place >= 0
@@ -219,13 +219,13 @@ func (a *alteration) editOf(old int) *edit {
 }
 
 func (a *alteration) declare(old int) edit {
-	d := a.column()
+	d := a.parser.column()
 	if d.cascades {
 		a.keys.unsure = errors.New("the server's version decides whether a column's REFERENCES makes a foreign key")
 	}
-	e := edit{old: old, name: d.Name, declared: &d, first: a.accept("FIRST")}
-	if a.accept("AFTER") {
-		e.after = a.name()
+	e := edit{old: old, name: d.Name, declared: &d, first: a.parser.accept("FIRST")}
+	if a.parser.accept("AFTER") {
+		e.after = a.parser.name()
 	}
 	return e
 }
@@ -239,7 +239,7 @@ func (a *alteration) applyEdits() {
 		switch {
 		case e == nil:
 		case e.name == "" && a.old.inKey(column.Name):
-			a.failf("it drops the key column %s", column.Name)
+			a.parser.failf("it drops the key column %s", column.Name)
 		case e.name == "":
 			continue
 		default:
@@ -255,7 +255,7 @@ func (a *alteration) applyEdits() {
 			if slices.Contains(a.altered, strings.ToLower(e.name)) {
 				a.effect.NewColumnDefaults[e.name] = nil
 			} else if column.NotNull || column.Generated || e.declared.hasDefault {
-				a.effect.NewColumnDefaults[e.name] = e.declared.initialValue(a.Dialect)
+				a.effect.NewColumnDefaults[e.name] = e.declared.initialValue(a.parser.Dialect)
 			}
 			a.place(column, e)
 		case e.first || e.after != "":
@@ -267,7 +267,7 @@ func (a *alteration) applyEdits() {
 	}
 	for i, column := range a.next.Columns {
 		if a.next.Index(column.Name) != i {
-			a.failf("it leaves two columns named %s", column.Name)
+			a.parser.failf("it leaves two columns named %s", column.Name)
 		}
 	}
 }
@@ -277,8 +277,9 @@ func (a *alteration) place(column Column, e edit) {
 	if e.first {
 		at = 0
 	} else if e.after != "" {
-		if at = a.next.Index(e.after) + 1; at == 0 {
-			a.failf("it names the unknown column %s", e.after)
+		at = a.next.Index(e.after) + 1
+		if at == 0 {
+			a.parser.failf("it names the unknown column %s", e.after)
 		}
 	}
 	a.next.Columns = slices.Insert(a.next.Columns, at, column)
@@ -290,16 +291,18 @@ func (a *alteration) edited(old Column, e *edit) Column {
 		next = a.settle(e.declared)
 		next.Numeric = old.Numeric && next.IsBool()
 		if a.old.inKey(old.Name) && !next.NotNull {
-			if next.NotNull = true; a.old.KeyName != PrimaryKeyName {
-				a.failf("it lets the key column %s be NULL", old.Name)
+			next.NotNull = true
+			if a.old.KeyName != PrimaryKeyName {
+				a.parser.failf("it lets the key column %s be NULL", old.Name)
 			}
 		}
 		feedsGenerated := !sameType(old, next) && slices.ContainsFunc(a.old.Columns, func(c Column) bool { return c.Generated })
-		padded := old.Type == "char" && next.Type != "char" && a.SQLMode&modePadChars != 0
-		shifted := old.Type == "timestamp" && !sameType(old, next) && a.Zone == ZoneShifting
+		padded := old.Type == "char" && next.Type != "char" && a.parser.SQLMode&modePadChars != 0
+		shifted := old.Type == "timestamp" && !sameType(old, next) && a.parser.Zone == ZoneShifting
 		a.effect.ValuesRewritten = a.effect.ValuesRewritten || !keepsValues(old, next) || feedsGenerated || padded || shifted
 	}
-	if next.Name = e.name; next.Name != old.Name {
+	next.Name = e.name
+	if next.Name != old.Name {
 		a.effect.Origins[next.Name] = old.Name
 		for i, part := range a.old.Key {
 			if part.Column == old.Name {
@@ -319,8 +322,8 @@ func (a *alteration) settle(d *declaration) Column {
 		d.unsure = "the server may make it a TEXT or BLOB"
 	}
 	if d.unsure != "" {
-		a.failf("column %s: %s", d.Name, d.unsure)
+		a.parser.failf("column %s: %s", d.Name, d.unsure)
 	}
-	a.next.MayHide = a.next.MayHide || a.MariaDB && d.unique
+	a.next.MayHide = a.next.MayHide || a.parser.MariaDB && d.unique
 	return d.Column
 }

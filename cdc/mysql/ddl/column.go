@@ -81,7 +81,8 @@ func (p *parser) columnType(d *declaration) {
 		return otherwise
 	}
 	if d.Type == "real" {
-		if d.Type = "double"; p.SQLMode&modeRealAsFloat != 0 {
+		d.Type = "double"
+		if p.SQLMode&modeRealAsFloat != 0 {
 			d.Type = "float"
 		}
 	}
@@ -255,7 +256,8 @@ func (d *declaration) resolve(table Encoding) {
 	}
 	if d.Charset == "binary" && d.Labels == nil {
 		d.Encoding = Encoding{}
-		if d.Type = strings.Replace(d.Type, "char", "binary", 1); rank >= 0 {
+		d.Type = strings.Replace(d.Type, "char", "binary", 1)
+		if rank >= 0 {
 			d.Type = blobTypes[rank]
 		}
 	}

@@ -94,21 +94,21 @@ func (a *alteration) followGenerated() {
 			continue
 		}
 		if e.declared != nil {
-			a.next.noteDependencies([]declaration{*e.declared}, a.Dialect)
+			a.next.noteDependencies([]declaration{*e.declared}, a.parser.Dialect)
 			a.next.Columns[place].Computes = "" // a statement's spelling depends on its session
 		}
 		next, namesake := a.next.Columns[place], a.old.Index(e.name)
 		switch {
 		case e.declared != nil && next.Expression != "":
-			a.failf("the virtual column %s may depend on the time zone", e.name)
+			a.parser.failf("the virtual column %s may depend on the time zone", e.name)
 		case !hadGenerated:
 		case namesake >= 0 && namesake != e.old:
-			a.failf("a generated column may now read another %s", e.name)
+			a.parser.failf("a generated column may now read another %s", e.name)
 		case e.old < 0:
 		case namesake < 0 && a.old.feedsExpression(e.old):
-			a.failf("it renames %s, which a virtual column reads", a.old.Columns[e.old].Name)
+			a.parser.failf("it renames %s, which a virtual column reads", a.old.Columns[e.old].Name)
 		case next.Type == "timestamp" && a.old.Columns[e.old].Type != next.Type:
-			a.failf("a generated column may now depend on the time zone")
+			a.parser.failf("a generated column may now depend on the time zone")
 		}
 	}
 }

@@ -15,7 +15,8 @@ func (p *parser) peekLiteral() token {
 	var literal token
 	for tokens := 0; !single.atEnd() && (single.rest != whole.rest || single.token != whole.token); tokens++ {
 		part := single.advance()
-		if literal.text += part.text; tokens == 0 && part.kind == text {
+		literal.text += part.text
+		if tokens == 0 && part.kind == text {
 			literal.kind = text
 		} else if literal.kind == text || part.kind == text || part.kind == quotedName {
 			return token{}

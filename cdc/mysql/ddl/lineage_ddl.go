@@ -143,8 +143,8 @@ func (l *Lineage) alter(s Statement) error {
 	}
 	old := l.members[name]
 	a := s.apply(&old.Table, true)
-	if a.err != nil {
-		return a.err
+	if a.parser.err != nil {
+		return a.parser.err
 	}
 	if a.next.Engine != "" && (name != l.root || old.ForeignKeys != nil) {
 		return errors.New("it changes the storage engine")

@@ -46,7 +46,8 @@ func (p *parser) accept(phrases ...string) bool {
 	for _, phrase := range phrases {
 		ahead, matches := *p, true
 		for keyword := range strings.SplitSeq(phrase, " ") {
-			if matches = ahead.at(keyword); !matches {
+			matches = ahead.at(keyword)
+			if !matches {
 				break
 			}
 			ahead.advance()
@@ -90,7 +91,8 @@ func (p *parser) skip() {
 		} else if p.at(")") {
 			depth--
 		}
-		if p.advance(); depth <= 0 {
+		p.advance()
+		if depth <= 0 {
 			return
 		}
 	}

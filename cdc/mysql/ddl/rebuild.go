@@ -27,9 +27,9 @@ func (a *alteration) rebuildChangesValues() bool {
 		case a.isNew(c.Name), c.Expression != "": // the latter is virtual
 			return false
 		case c.Generated:
-			return c.Unstable || a.Zone != ZoneUnused || a.SQLMode&modePadChars != 0
+			return c.Unstable || a.parser.Zone != ZoneUnused || a.parser.SQLMode&modePadChars != 0
 		}
-		return c.Type == "timestamp" && a.Zone == ZoneShifting && !a.MariaDB
+		return c.Type == "timestamp" && a.parser.Zone == ZoneShifting && !a.parser.MariaDB
 	})
 }
 

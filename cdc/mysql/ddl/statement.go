@@ -142,7 +142,8 @@ func (p *parser) tableList(database string) []schema.Name {
 func (p *parser) alter(database string) Statement {
 	p.accept("ONLINE", "OFFLINE")
 	dropsDuplicates := p.accept("IGNORE")
-	if p.accept("ONLINE"); !p.accept("TABLE IF EXISTS", "TABLE") {
+	p.accept("ONLINE")
+	if !p.accept("TABLE IF EXISTS", "TABLE") {
 		return Statement{}
 	}
 	s := Statement{Kind: Alter, Command: AlterTable, Tables: []schema.Name{p.tableName(database)}}

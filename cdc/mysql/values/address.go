@@ -28,7 +28,8 @@ func appendInet6(text []byte, address [16]byte) []byte {
 	group := func(i int) uint64 { return uint64(binary.BigEndian.Uint16(address[2*i:])) }
 	gap, gapSize := -1, 0
 	for i, run := 0, 0; i < groups; i++ {
-		if run++; group(i) != 0 {
+		run++
+		if group(i) != 0 {
 			run = 0
 		} else if run > gapSize {
 			gap, gapSize = i+1-run, run
@@ -44,7 +45,8 @@ func appendInet6(text []byte, address [16]byte) []byte {
 		case i == 6 && gap == 0 && (gapSize == 6 || gapSize == 5 && group(5) == 0xFFFF):
 			return netip.AddrFrom4([4]byte(address[12:])).AppendTo(text)
 		default:
-			if text = strconv.AppendUint(text, group(i), 16); i < groups-1 {
+			text = strconv.AppendUint(text, group(i), 16)
+			if i < groups-1 {
 				text = append(text, ':')
 			}
 		}

@@ -68,7 +68,7 @@ type CellError struct {
 func (m CellError) Unwrap() error { return m.error }
 
 // Decode returns the cells as an array of the type that Describe gave, and reports each
-// misfit. They are a result's, or the log's in a format that Fits.
+// unfitCell. They are a result's, or the log's in a format that Fits.
 func (c *Codec) Decode(cells *Cells, kind arrow.DataType, logged *Format, report func(row int, m CellError)) (arrow.Array, error) {
 	if (logged == nil || !logged.Compressed) && c.keeps(cells) {
 		return cells.array(kind), nil

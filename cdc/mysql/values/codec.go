@@ -23,13 +23,13 @@ import (
 // decoder appends the value of a cell, which is not NULL, to its builder.
 type decoder func(cell []byte) error
 
-func misfit(value any, complaint string) error {
+func unfitCell(value any, complaint string) error {
 	return CellError{error: fmt.Errorf("%v %s", value, complaint), Value: fmt.Sprint(value)}
 }
 
 // mappingMisfit is for a value that the column's default type holds, and the one that --type_mapping chose does not.
 func mappingMisfit(value any, complaint string) error {
-	return CellError{error: schema.Remap(misfit(value, complaint), schema.DefaultMapping), Value: fmt.Sprint(value)}
+	return CellError{error: schema.Remap(unfitCell(value, complaint), schema.DefaultMapping), Value: fmt.Sprint(value)}
 }
 
 func hexLiteral(cell []byte) string { return fmt.Sprintf("0x%x", cell) }
@@ -334,7 +334,8 @@ func (c *Codec) setFromText(out array.Builder) decoder {
 	lists := out.(*array.ListBuilder)
 	labels := lists.ValueBuilder().(*array.StringBuilder)
 	split := func(text []byte) error {
-		if lists.Append(true); len(text) > 0 {
+		lists.Append(true)
+		if len(text) > 0 {
 			for label := range bytes.SplitSeq(text, []byte{','}) {
 				labels.BinaryBuilder.Append(label)
 			}

@@ -52,7 +52,8 @@ func ReadFormat(t byte, metadata *wire.Cursor) (Format, error) {
 	case mysql.MYSQL_TYPE_BIT:
 		f.Size = min(next(), 1) + next()
 	case mysql.MYSQL_TYPE_TIME2, mysql.MYSQL_TYPE_TIMESTAMP2, mysql.MYSQL_TYPE_DATETIME2:
-		if f.Length = next(); f.Length > 6 {
+		f.Length = next()
+		if f.Length > 6 {
 			return f, wire.ErrMalformed
 		}
 		f.Size = wholeSecondSizes[t] + (f.Length+1)/2
@@ -65,7 +66,8 @@ func ReadFormat(t byte, metadata *wire.Cursor) (Format, error) {
 	case mysql.MYSQL_TYPE_STRING:
 		// The first byte is the real type, with two inverted high bits of the length.
 		first, low := next(), next()
-		if f.Type = byte(first | 0x30); f.Type == mysql.MYSQL_TYPE_STRING {
+		f.Type = byte(first | 0x30)
+		if f.Type == mysql.MYSQL_TYPE_STRING {
 			f.Prefix = prefixFor((^first&0x30)<<4 | low)
 		} else {
 			f.Size = low

@@ -75,7 +75,8 @@ type jsonPrinter struct {
 }
 
 func (p *jsonPrinter) value(kind byte, data []byte, depth int) error {
-	if p.budget--; p.budget < 0 || depth > maxJSONDepth {
+	p.budget--
+	if p.budget < 0 || depth > maxJSONDepth {
 		return wire.ErrMalformed
 	}
 	in := wire.Cursor{Rest: data}
@@ -131,7 +132,8 @@ func (p *jsonPrinter) container(kind byte, data []byte, depth int) error {
 		}
 		if isObject {
 			key := wire.Cursor{Rest: at(keys.Uint(width))}
-			if p.quote(key.Bytes(int(keys.Uint(2)))); key.Err() != nil {
+			p.quote(key.Bytes(int(keys.Uint(2))))
+			if key.Err() != nil {
 				return wire.ErrMalformed
 			}
 			p.text = append(p.text, ": "...)

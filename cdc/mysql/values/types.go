@@ -106,7 +106,8 @@ func Describe(c ddl.Column, options schema.TypeOptions) (schema.Column, error) {
 func typeOf(c ddl.Column, options schema.TypeOptions) schema.Type {
 	var kind schema.Kind
 	either := func(condition bool, then, otherwise schema.Kind) {
-		if kind = otherwise; condition {
+		kind = otherwise
+		if condition {
 			kind = then
 		}
 	}

@@ -29,8 +29,8 @@ type DumpRequest struct {
 	Brief bool
 }
 
-// Dump is a stream of binlog events. It never reconnects: go-mysql's own does,
-// and then repeats the start of the transaction that it was in.
+// Dump is a stream of binlog events, which never reconnects. It reads them in place, where go-mysql's BinlogSyncer copies
+// each and passes it through a channel. That takes several times the processor time: see BenchmarkBinlog in package integration.
 type Dump struct {
 	conn    *Conn
 	ctx     context.Context // a dump is one long request

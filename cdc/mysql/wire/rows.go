@@ -76,7 +76,8 @@ func (c *Conn) execute(id uint32) (types, packet []byte, err error) {
 	}
 	// Older servers mark the end of the columns; the end of the rows is longer on newer ones.
 	const markerSize = 5
-	if packet, err = c.packet(); err == nil && packet[0] == mysql.EOF_HEADER && len(packet) == markerSize {
+	packet, err = c.packet()
+	if err == nil && packet[0] == mysql.EOF_HEADER && len(packet) == markerSize {
 		packet, err = c.packet()
 	}
 	return types, packet, err

@@ -102,9 +102,12 @@ func (c *client) Apply(_ context.Context, changes cdc.Changes, _ bool) error {
 	for i, op := range changes.Ops {
 		if r := valuesOf(changes.Rows.Columns(), i); !op.IsOld() {
 			t.replayed[r]++
-		} else if t.replayed[r]--; t.oldRows && t.replayed[r] < 0 {
-			t.oldRows = false // a row that is in doubt may have been another
-			require.NotEqual(c.t, NoDoubt, t.doubt, "the old row %q of %s was never there, under %s", r, changes.Table, c.model)
+		} else {
+			t.replayed[r]--
+			if t.oldRows && t.replayed[r] < 0 {
+				t.oldRows = false // a row that is in doubt may have been another
+				require.NotEqual(c.t, NoDoubt, t.doubt, "the old row %q of %s was never there, under %s", r, changes.Table, c.model)
+			}
 		}
 	}
 	old := changes.Old()

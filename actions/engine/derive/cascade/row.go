@@ -80,12 +80,12 @@ func arrayOf(kind arrow.DataType, cells []cell) arrow.Array {
 type batch struct {
 	names  []string
 	arrays []arrow.Array
-	// flaws and nulled are as in schema.Rows.
-	flaws, nulled []schema.ConversionError
+	// cellErrors and nulled are as in schema.Rows.
+	cellErrors, nulled []schema.ConversionError
 }
 
 func newBatch(rows schema.Rows) *batch {
-	b := &batch{arrays: rows.Columns(), flaws: rows.ConversionErrors, nulled: rows.Nulled}
+	b := &batch{arrays: rows.Columns(), cellErrors: rows.ConversionErrors, nulled: rows.Nulled}
 	for _, field := range rows.Schema().Fields() {
 		b.names = append(b.names, field.Name)
 	}
@@ -156,22 +156,22 @@ func rowsOf(table *schema.Table, rows []row) schema.Rows {
 	}
 	copied := schema.Rows{RecordBatch: array.NewRecordBatch(shape, arrays, int64(len(rows)))}
 	for j, r := range rows {
-		copied.ConversionErrors = r.appendFlaws(copied.ConversionErrors, r.flaws, j)
-		copied.Nulled = r.appendFlaws(copied.Nulled, r.nulled, j)
+		copied.ConversionErrors = r.appendCellErrors(copied.ConversionErrors, r.cellErrors, j)
+		copied.Nulled = r.appendCellErrors(copied.Nulled, r.nulled, j)
 	}
 	return copied
 }
 
-// appendFlaws appends those of a batch's flaws that the row still has, for the row's place in another batch.
-func (r row) appendFlaws(out, flaws []schema.ConversionError, place int) []schema.ConversionError {
-	first, _ := slices.BinarySearchFunc(flaws, r.index, func(f schema.ConversionError, index int) int { return f.Row - index })
-	for _, flaw := range flaws[first:] {
-		if flaw.Row != r.index {
+// appendCellErrors appends those of a batch's conversion errors that the row still has, for the row's place in another batch.
+func (r row) appendCellErrors(out, cellErrors []schema.ConversionError, place int) []schema.ConversionError {
+	first, _ := slices.BinarySearchFunc(cellErrors, r.index, func(f schema.ConversionError, index int) int { return f.Row - index })
+	for _, cellError := range cellErrors[first:] {
+		if cellError.Row != r.index {
 			break
 		}
-		if !slices.ContainsFunc(r.assigned, func(a assignment) bool { return a.column == r.names[flaw.Column] }) {
-			flaw.Row = place
-			out = append(out, flaw)
+		if !slices.ContainsFunc(r.assigned, func(a assignment) bool { return a.column == r.names[cellError.Column] }) {
+			cellError.Row = place
+			out = append(out, cellError)
 		}
 	}
 	return out

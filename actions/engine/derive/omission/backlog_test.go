@@ -146,7 +146,8 @@ func (s source) next() (sent, whole []change) {
 	}
 	_, isTaken := s.rows[otherID]
 	delete(s.rows, id)
-	switch next[0] = id; {
+	next[0] = id
+	switch {
 	case !exists:
 		s.rows[id] = next
 		return []change{{cdc.Insert, message}}, []change{{cdc.Insert, next}}

@@ -72,22 +72,22 @@ func appendRows(out *cdc.Changes, changes cdc.Changes, from, to int) {
 	if changes.Commits != nil {
 		out.Commits = append(out.Commits, changes.Commits[from:to]...)
 	}
-	appendFlaws := func(out, flaws []schema.ConversionError) []schema.ConversionError {
-		for _, flaw := range within(flaws, rowOfFlaw, from, to) {
-			flaw.Row += shift
-			out = append(out, flaw)
+	appendCellErrors := func(out, cellErrors []schema.ConversionError) []schema.ConversionError {
+		for _, cellError := range within(cellErrors, rowOfCellError, from, to) {
+			cellError.Row += shift
+			out = append(out, cellError)
 		}
 		return out
 	}
-	out.Rows.ConversionErrors = appendFlaws(out.Rows.ConversionErrors, changes.Rows.ConversionErrors)
-	out.Rows.Nulled = appendFlaws(out.Rows.Nulled, changes.Rows.Nulled)
+	out.Rows.ConversionErrors = appendCellErrors(out.Rows.ConversionErrors, changes.Rows.ConversionErrors)
+	out.Rows.Nulled = appendCellErrors(out.Rows.Nulled, changes.Rows.Nulled)
 	for _, omission := range within(changes.Omissions, rowOfOmission, from, to) {
 		omission.Row += shift
 		out.Omissions = append(out.Omissions, omission)
 	}
 }
 
-func rowOfFlaw(flaw schema.ConversionError) int { return flaw.Row }
+func rowOfCellError(cellError schema.ConversionError) int { return cellError.Row }
 
 func rowOfOmission(omission cdc.Omission) int { return omission.Row }
 

@@ -44,7 +44,7 @@ type versions map[keyindex.Key]batches.Pick
 
 // filler completes a range of rows. The target has all rows before them.
 type filler struct {
-	*keyed
+	batch     *keyed
 	target    Target
 	from, to  int
 	omissions []cdc.Omission
@@ -62,7 +62,7 @@ type filler struct {
 
 func newFiller(changes *keyed, target Target, from, to int, budget int64) *filler {
 	f := &filler{
-		keyed: changes, target: target, from: from, to: to, omissions: within(changes.Omissions, rowOfOmission, from, to), budget: budget,
+		batch: changes, target: target, from: from, to: to, omissions: within(changes.Omissions, rowOfOmission, from, to), budget: budget,
 		arrays: map[int][]arrow.Array{}, earlier: map[int]batches.Pick{}, assumed: make([]bool, to-from),
 	}
 	for _, o := range f.omissions {
@@ -98,14 +98,14 @@ func (f *filler) lookUp(ctx context.Context, rows Rows) (versions, error) {
 	var wanted []batches.Pick
 	for _, o := range f.omissions {
 		wanted = append(wanted, batches.Pick{Row: int32(o.Row)})
-		if f.hasMoved(o.Row) {
+		if f.batch.hasMoved(o.Row) {
 			wanted = append(wanted, batches.Pick{Row: int32(o.Row - 1)})
 		}
 	}
 	var probes []lakehouse.Probe
 	var fields []schema.FieldID
 	for i, field := range rows.Layout().KeyFields() {
-		probes = append(probes, lakehouse.Probe{Field: field.ID, Values: batches.GatherColumn(f.keyColumns[i:i+1], wanted)})
+		probes = append(probes, lakehouse.Probe{Field: field.ID, Values: batches.GatherColumn(f.batch.keyColumns[i:i+1], wanted)})
 		fields = append(fields, field.ID)
 	}
 	columns, stored := slices.Sorted(maps.Keys(f.arrays)), f.target.Projection.Stored()
@@ -142,8 +142,8 @@ func (f *filler) trace(latest, fallbacks versions) {
 	var moved batches.Pick
 	var movedExisted bool
 	for row := f.from; row < f.to; row++ {
-		key, op := f.keys[row], f.Ops[row]
-		_, isKeyless := f.keyless[row]
+		key, op := f.batch.keys[row], f.batch.Ops[row]
+		_, isKeyless := f.batch.keyless[row]
 		version, exists := latest[key]
 		exists = exists && !isKeyless
 		if op.IsOld() {
@@ -154,7 +154,7 @@ func (f *filler) trace(latest, fallbacks versions) {
 			continue
 		}
 		// Without an old row, this may be a change of key that was sent twice. The new key then has the row already.
-		if f.hasMoved(row) && movedExisted {
+		if f.batch.hasMoved(row) && movedExisted {
 			version, exists = moved, true
 		}
 
@@ -172,7 +172,7 @@ func (f *filler) trace(latest, fallbacks versions) {
 			}
 			omissions = omissions[1:]
 		}
-		isRejected := len(within(f.Rows.ConversionErrors, rowOfFlaw, row, row+1)) > 0
+		isRejected := len(within(f.batch.Rows.ConversionErrors, rowOfCellError, row, row+1)) > 0
 		switch {
 		case isKeyless:
 		case isWhole && !isRejected:
@@ -185,7 +185,7 @@ func (f *filler) trace(latest, fallbacks versions) {
 
 // pickValues returns where each row of the range has its value of a column from.
 func (f *filler) pickValues(column int) []batches.Pick {
-	picks, own := ownValues(f.from, f.to), f.Rows.Column(column)
+	picks, own := ownValues(f.from, f.to), f.batch.Rows.Column(column)
 	for _, o := range f.omissions {
 		version, exists := f.earlier[o.Row]
 		if _, isOmitted := slices.BinarySearch(o.Columns, column); !exists || !isOmitted {
@@ -195,7 +195,7 @@ func (f *filler) pickValues(column int) []batches.Pick {
 			version = picks[int(version.Row)-f.from]
 		}
 		picks[o.Row-f.from] = version
-		if hasOldRow(f.Ops, o.Row) && own.IsNull(o.Row-1) {
+		if hasOldRow(f.batch.Ops, o.Row) && own.IsNull(o.Row-1) {
 			picks[o.Row-1-f.from] = version
 		}
 	}
@@ -214,7 +214,7 @@ func (f *filler) deliver() error {
 			pick := picks[column][end-1-f.from]
 			bytes += valueSize(arrays[pick.Batch], int(pick.Row))
 		}
-		if end < f.to && (bytes < f.budget/4 || hasOldRow(f.Ops, end)) {
+		if end < f.to && (bytes < f.budget/4 || hasOldRow(f.batch.Ops, end)) {
 			continue
 		}
 		if err := f.target.Apply(f.completed(picks, start, end)); err != nil {
@@ -227,19 +227,19 @@ func (f *filler) deliver() error {
 
 // completed returns a part of the range, given the picks of each omitted column.
 func (f *filler) completed(picks map[int][]batches.Pick, start, end int) Completed {
-	all := f.Changes
+	all := f.batch.Changes
 	all.Omissions = f.incomplete
-	part := Completed{Changes: cdc.Changes{Table: f.Table}, Assumed: f.assumed[start-f.from : end-f.from]}
+	part := Completed{Changes: cdc.Changes{Table: f.batch.Table}, Assumed: f.assumed[start-f.from : end-f.from]}
 	appendRows(&part.Changes, all, start, end)
-	columns, own := slices.Clone(f.Rows.Columns()), ownValues(start, end)
+	columns, own := slices.Clone(f.batch.Rows.Columns()), ownValues(start, end)
 	for i := range columns {
 		if arrays, isOmitted := f.arrays[i]; isOmitted {
 			columns[i] = batches.GatherColumn(arrays, picks[i][start-f.from:end-f.from])
-		} else if end-start < len(f.Ops) {
+		} else if end-start < len(f.batch.Ops) {
 			columns[i] = batches.GatherColumn(columns[i:i+1], own)
 		}
 	}
-	part.Rows.RecordBatch = array.NewRecordBatch(f.Rows.Schema(), columns, int64(end-start))
+	part.Rows.RecordBatch = array.NewRecordBatch(f.batch.Rows.Schema(), columns, int64(end-start))
 	return part
 }
 

@@ -7,10 +7,9 @@ import (
 	"maps"
 	"slices"
 
-	"lakesync/actions/engine/state"
-
 	"github.com/apache/iceberg-go/table"
 
+	"lakesync/actions/engine/state"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/history"
 	"lakesync/schema"
@@ -30,11 +29,12 @@ func (tag Tag) AtCut(job string) Job {
 				return nil, err
 			}
 		}
-		// The snapshot of a cut may expire once the job has recorded the next.
+		// The snapshot of a checkpoint may expire once the job has recorded the next.
 		const tries = 5
 		undo := map[string]Task{}
 		for range tries {
-			if results, err = tag.atCut(ctx, lake, job, undo); !errors.Is(err, history.ErrNoSnapshot) {
+			results, err = tag.atCut(ctx, lake, job, undo)
+			if !errors.Is(err, history.ErrNoSnapshot) {
 				break
 			}
 		}
@@ -44,7 +44,7 @@ func (tag Tag) AtCut(job string) Job {
 		if err == nil {
 			return results, nil
 		}
-		// A tag on only some tables, or at different cuts, would mislead.
+		// A tag on only some tables, or at different checkpoints, would mislead.
 		for name, task := range undo {
 			_, failure := task(context.WithoutCancel(ctx), lake, name)
 			err = errors.Join(err, failure)
@@ -59,15 +59,15 @@ func (tag Tag) atCut(ctx context.Context, lake *lakehouse.Lake, job string, undo
 	if err != nil {
 		return nil, err
 	}
-	cut, err := record.Versions(job)
+	versions, err := record.Versions(job)
 	if err != nil {
 		return nil, err
 	}
-	names, before := slices.Sorted(maps.Keys(cut)), map[string]table.SnapshotRef{}
+	names, before := slices.Sorted(maps.Keys(versions)), map[string]table.SnapshotRef{}
 	for _, name := range names {
 		t, err := lake.OpenExisting(ctx, name)
 		if err == nil {
-			_, err = t.SnapshotOf(cut[name])
+			_, err = t.SnapshotOf(versions[name])
 		}
 		if err != nil {
 			return nil, err
@@ -83,11 +83,15 @@ func (tag Tag) atCut(ctx context.Context, lake *lakehouse.Lake, job string, undo
 	}
 	for _, name := range names {
 		_, tag.Replace = before[name] // a table may be newer than the tag
-		result, err := tag.At(func(t *lakehouse.Table, _ *history.History) (*table.Snapshot, error) { return t.SnapshotOf(cut[name]) })(ctx, lake, name)
-		if result.Table = name; err != nil {
+		result, err := tag.At(func(t *lakehouse.Table, _ *history.History) (*table.Snapshot, error) {
+			return t.SnapshotOf(versions[name])
+		})(ctx, lake, name)
+		result.Table = name
+		if err != nil {
 			return nil, err
 		}
-		if results = append(results, result); undo[name] == nil {
+		results = append(results, result)
+		if undo[name] == nil {
 			undo[name] = restoring(tag.Name, before[name])
 		}
 	}

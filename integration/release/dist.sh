@@ -14,7 +14,7 @@ for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64};
 	export CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/}
 	name=lakesync-$version-$GOOS-$GOARCH
 	go build -trimpath -ldflags='-s -w' -o "$work/$name/lakesync" .
-	scripts/licences.sh save --save_path "$work/$name/licences"
+	integration/release/licences.sh save --save_path "$work/$name/licences"
 	cat "$thrift/NOTICE" "$thrift/LICENSE" >"$work/$name/licences/thrift"
 	cp "$(go env GOROOT)/LICENSE" "$work/$name/licences/go"
 	chmod -R u+w "$work/$name"

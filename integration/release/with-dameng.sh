@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a command in which Go links Dameng's driver into lakesync, and leaves the checkout as it is.
-# Usage, at the top of the checkout: scripts/with-dameng.sh DIRECTORY COMMAND...
+# Usage, at the top of the checkout: integration/release/with-dameng.sh DIRECTORY COMMAND...
 set -euo pipefail
 
 if [[ ! -f ${1:-}/go.mod ]]; then
