@@ -3,6 +3,7 @@
 package retry
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -58,7 +59,7 @@ func (e *TargetError) Unwrap() error { return e.Err }
 
 // ForTarget marks an error as a target's, unless it is nil, the source's or the job's.
 func ForTarget(target string, err error) error {
-	if err == nil || isAny(err, cdc.ErrUnavailable, cdc.ErrReassigned, lakehouse.ErrJobHeld) {
+	if err == nil || isAny(err, cdc.ErrUnavailable, cdc.ErrReassigned, lakehouse.ErrJobHeld, ErrStopped, context.Canceled) {
 		return err
 	}
 	return &TargetError{err, []string{target}}

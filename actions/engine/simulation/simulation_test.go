@@ -28,6 +28,7 @@ var (
 	totalSteps = flag.Int("steps", 12_000, "how many steps to simulate in all")
 	onlyScript = flag.Uint64("script", 0, "run only the script of this seed, and print what happens")
 	only       = flag.String("only", "", "check only the invariant that begins with this text")
+	keepsGoing = flag.Bool("keep_going", false, "go on after a script has failed")
 	shrinks    = flag.Bool("shrink", true, "shrink a script that fails")
 )
 
@@ -51,10 +52,10 @@ func TestTheEngineKeepsItsInvariants(t *testing.T) {
 		return
 	}
 	first := testseed.Rand(t, 0).Uint64() >> 16
-	var scripts, crashes, commits atomic.Int64
+	var scripts, steps, crashes, commits atomic.Int64
 	var failed atomic.Bool
 	t.Cleanup(func() {
-		t.Logf("%d steps, %d crashes, %d commits checked", *totalSteps, crashes.Load(), commits.Load())
+		t.Logf("%d steps, %d crashes, %d commits checked", steps.Load(), crashes.Load(), commits.Load())
 	})
 	for worker := range runtime.GOMAXPROCS(0) {
 		t.Run(fmt.Sprint("worker", worker), func(t *testing.T) {
@@ -62,9 +63,10 @@ func TestTheEngineKeepsItsInvariants(t *testing.T) {
 			for n := scripts.Add(1); int(n)*stepsPerScript <= *totalSteps && !failed.Load(); n = scripts.Add(1) {
 				s := newScript(first+uint64(n), stepsPerScript)
 				result := simulate(t, s)
+				steps.Add(int64(len(result.steps)))
 				crashes.Add(result.crashes)
 				commits.Add(result.commits)
-				if result.violation != nil && !failed.Swap(true) {
+				if result.violation != nil && !failed.Swap(!*keepsGoing) {
 					report(t, s, result)
 				}
 			}
