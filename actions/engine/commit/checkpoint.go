@@ -43,6 +43,22 @@ func (c *checkpointer) record(ctx context.Context, round Round, committed bool) 
 	return nil
 }
 
+// claim precedes the first commit to any target. A job of streams needs no claims, since it finds its targets by listing the lake.
+func (c *checkpointer) claim(ctx context.Context, targets []Target) error {
+	record := c.cfg.Record.Record
+	var unknown []string
+	for _, t := range targets {
+		_, isListed := record.Tables[t.Name]
+		if t.Stamp != nil && !isListed && !slices.Contains(record.Claimed, t.Name) {
+			unknown = append(unknown, t.Name)
+		}
+	}
+	if unknown == nil || c.cfg.Assignment != nil {
+		return nil
+	}
+	return c.cfg.Record.Save(ctx, func(record *state.Record) { record.Claimed = append(record.Claimed, unknown...) })
+}
+
 // hasNewShortfalls reports whether the record has yet to tell of them. Workers that share the record each tell their own.
 func (c *checkpointer) hasNewShortfalls() bool {
 	stored := status.DecodeNotes(c.cfg.Record.Lease.Notes())
@@ -62,7 +78,7 @@ func (c *checkpointer) save(ctx context.Context, round Round, tags state.Tags) (
 		if c.cfg.Assignment != nil {
 			record.Checkpoint = record.Merge(own)
 		} else {
-			record.Checkpoint = own
+			record.Checkpoint, record.Claimed = own, nil
 		}
 		record.Tags, record.Names, record.Inspections = tags, b.Names.With(record.Names), b.Inspections
 	}

@@ -150,6 +150,9 @@ func (e *executor) commitTables(ctx context.Context, round Round) (committed []s
 	if err := refresh(ctx, e.cfg.Job, searched); err != nil {
 		return nil, err
 	}
+	if err := e.checkpoints.claim(ctx, round.Targets); err != nil {
+		return nil, err
+	}
 	if err := e.commitSideTables(ctx, round.SideTables); err != nil {
 		return nil, err
 	}

@@ -46,9 +46,10 @@ func (t *Target) beforeRound(ctx context.Context) error {
 	return t.deadLetters.WriteHeld(ctx, t.position)
 }
 
-// AwaitsRows reports whether a copy or a comparison has yet to bring some target to the boundary at which the others are.
+// AwaitsRows reports whether a copy, a comparison or a stream that is read again has yet to bring some target to the boundary at which the others are.
 func (s *Set) AwaitsRows() bool {
-	return s.IsCopying() || slices.ContainsFunc(s.Sources, func(source *Source) bool { return slices.ContainsFunc(source.routes, (*Route).AwaitsComparison) })
+	isApart := func(r *Route) bool { return r.AwaitsComparison() || r.isAhead() }
+	return s.IsCopying() || slices.ContainsFunc(s.Sources, func(source *Source) bool { return slices.ContainsFunc(source.routes, isApart) })
 }
 
 // Freeze returns the targets' part of a round of a job's epoch, and goes on as if that were committed.
@@ -108,6 +109,10 @@ func (t *Target) needsCommit(now *fingerprint, c state.Condition) bool {
 	if !t.Table.Exists() || !now.equals(t.committed) || t.Table.Changed() || t.Table.UpkeepNeedsCommit() {
 		return true
 	}
+	// The next checkpoint will be at an earlier position, and would take the target back with it.
+	if slices.ContainsFunc(t.routes, func(r *Route) bool { return r.onlyInCheckpoint && r.isAhead() }) {
+		return true
+	}
 	// A checkpoint needs a snapshot, which a table that began without a copy may still lack.
 	return t.Table.Version().Snapshot == 0 && c.IsAtBoundary()
 }
@@ -164,6 +169,7 @@ func (t *Target) stateWithoutPositions(owner string, epoch int64) state.Target {
 
 func (t *Target) addPositions(stored *state.Target) {
 	for i, r := range t.routes {
+		r.onlyInCheckpoint = false
 		route := &stored.Routes[i]
 		route.Definition = state.Intern(&stored.Definitions, r.table.Definition())
 		route.Position = state.Intern(&stored.Positions, state.Encode(r.position))

@@ -82,7 +82,9 @@ func (t *Target) restoreRoute(source *Source, route state.Route, stored state.Ta
 	r.position, err = source.Conn.RestorePosition(stored.Positions[route.Position])
 	if err == nil && r.IsLive() { // the checkpoint has moved on without a detached route
 		r.stoppedCopy = route.Copy
-		r.position, err = checkpoint.Resume(t.Name, t.Table.Version(), source.Conn, r.position)
+		own := r.position
+		r.position, err = checkpoint.Resume(t.Name, t.Table.Version(), source.Conn, own)
+		r.onlyInCheckpoint = err == nil && !own.Covers(r.position)
 	}
 	if err != nil {
 		return nil, err

@@ -30,6 +30,8 @@ type Route struct {
 	// position is how far the target has the table's changes, as of the last round.
 	// It is ahead of the log while the table's definition is newer than the log's position.
 	position cdc.Position
+	// onlyInCheckpoint means that the target has stored an earlier position, from which the checkpoint has moved on.
+	onlyInCheckpoint bool
 	// starts counts how often this attempt has set the position anew, and jumped is as in sidetable.Origin.
 	starts int
 	jumped bool
@@ -122,6 +124,11 @@ func (r *Route) advance() bool {
 		r.ahead = nil
 	}
 	return true
+}
+
+// isAhead is as state.Condition.Ahead. A database's job saves no checkpoint while any route is ahead of its log.
+func (r *Route) isAhead() bool {
+	return r.Source.Stream != nil && r.IsLive() && !r.Source.Cursor.Applied().Covers(r.position)
 }
 
 // moveToEvent takes the route's position to the log's, which has just brought an event of its table.

@@ -90,6 +90,7 @@ func (t *Target) Condition() state.Condition {
 	for _, r := range t.Live() {
 		c.Phase = c.Phase.Join(r.Phase())
 		c.Partial = c.Partial || r.flags.Partial
+		c.Ahead = c.Ahead || r.isAhead()
 		other, seen := positions[r.Source]
 		c.Scattered = c.Scattered || r.ahead != nil || seen && !cdc.Same(other, r.position)
 		positions[r.Source] = r.position

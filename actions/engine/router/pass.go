@@ -106,6 +106,11 @@ func (p *pass) add(ctx context.Context, source *route.Source, f cdc.Found) error
 	case o.dropped && !p.job.Recopies(name):
 		return droppedError(o.target, name.String())
 	}
+	// The target is another job's, and has only now been opened. Its route is of an earlier table of the name.
+	if known := source.Route(name); known != nil && source.CanCopy() {
+		p.migration.Recopy(known, f, false)
+		return nil
+	}
 	return p.migration.Add(source, f, o.target)
 }
 

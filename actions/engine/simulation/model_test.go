@@ -44,15 +44,14 @@ func (m model) targets() (names []string) {
 }
 
 func (m model) origins(target string) (origins []origin) {
-	for _, server := range m.servers {
-		for _, shard := range shards {
-			o := origin{server: server.Address, name: schema.Name{Database: shard.Database, Table: target}, history: server.History()}
-			o.label = o.name.String()
-			if len(m.servers) > 1 && m.options.Source != stream {
-				o.label = server.Address + "/" + o.label
-			}
-			origins = append(origins, o)
+	for _, shard := range shards {
+		name := schema.Name{Database: shard.Database, Table: target}
+		server := serverOf(m.servers, name)
+		o := origin{label: name.String(), server: server.Address, name: name, history: server.History()}
+		if len(m.servers) > 1 && m.options.Source != stream {
+			o.label = server.Address + "/" + o.label
 		}
+		origins = append(origins, o)
 	}
 	return origins
 }

@@ -13,9 +13,7 @@ import (
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/status"
 	"lakesync/actions/verify"
-	"lakesync/cdc"
 	"lakesync/lakehouse"
-	"lakesync/lakehouse/store"
 )
 
 // The steps in this file start, stop and ask the job, as its operator or its machine would.
@@ -95,7 +93,8 @@ func (w *world) noteExit(p *process) {
 	}
 	w.log.note("%s has exited with %v", p, p.err)
 	isCause := func(cause error) bool { return errors.Is(p.err, cause) }
-	if !slices.ContainsFunc([]error{nil, cdc.ErrUnavailable, store.ErrUnavailable, lakehouse.ErrJobHeld, retry.ErrInterrupted, status.ErrShortfall}, isCause) && !lakehouse.IsRetryable(p.err) {
+	causes := []error{nil, lakehouse.ErrJobHeld, retry.ErrInterrupted, retry.ErrUnlogged, status.ErrShortfall}
+	if !slices.ContainsFunc(causes, isCause) && !retry.IsRetryable(p.err) {
 		w.log.violate(failsOnlyForFaults, "%s has ended with: %v", p, p.err)
 	}
 }

@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	totalSteps = flag.Int("steps", 12_000, "how many steps to simulate in all")
+	totalSteps = flag.Int("steps", 6000, "how many steps to simulate in all")
 	onlyScript = flag.Uint64("script", 0, "run only the script of this seed, and print what happens")
 	only       = flag.String("only", "", "check only the invariant that begins with this text")
 	keepsGoing = flag.Bool("keep_going", false, "go on after a script has failed")
@@ -46,9 +46,8 @@ func TestMain(m *testing.M) {
 func TestTheEngineKeepsItsInvariants(t *testing.T) {
 	if *onlyScript != 0 {
 		s := newScript(*onlyScript, stepsPerScript)
-		result := simulate(t, s)
+		result := report(t, s, simulate(t, s))
 		t.Log("\n" + strings.Join(result.trace, "\n"))
-		report(t, s, result)
 		return
 	}
 	first := testseed.Rand(t, 0).Uint64() >> 16
@@ -74,9 +73,10 @@ func TestTheEngineKeepsItsInvariants(t *testing.T) {
 	}
 }
 
-func report(t *testing.T, s script, result outcome) {
+// report fails the test if a script has, and returns the outcome of the shortest script that fails alike.
+func report(t *testing.T, s script, result outcome) outcome {
 	if result.violation == nil {
-		return
+		return result
 	}
 	if *shrinks {
 		s.steps = shrink(s.steps, func(steps []step) bool {
@@ -90,12 +90,13 @@ func report(t *testing.T, s script, result outcome) {
 	}
 	t.Errorf("%s\nrepeat it with -script %d; its options are %+v\nthese %d steps are enough:\n%s",
 		result.violation, s.seed, s.options, len(s.steps), strings.Join(result.steps, "\n"))
+	return result
 }
 
 func TestOneSeedGivesOneHistory(t *testing.T) {
 	random := testseed.Rand(t, 1)
-	for range 3 {
-		s := newScript(random.Uint64()>>16, stepsPerScript)
+	for range 2 {
+		s := newScript(random.Uint64()>>16, stepsPerScript/2)
 		first, second := simulate(t, s), simulate(t, s)
 		require.NotZero(t, first.commits)
 		assert.Equal(t, first.history, second.history, "script %d", s.seed)

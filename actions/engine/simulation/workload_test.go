@@ -63,12 +63,14 @@ func foreignKey(child, parent schema.Name, onDelete schema.ReferentialAction) sc
 }
 
 // serverOf gives the second shard a server of its own, if there are two.
-func (w *world) serverOf(name schema.Name) *cdctest.Server {
+func serverOf(servers []*cdctest.Server, name schema.Name) *cdctest.Server {
 	if name == shards[1] {
-		return w.servers[len(w.servers)-1]
+		return servers[len(servers)-1]
 	}
-	return w.servers[0]
+	return servers[0]
 }
+
+func (w *world) serverOf(name schema.Name) *cdctest.Server { return serverOf(w.servers, name) }
 
 func (w *world) tableOf(name schema.Name) *cdctest.Table {
 	return w.serverOf(name).Latest().Tables[name]

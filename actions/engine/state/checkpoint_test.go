@@ -82,12 +82,13 @@ func TestOnlyASyncedTargetAtOnePositionIsConsistent(t *testing.T) {
 		{Phase: Synced, Partial: true}:   "",
 		{Phase: Synced, Scattered: true}: "being copied",
 		{Phase: Synced.Join(Recopying)}:  "being copied",
+		{Phase: Synced, Ahead: true}:     "ahead of the other tables",
 		{Phase: Reconciling}:             "being compared with its source",
 		{Phase: Incomplete.Join(Synced)}: "without one of its source tables",
 		{Phase: Detached}:                WithoutSource,
 	} {
 		assert.Equal(t, outside, c.Outside(), c)
-		assert.Equal(t, c == Condition{Phase: Synced}, c.IsConsistent(), c)
+		assert.Equal(t, c.Phase == Synced && !c.Partial && !c.Scattered, c.IsConsistent(), c)
 	}
 }
 
@@ -100,7 +101,7 @@ func TestStoredNamesStay(t *testing.T) {
 		    "staged":true,"requested":true,"partial":true,"detached":true,"removed":true}],
 		  "main_recipe":{"o":"0"},"lacking":["d.v"],"definitions":[{}],"positions":[7]}`: &Target{},
 		`{"positions":{"a":1},"tables":{"t":{"uuid":"u","snapshot":2,"outside":"paused","streams":["a"],"positions":{"a":0}}},"filters":{"a":"f"},
-		  "time":"2031-05-09T00:00:00Z","tags":{"through":3,"pending":"p"},"inspections":{"a":{"baseline":4,"pending":[{"database":"d","table":"t","cause":"c"}]}}}`: &Record{},
+		  "claimed":["u"],"time":"2031-05-09T00:00:00Z","tags":{"through":3,"pending":"p"},"inspections":{"a":{"baseline":4,"pending":[{"database":"d","table":"t","cause":"c"}]}}}`: &Record{},
 		`{"journal":"changelog","targets":{"t":{"rows":1,"through":{"a":[2]},"unaudited":3}},"repair":{"receipt":"r","from":4}}`: &SideTable{},
 	} {
 		require.NoError(t, json.Unmarshal([]byte(stored), into))

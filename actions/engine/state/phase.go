@@ -83,6 +83,8 @@ type Condition struct {
 	Scattered bool
 	// Partial means that rows were left out on request: by a start without a copy, or by an action.
 	Partial bool
+	// Ahead means that a stream is being read again, for another target, and has yet to get to where this one stands.
+	Ahead bool
 }
 
 // IsAtBoundary is IsConsistent, but for rows that were left out on request.
@@ -102,6 +104,8 @@ func (c Condition) Outside() string {
 		return "being compared with its source"
 	case !c.IsAtBoundary():
 		return "being copied"
+	case c.Ahead:
+		return "ahead of the other tables"
 	}
 	return ""
 }

@@ -13,9 +13,12 @@ import (
 // Record is stored in the job's own table.
 type Record struct {
 	Checkpoint
-	Time  time.Time            `json:"time"`
-	Tags  Tags                 `json:"tags,omitzero"`
-	Names schema.AcceptedNames `json:"names,omitempty"`
+	// Claimed names the targets that the job has begun to write, and that no checkpoint lists yet.
+	// If a source table is dropped meanwhile, nothing else leads a restart to its target.
+	Claimed []string             `json:"claimed,omitempty"`
+	Time    time.Time            `json:"time"`
+	Tags    Tags                 `json:"tags,omitzero"`
+	Names   schema.AcceptedNames `json:"names,omitempty"`
 	// Inspections is by server.
 	Inspections map[string]Inspection `json:"inspections,omitempty"`
 }
