@@ -57,7 +57,7 @@ func (p *Publish) publish(ctx context.Context) (summary publish.Summary, err err
 	if p.DryRun {
 		return publish.DryRun(ctx, p.Config)
 	}
-	labels, progress := p.Config.Job, status.NewProgress()
+	labels, progress := p.Job, status.NewProgress()
 	labels.Lake.Database = p.Name // it has none, and the dashboard groups by that label
 	err = p.watch(ctx, labels, progress, func() (err error) {
 		summary, err = publish.Run(ctx, p.Config, progress)

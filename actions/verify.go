@@ -39,7 +39,7 @@ type verifyResult struct {
 // Run implements Action.
 func (v *Verify) Run(ctx context.Context) error {
 	limitMemory(v.MemoryLimit)
-	began, job := time.Now(), v.Config.Job
+	began, job := time.Now(), v.Job
 	job.Bounded, job.Standby = true, false
 	v.CatchUp = func(ctx context.Context) error { return engine.Sync(ctx, job, status.NewProgress()) }
 	reports, err := verify.Run(ctx, v.Config)

@@ -121,9 +121,11 @@ func (l *log) Next() (*cdc.Batch, error) {
 		err = l.take(record)
 		if errors.Is(err, errWaits) {
 			continue
-		} else if err != nil && !errors.Is(err, errNotYet) && l.isEmpty() {
+		}
+		if err != nil && !errors.Is(err, errNotYet) && l.isEmpty() {
 			return nil, err
-		} else if err != nil {
+		}
+		if err != nil {
 			break // what precedes it is delivered first
 		}
 		l.advance(record)

@@ -45,8 +45,8 @@ type Source struct {
 }
 
 var (
-	_ cdc.ReplicationSlot      = (*Source)(nil)
-	_ cdc.Snapshotter = (*table)(nil)
+	_ cdc.ReplicationSlot = (*Source)(nil)
+	_ cdc.Snapshotter     = (*table)(nil)
 )
 
 // Open connects to a database and checks that it can be synced.

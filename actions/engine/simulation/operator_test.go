@@ -148,17 +148,13 @@ func (w *world) recopy(random *rand.Rand) string {
 	return fmt.Sprintf("%s runs with --recopy %s", p, tables)
 }
 
-// ask runs an action beside the job. It reports whether that has ended without an error, which only a fault may cause.
-func (w *world) ask(run func(context.Context, config.Job) error) bool {
+// ask runs an action beside the job.
+func (w *world) ask(run func(context.Context, config.Job) error) {
 	p := w.start(2, run)
 	defer p.stop()
-	if !w.await(p) {
-		return false
-	}
-	if p.err != nil {
+	if w.await(p) && p.err != nil {
 		w.noteExit(p)
 	}
-	return p.err == nil
 }
 
 func (w *world) dryRun(*rand.Rand) string {
