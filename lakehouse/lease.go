@@ -208,12 +208,11 @@ func (j *Job) Epoch() int64 {
 // Renew extends this run's lease, if it has one and half of that has passed.
 func (j *Job) Renew(ctx context.Context) error {
 	j.mu.Lock()
-	due := j.held && !slices.ContainsFunc(j.stored.Holders, func(h holder) bool { return j.isOurs(h) && time.Until(h.Until) >= j.lease/2 })
-	j.mu.Unlock()
-	if !due {
+	defer j.mu.Unlock()
+	if !j.held || slices.ContainsFunc(j.stored.Holders, func(h holder) bool { return j.isOurs(h) && time.Until(h.Until) >= j.lease/2 }) {
 		return nil
 	}
-	return j.update(ctx, unchanged)
+	return j.rewrite(ctx, func() error { return j.write(ctx, j.renewed()) })
 }
 
 // Release gives the job up, if this run still has it.

@@ -58,15 +58,20 @@ func (b *Branch) writeManifests(snapshotID, sequence int64) (added, removed []*e
 		deletes bool
 		spec    int32
 	}
+	var order []group
 	groups := map[group][]*entry{}
 	for _, e := range pending {
 		g := group{e.file.ContentType() != iceberg.EntryContentData, e.file.SpecID()}
+		if groups[g] == nil {
+			order = append(order, g)
+		}
 		groups[g] = append(groups[g], e)
 		if e.removed {
 			removed = append(removed, e)
 		}
 	}
-	for g, entries := range groups {
+	for _, g := range order {
+		entries := groups[g]
 		// A manifest of nothing but removals is a courtesy. DuckDB fails on one whose spec has lost
 		// a column, and under copy-on-write no reader is to meet a manifest of delete files.
 		spec, _ := b.specOf(entries[0].file)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"lakesync/lakehouse/catalog"
@@ -112,10 +111,12 @@ func retryOnConflict(ctx context.Context, commit func() error) error {
 		if !errors.Is(err, catalog.ErrConflict) || try == tries {
 			return err
 		}
+		// The clock's last digits keep two writers apart as well as a random number would, and repeat in a simulation.
+		jitter := time.Duration(time.Now().UnixNano()) % (time.Duration(try) * 5 * time.Millisecond)
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(rand.N(time.Duration(try) * 5 * time.Millisecond)):
+		case <-time.After(jitter):
 		}
 	}
 }

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -24,6 +25,9 @@ func (n Name) String() string {
 	}
 	return text
 }
+
+// Compare orders names by their text.
+func (n Name) Compare(other Name) int { return strings.Compare(n.String(), other.String()) }
 
 // Qualifiers returns the names by which an option for databases may mean the table's, the most specific first.
 func (n Name) Qualifiers() []string {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"lakesync/actions/engine/derive/cascade"
 	"lakesync/actions/engine/plan"
@@ -93,7 +92,7 @@ type tables struct {
 }
 
 func (s *tables) sorted() []*table {
-	return slices.SortedFunc(maps.Values(s.byName), func(a, b *table) int { return strings.Compare(a.name().String(), b.name().String()) })
+	return slices.SortedFunc(maps.Values(s.byName), func(a, b *table) int { return a.name().Compare(b.name()) })
 }
 
 func (s *tables) summarize(into *Summary) {

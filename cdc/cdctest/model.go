@@ -5,7 +5,6 @@ package cdctest
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"lakesync/schema"
@@ -132,8 +131,6 @@ func (tx Tx) cascade(key schema.ForeignKey, parent Change) {
 }
 
 // Names returns those of the tables, in order.
-func (v *Version) Names() []schema.Name { return sortedNames(v.Tables) }
-
-func sortedNames[V any](byName map[schema.Name]V) []schema.Name {
-	return slices.SortedFunc(maps.Keys(byName), func(a, b schema.Name) int { return strings.Compare(a.String(), b.String()) })
+func (v *Version) Names() []schema.Name {
+	return slices.SortedFunc(maps.Keys(v.Tables), schema.Name.Compare)
 }

@@ -41,6 +41,7 @@ func refresh(ctx context.Context, job *config.Job, targets []Target) error {
 }
 
 func (e *executor) commitSideTables(ctx context.Context, tables []SideTable) error {
+	tables = filter(tables, func(t SideTable) bool { return len(t.Cursors) > 0 })
 	return pool.New(e.cfg.Job.IOConcurrency()).Each(len(tables), func(i int) error {
 		err := e.commitSideTable(ctx, tables[i])
 		if err != nil && tables[i].Kind == state.ChangelogKind {
@@ -51,9 +52,6 @@ func (e *executor) commitSideTables(ctx context.Context, tables []SideTable) err
 }
 
 func (e *executor) commitSideTable(ctx context.Context, t SideTable) error {
-	if len(t.Cursors) == 0 {
-		return nil
-	}
 	if err := e.cfg.Record.Lease.Renew(ctx); err != nil {
 		return err
 	}

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/state"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/catalog"
-	"lakesync/lakehouse/pool"
 )
 
 // upkeep expires snapshots at the end of a round, and runs the tables' maintenance tasks in the background, one in each lane.
@@ -22,16 +23,14 @@ type upkeep struct {
 	sideTables []SideTable
 	// committed has the targets that this attempt has changed. Only those are compacted.
 	committed map[string]bool
-	lanes     [lakehouse.Lanes]pool.Mutex
-	running   sync.WaitGroup
+	// lastInLane is closed once the latest task of a lane has ended, so that tasks run in the order of their start. mu guards it.
+	lastInLane [lakehouse.Lanes]chan struct{}
+	mu         sync.Mutex
+	running    sync.WaitGroup
 }
 
 func newUpkeep(job *config.Job) *upkeep {
-	u := &upkeep{job: job, committed: map[string]bool{}}
-	for i := range u.lanes {
-		u.lanes[i] = pool.NewMutex()
-	}
-	return u
+	return &upkeep{job: job, committed: map[string]bool{}}
 }
 
 func (u *upkeep) watch(round Round) { u.targets, u.sideTables = round.Targets, round.SideTables }
@@ -44,10 +43,15 @@ func (u *upkeep) noteCommitted(targets []string) {
 
 // each works on many tables at once.
 func each[T any](job *config.Job, tables []T, do func(T)) {
-	_ = pool.New(job.IOConcurrency()).Each(len(tables), func(i int) error { // do reports its own failures
-		do(tables[i])
-		return nil
-	})
+	var group errgroup.Group
+	group.SetLimit(job.IOConcurrency())
+	for _, t := range tables {
+		group.Go(func() error {
+			do(t)
+			return nil
+		})
+	}
+	_ = group.Wait() // do reports its own failures
 }
 
 // expire is for the tables that have had no commit for a while. With all it takes every table, and leaves nothing that is due.
@@ -100,10 +104,16 @@ func (u *upkeep) startSweeps(ctx context.Context) {
 }
 
 func (u *upkeep) start(ctx context.Context, table string, tasks []lakehouse.MaintenanceTask) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
 	for _, task := range tasks {
+		previous, done := u.lastInLane[task.Lane], make(chan struct{})
+		u.lastInLane[task.Lane] = done
 		u.running.Go(func() {
-			u.lanes[task.Lane].Lock()
-			defer u.lanes[task.Lane].Unlock()
+			defer close(done)
+			if previous != nil {
+				<-previous
+			}
 			u.report(ctx, table, task.Run(ctx))
 		})
 	}

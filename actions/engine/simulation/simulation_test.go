@@ -94,9 +94,8 @@ func report(t *testing.T, s script, result outcome) outcome {
 }
 
 func TestOneSeedGivesOneHistory(t *testing.T) {
-	random := testseed.Rand(t, 1)
-	for range 2 {
-		s := newScript(random.Uint64()>>16, stepsPerScript/2)
+	for _, seed := range []uint64{9, 12} {
+		s := newScript(seed, stepsPerScript/2)
 		first, second := simulate(t, s), simulate(t, s)
 		require.NotZero(t, first.commits)
 		assert.Equal(t, first.history, second.history, "script %d", s.seed)

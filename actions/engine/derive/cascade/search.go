@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -73,7 +75,8 @@ func (s *search) isCandidate(n *node, r row) bool {
 // fetch looks up the wanted children, with one call for each foreign key. keep, if set, chooses among them.
 // With errOverBudget it has read some of them, and counts their keys as looked up.
 func (s *search) fetch(ctx context.Context, keep func(row) bool) error {
-	for e, parents := range s.wanted {
+	for _, e := range slices.SortedFunc(maps.Keys(s.wanted), func(a, b *edge) int { return strings.Compare(a.id, b.id) }) {
+		parents := s.wanted[e]
 		delete(s.wanted, e)
 		err := s.fetchChildren(ctx, e, parents, keep)
 		c := s.tables[e.child]

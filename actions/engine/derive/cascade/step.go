@@ -3,6 +3,7 @@ package cascade
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"lakesync/cdc"
@@ -99,7 +100,8 @@ func (s *step) deliver(ctx context.Context, r *replay, sequence int64) error {
 
 // release gives the client the logged changes up to a sequence number, and the cascaded ones among them.
 func (s *step) release(ctx context.Context, sequence int64, cascaded map[*node][]change) error {
-	for _, n := range s.nodes {
+	for _, name := range slices.SortedFunc(maps.Keys(s.nodes), schema.Name.Compare) {
+		n := s.nodes[name]
 		for changes := range s.logged.release(n.schema, sequence, cascaded[n]) {
 			if err := s.client.Apply(ctx, changes, len(cascaded[n]) > 0); err != nil {
 				return err
@@ -112,7 +114,8 @@ func (s *step) release(ctx context.Context, sequence int64, cascaded map[*node][
 // releaseUnreached gives the client all logged changes of the tables that no cascade can reach.
 // The log also numbers the changes of a table whose constraints have no parent, or do not hold yet.
 func (s *step) releaseUnreached(ctx context.Context) error {
-	for table, batches := range s.logged {
+	for _, table := range slices.SortedFunc(maps.Keys(s.logged), schema.Name.Compare) {
+		batches := s.logged[table]
 		if s.nodes[table] != nil {
 			continue
 		}
