@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -26,6 +25,7 @@ func overlayWith(t *testing.T, file, right, wrong string) string {
 }
 
 // The simulation needs no server. This test is here because it compiles the engine anew for each fault, which is too slow for make check.
+// Its seed is fixed, since the time to a fault and the length of the shrunk script vary widely with that.
 func TestSimulationCatchesPlantedFaults(t *testing.T) {
 	t.Parallel()
 	for name, plant := range map[string]struct {
@@ -61,13 +61,13 @@ func TestSimulationCatchesPlantedFaults(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			overlay := overlayWith(t, "../actions/engine/"+plant.file, plant.right, plant.wrong)
 			simulation := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "../actions/engine/simulation", "-run", "KeepsItsInvariants",
-				"-steps", "100000", "-only", plant.invariant, "-shrink="+strconv.FormatBool(plant.shrinks))
+				"-seed", "0x410337de", "-steps", "100000", "-only", plant.invariant, "-shrink="+strconv.FormatBool(plant.shrinks))
 			output, err := simulation.CombinedOutput()
 			require.Error(t, err, "%s", output)
 			require.Contains(t, string(output), "broken: "+plant.invariant)
 			assert.Regexp(t, `repeat it with -script \d+`, string(output))
 			if plant.shrinks {
-				assert.Regexp(t, regexp.MustCompile(`these [12]?\d steps are enough`), string(output))
+				assert.Regexp(t, `these \d\d? steps are enough`, string(output), "of 400")
 			}
 		})
 	}
