@@ -39,6 +39,9 @@ func TestSimulationCatchesPlantedFaults(t *testing.T) {
 		"a checkpoint includes a table that is being copied": {
 			file: "commit/checkpoint.go", right: "Outside: t.Condition.Outside(), ", wrong: "", invariant: "a checkpoint is one instant",
 		},
+		"a tag is finished at a later checkpoint": {
+			file: "commit/tag.go", right: "SnapshotOf(saved[t.Name].Version)", wrong: "SnapshotOf(t.Table.Version())", invariant: "a tag is one instant",
+		},
 		"a restart ignores the checkpoint": {
 			file: "state/checkpoint.go", right: "return recorded, nil", wrong: "return own, nil", invariant: "positions never go back",
 		},

@@ -6,14 +6,10 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"time"
-
-	"github.com/apache/iceberg-go/table"
 
 	"lakesync/actions/engine/state"
 	"lakesync/actions/engine/status"
 	"lakesync/cdc"
-	"lakesync/lakehouse/history"
 )
 
 // checkpointer ends a round: it saves the checkpoint, acknowledges that to the sources, and sets the tags.
@@ -26,10 +22,19 @@ type checkpointer struct {
 func (c *checkpointer) isInGroup() bool { return c.cfg.Record.Lease.Group != "" }
 
 func (c *checkpointer) record(ctx context.Context, round Round, committed bool) error {
+	// A tag that an earlier attempt has left unfinished belongs to the saved checkpoint, which this round is about to replace.
+	if unfinished := c.cfg.Record.Record.Tags; unfinished.Pending != "" && !c.isInGroup() {
+		if err := c.finishTag(ctx, round, unfinished); err != nil {
+			return err
+		}
+	}
 	b := round.Boundary
 	tags := c.dueTags(round)
 	if b.Checkpoint != nil && tags.Pending != "" {
-		return c.tag(ctx, round, tags)
+		if _, err := c.save(ctx, round, tags); err != nil {
+			return err
+		}
+		return c.finishTag(ctx, round, tags)
 	}
 	if b.SavesCheckpoint(committed) {
 		saved, err := c.save(ctx, round, tags)
@@ -130,49 +135,4 @@ func (c *checkpointer) acknowledgeToGroup(ctx context.Context, saved state.Check
 		c.cfg.Job.Log.Warn("could not tell the group how far the lake has got", "cause", err)
 	}
 	return nil
-}
-
-func (c *checkpointer) dueTags(round Round) state.Tags {
-	if c.isInGroup() {
-		return round.Boundary.DueTags(c.cfg.Job.Tagging, c.tagged)
-	}
-	done := c.cfg.Record.Record.Tags
-	due := round.Boundary.DueTags(c.cfg.Job.Tagging, done)
-	// Another job, whose targets this one has taken over, may have published the tag.
-	if due != done && slices.ContainsFunc(round.Targets, func(t Target) bool { return t.hasTag(due.Pending) }) {
-		due.Pending = ""
-	}
-	return due
-}
-
-func (t Target) hasTag(name string) bool { return t.Table.History().Head(name) != nil }
-
-// tag records the tag as pending first, so that after a crash it is moved to one checkpoint again.
-func (c *checkpointer) tag(ctx context.Context, round Round, tags state.Tags) error {
-	if _, err := c.save(ctx, round, tags); err != nil || round.Boundary.AwaitsRows {
-		return err
-	}
-	name, tagging := tags.Pending, c.cfg.Job.Tagging
-	if len(round.Boundary.Outcome.Paused) > 0 {
-		c.cfg.Job.Log.Warn("the paused tables do not get the tag", "tag", name)
-	}
-	inside := filter(round.Targets, func(t Target) bool { return t.Condition.IsAtBoundary() && (!c.isInGroup() || !t.hasTag(name)) })
-	err := ForEach(ctx, c.cfg.Job, inside, func(ctx context.Context, t Target) error {
-		return t.Table.Retag(ctx, func(h *history.History) {
-			h.SetTag(name, h.Head(table.MainBranch), tagging.Retain)
-			automatic := slices.DeleteFunc(h.Refs(table.TagRef), func(tag string) bool {
-				_, err := time.Parse(tagging.Layout, tag)
-				return err != nil
-			})
-			for ; tagging.Keep > 0 && len(automatic) > tagging.Keep; automatic = automatic[1:] {
-				h.RemoveRef(automatic[0])
-			}
-		})
-	})
-	if err != nil {
-		return err
-	}
-	c.tagged = state.Tags{Through: tags.Through}
-	_, err = c.save(ctx, round, c.tagged)
-	return err
 }

@@ -129,7 +129,7 @@ func (b *Boundary) DueTags(tagging config.Tagging, done state.Tags) state.Tags {
 	if tagging.BySource && b.LogTime.Before(at) {
 		at = b.LogTime
 	}
-	if tagging.Period == 0 || done.Pending != "" || b.AwaitsRows || at.IsZero() {
+	if tagging.Period == 0 || b.AwaitsRows || at.IsZero() {
 		return done
 	}
 	_, offset := at.Zone()

@@ -59,7 +59,6 @@ func TestDueTags(t *testing.T) {
 		"one that has told no time":      {bySource, Boundary{Time: now}, state.Tags{}, ""},
 		"a copy":                         {daily, Boundary{Time: now, AwaitsRows: true}, state.Tags{}, ""},
 		"once a period":                  {daily, Boundary{Time: now.Add(time.Hour)}, state.Tags{Through: done.Through}, ""},
-		"an unfinished tag comes first":  {daily, Boundary{Time: now.AddDate(0, 0, 3)}, done, "2031-05-08"},
 	} {
 		assert.Equal(t, c.want, c.boundary.DueTags(c.tagging, c.done).Pending, name)
 	}

@@ -5,13 +5,12 @@ import (
 	"errors"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/state"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/catalog"
+	"lakesync/lakehouse/pool"
 )
 
 // upkeep expires snapshots at the end of a round, and runs the tables' maintenance tasks in the background, one in each lane.
@@ -43,15 +42,10 @@ func (u *upkeep) noteCommitted(targets []string) {
 
 // each works on many tables at once.
 func each[T any](job *config.Job, tables []T, do func(T)) {
-	var group errgroup.Group
-	group.SetLimit(job.IOConcurrency())
-	for _, t := range tables {
-		group.Go(func() error {
-			do(t)
-			return nil
-		})
-	}
-	_ = group.Wait() // do reports its own failures
+	_ = pool.New(job.IOConcurrency()).Each(len(tables), func(i int) error { // do reports its own failures
+		do(tables[i])
+		return nil
+	})
 }
 
 // expire is for the tables that have had no commit for a while. With all it takes every table, and leaves nothing that is due.

@@ -21,6 +21,7 @@ type invariant string
 const (
 	equalsModel        invariant = "a consistent snapshot equals the model at its position"
 	oneInstant         invariant = "a checkpoint is one instant"
+	oneTag             invariant = "a tag is one instant"
 	neverBack          invariant = "positions never go back"
 	ackedIsDurable     invariant = "what is acknowledged is durable"
 	changelogOnce      invariant = "a changelog has each change once"
@@ -54,8 +55,10 @@ type monitor struct {
 	// reached has the highest position that was stored, by source table, and for the checkpoint by server.
 	reached map[string]int
 	// began has the first position that was stored of each source table.
-	began      map[string]int
+	began map[string]int
+	// pendingTag is the tag that the record has yet to finish, and taggedAt the checkpoint that was first saved with it.
 	pendingTag string
+	taggedAt   positions
 }
 
 func newMonitor(w *world) *monitor {
@@ -140,6 +143,11 @@ func (m *monitor) checkTarget(name string) {
 	if consistent {
 		m.checkSnapshot(name, head, parsePositions(position), equalsModel)
 	}
+	if tagged := m.lake.tables[name].SnapshotByName(m.pendingTag); tagged != nil {
+		if difference := m.model.compare(name, m.rowsOf(name, tagged, oneTag), m.taggedAt); difference != "" {
+			m.log.violate(oneTag, "the tag %s of %s is not at %v: %s", m.pendingTag, name, m.taggedAt, difference)
+		}
+	}
 }
 
 func (m *monitor) checkSnapshot(name string, snapshot *table.Snapshot, at positions, needed invariant) {
@@ -223,12 +231,13 @@ func (m *monitor) checkRecord() {
 			continue
 		}
 		m.checkSnapshot(name, snapshot, at, oneInstant)
-		tagged := metadata.SnapshotByName(m.pendingTag)
-		if m.pendingTag != "" && record.Tags.Pending == "" && (tagged == nil || tagged.SnapshotID != entry.Snapshot) {
-			m.log.violate(oneInstant, "the tag %s of %s is not at the checkpoint at %v", m.pendingTag, name, at)
+		if m.pendingTag != "" && record.Tags.Pending == "" && metadata.SnapshotByName(m.pendingTag) == nil {
+			m.log.violate(oneTag, "%s has not got the tag %s", name, m.pendingTag)
 		}
 	}
-	m.pendingTag = record.Tags.Pending
+	if record.Tags.Pending != m.pendingTag {
+		m.pendingTag, m.taggedAt = record.Tags.Pending, at
+	}
 }
 
 // beforeConfirm is told of each position that a job acknowledges to its source.

@@ -19,7 +19,7 @@ type script struct {
 type step struct {
 	action *action
 	seed   uint64
-	// pause is the time up to the next step.
+	// pause is the time since the step before.
 	pause time.Duration
 }
 
@@ -88,7 +88,7 @@ func newScript(seed uint64, length int) script {
 	oneIn := func(n int) bool { return random.IntN(n) == 0 }
 	s := script{seed: seed, options: options{
 		Source: pick(random, binlog, binlog, slot, stream), Servers: pick(random, 1, 1, 2),
-		Transactional: oneIn(3), Changelog: oneIn(2), Rule: oneIn(2), Tags: oneIn(4), WithoutOrders: oneIn(5), SetsNull: oneIn(2), EndsBounded: oneIn(2),
+		Transactional: oneIn(3), Changelog: oneIn(2), Rule: oneIn(2), Tags: oneIn(2), WithoutOrders: oneIn(5), SetsNull: oneIn(2), EndsBounded: oneIn(2),
 		Parallelism: pick(random, 1, 2, 3), BufferBytes: pick[int64](random, 2<<10, 1<<20, 1<<20), CommitTransactions: pick[int64](random, 0, 0, 0, 7),
 	}}
 	family, others := []schema.Name{orders, items}, pick(random, []schema.Name{notes, memos}, []schema.Name{clicks}, shards, shards)

@@ -121,12 +121,13 @@ func newWorld(s script, cacheDir string) *world {
 func (w *world) run(steps []step) {
 	defer w.killAll()
 	w.createSchema(rand.New(rand.NewPCG(w.seed, 1)))
+	w.keepRunning()
 	for _, s := range steps {
+		time.Sleep(s.pause)
 		w.keepRunning()
 		if text := s.action.do(w, rand.New(rand.NewPCG(s.seed, 0))); text != "" {
 			w.log.step(text)
 		}
-		time.Sleep(s.pause)
 		if w.log.isViolated() {
 			return
 		}

@@ -27,7 +27,7 @@ type Record struct {
 type Tags struct {
 	// Through is the end of the last period that was due, in seconds on the local clock.
 	Through int64 `json:"through"`
-	// Pending is a tag that only some of the targets may have got.
+	// Pending is a tag of the saved checkpoint, which only some of the targets may have got.
 	Pending string `json:"pending,omitempty"`
 }
 
