@@ -31,6 +31,10 @@ func (m *Migration) Restore(t *Target, stored state.Target, checkpoint state.Che
 			stored.Positions, checkpoint = positions, state.Checkpoint{}
 		}
 	}
+	// A commit of staged rows leaves the table's version as it is, so a checkpoint from before a stream was rewound would pass for a later one.
+	if t.isStreamed() && t.Table.Staging() != nil {
+		checkpoint = state.Checkpoint{}
+	}
 	for _, route := range stored.Routes {
 		source, isOwn := t.set.Sources.Of(route, stored)
 		if source == nil {

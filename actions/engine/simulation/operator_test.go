@@ -47,6 +47,8 @@ func (w *world) startSync(host int, change func(*config.Job)) *process {
 
 func asUsual(*config.Job) {}
 
+func bounded(job *config.Job) { job.Bounded = true }
+
 func (p *process) hasExited() bool {
 	select {
 	case <-p.exited:
@@ -224,7 +226,7 @@ func (w *world) verify(*rand.Rand) string {
 func (w *world) catchUp() {
 	w.network.heal()
 	w.stopAll()
-	p := w.startSync(0, func(job *config.Job) { job.Bounded = true })
+	p := w.startSync(0, bounded)
 	switch {
 	case !w.await(p):
 	case p.err != nil:

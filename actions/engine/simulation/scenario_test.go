@@ -1,0 +1,74 @@
+package simulation
+
+import (
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"lakesync/actions/engine/config"
+	"lakesync/schema"
+)
+
+// The scenarios in this file are short windows that random scripts meet too seldom to guard.
+
+// atEveryMoment runs a scenario once for each of many delays within the time of a start and a round. The job then has to reach the model.
+func atEveryMoment(t *testing.T, o options, scenario func(w *world, random *rand.Rand, delay time.Duration)) {
+	t.Parallel()
+	o.Servers, o.Tables, o.Parallelism, o.BufferBytes = 1, []schema.Name{notes}, 1, 1<<20
+	for delay := time.Millisecond; delay < 200*time.Millisecond; delay += 8 * time.Millisecond {
+		cacheDir := t.TempDir()
+		synctest.Test(t, func(t *testing.T) {
+			w, random := newWorld(script{options: o}, cacheDir), rand.New(rand.NewPCG(1, 1))
+			defer w.killAll()
+			w.createSchema(random)
+			scenario(w, random, delay)
+			w.await(w.processes[0])
+			w.keepRunning()
+			w.catchUp()
+			require.Nil(t, w.log.outcome.violation, "after %s", delay)
+		})
+	}
+}
+
+func TestACrashWhileAStreamIsReadAgain(t *testing.T) {
+	atEveryMoment(t, options{Source: stream}, func(w *world, random *rand.Rand, delay time.Duration) {
+		w.catchUp()
+		w.stopAll()
+		w.startSync(0, func(job *config.Job) { job.Recopy = pattern(".*") }).crashIn(delay)
+	})
+}
+
+func TestACrashWhileTheTablesAreTagged(t *testing.T) {
+	atEveryMoment(t, options{Source: binlog, Tags: true}, func(w *world, random *rand.Rand, delay time.Duration) {
+		w.catchUp()
+		w.stopAll()
+		time.Sleep(time.Minute)
+		p := w.startSync(0, bounded)
+		p.crashIn(delay)
+		w.await(p)
+		for range 5 {
+			w.transact(random)
+		}
+	})
+}
+
+func TestATableIsDroppedAfterACrashInTheFirstRun(t *testing.T) {
+	atEveryMoment(t, options{Source: binlog}, func(w *world, random *rand.Rand, delay time.Duration) {
+		p := w.startSync(0, bounded)
+		p.crashIn(delay)
+		w.await(p)
+		for w.dropTable(random) == "" {
+		}
+		w.settle(nil)
+		w.processes[0].stop()
+	})
+}
+
+func TestAStopWhileTheJobStarts(t *testing.T) {
+	atEveryMoment(t, options{Source: slot}, func(w *world, _ *rand.Rand, delay time.Duration) {
+		time.AfterFunc(delay, w.startSync(0, asUsual).stop)
+	})
+}
