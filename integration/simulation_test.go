@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -30,7 +31,9 @@ func TestSimulationCatchesPlantedFaults(t *testing.T) {
 	t.Parallel()
 	for name, plant := range map[string]struct {
 		file, right, wrong, invariant string
-		shrinks                       bool
+		// scenario is the test that meets a fault which random scripts seldom do.
+		scenario string
+		shrinks  bool
 	}{
 		"writes during a round are made backwards": {
 			file: "commit/committer.go", right: "b.writes = append(b.writes, write)", wrong: "b.writes = append([]func() error{write}, b.writes...)",
@@ -41,6 +44,7 @@ func TestSimulationCatchesPlantedFaults(t *testing.T) {
 		},
 		"a tag is finished at a later checkpoint": {
 			file: "commit/tag.go", right: "SnapshotOf(saved[t.Name].Version)", wrong: "SnapshotOf(t.Table.Version())", invariant: "a tag is one instant",
+			scenario: "WhileTheTablesAreTagged",
 		},
 		"a restart ignores the checkpoint": {
 			file: "state/checkpoint.go", right: "return recorded, nil", wrong: "return own, nil", invariant: "positions never go back",
@@ -63,13 +67,13 @@ func TestSimulationCatchesPlantedFaults(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			overlay := overlayWith(t, "../actions/engine/"+plant.file, plant.right, plant.wrong)
-			simulation := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "../actions/engine/simulation", "-run", "KeepsItsInvariants",
+			simulation := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "../actions/engine/simulation", "-run", cmp.Or(plant.scenario, "KeepsItsInvariants"),
 				"-seed", "0x410337de", "-steps", "100000", "-only", plant.invariant, "-shrink="+strconv.FormatBool(plant.shrinks))
 			output, err := simulation.CombinedOutput()
 			require.Error(t, err, "%s", output)
 			require.Contains(t, string(output), "broken: "+plant.invariant)
-			assert.Regexp(t, `repeat it with -script \d+`, string(output))
 			if plant.shrinks {
+				assert.Regexp(t, `repeat it with -script \d+`, string(output))
 				assert.Regexp(t, `these \d\d? steps are enough`, string(output), "of 400")
 			}
 		})

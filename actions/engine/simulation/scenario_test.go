@@ -28,7 +28,7 @@ func atEveryMoment(t *testing.T, o options, scenario func(w *world, random *rand
 			w.await(w.processes[0])
 			w.keepRunning()
 			w.catchUp()
-			require.Nil(t, w.log.outcome.violation, "after %s", delay)
+			require.False(t, w.log.isViolated(), "after %s: %s", delay, w.log.outcome.violation)
 		})
 	}
 }
