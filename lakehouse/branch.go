@@ -128,9 +128,12 @@ func (b *Branch) Evolve(ctx context.Context, layout *schema.Layout) error {
 	if err := b.load(); err != nil {
 		return err
 	}
-	old := b.format.layout
+	before, old := b.format, b.format.layout
 	if err := b.setLayout(layout); err != nil {
 		return err
+	}
+	if len(b.files.data) > 0 && before.lastFieldID() > b.table.LastFieldID() {
+		b.table.superseded = before
 	}
 	for _, f := range b.files.data {
 		if indexName(f.entry.file, old) != indexName(f.entry.file, layout) {

@@ -263,16 +263,10 @@ func (c *commit) setFlag(property string, on bool) {
 
 // use makes a format's schema the current one, adding it and its spec if new.
 func (c *commit) use(f *format) (schemaID int) {
-	wanted := c.table.withForeignFields(f)
-	if i := slices.IndexFunc(c.schemas, func(s *iceberg.Schema) bool { return catalog.SameSchema(s, wanted) }); i >= 0 {
-		wanted = c.schemas[i]
-	} else {
-		for _, other := range c.schemas {
-			wanted.ID = max(wanted.ID, other.ID+1)
-		}
-		c.schemas = append(c.schemas, wanted)
-		c.update(table.NewAddSchemaUpdate(wanted))
+	if t := c.table; t.superseded != nil && int(t.superseded.lastFieldID()) > t.metadata.LastColumnID() {
+		c.addSchema(t.superseded)
 	}
+	wanted := c.addSchema(f)
 	c.update(table.NewSetCurrentSchemaUpdate(wanted.ID))
 	f.registered = wanted
 	if !slices.ContainsFunc(c.specs, func(s iceberg.PartitionSpec) bool { return s.ID() == f.spec.ID() }) {
@@ -280,6 +274,20 @@ func (c *commit) use(f *format) (schemaID int) {
 		c.update(table.NewAddPartitionSpecUpdate(&f.spec, false))
 	}
 	return wanted.ID
+}
+
+// addSchema returns a format's schema as the table has it, or will after the commit.
+func (c *commit) addSchema(f *format) *iceberg.Schema {
+	wanted := c.table.withForeignFields(f)
+	if i := slices.IndexFunc(c.schemas, func(s *iceberg.Schema) bool { return catalog.SameSchema(s, wanted) }); i >= 0 {
+		return c.schemas[i]
+	}
+	for _, other := range c.schemas {
+		wanted.ID = max(wanted.ID, other.ID+1)
+	}
+	c.schemas = append(c.schemas, wanted)
+	c.update(table.NewAddSchemaUpdate(wanted))
+	return wanted
 }
 
 // addSnapshot makes the branch's changes its new head.

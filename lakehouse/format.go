@@ -147,3 +147,5 @@ func chooseSpec(wanted []iceberg.PartitionField, existing []iceberg.PartitionSpe
 }
 
 func (f *format) keyOrder() sorter.Order { return sorter.Order{Columns: f.key, Curve: sorter.Lexical} }
+
+func (f *format) lastFieldID() schema.FieldID { return schema.FieldID(f.schema.HighestFieldID()) }

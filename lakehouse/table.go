@@ -37,6 +37,9 @@ type Table struct {
 
 	main    *Branch // nil until the table has a layout
 	staging *Branch
+	// superseded is the format with the highest field id among those that files were written in, and that no commit has seen.
+	// The next commit adds its schema, or the id of a column that has come and gone would be given out again.
+	superseded *format
 	// keepHead asks the next commit to tag the snapshot that it supersedes.
 	keepHead bool
 	// fork is set if the table is a private view, which writes nothing to the warehouse.
@@ -172,7 +175,10 @@ func (t *Table) LastFieldID() (last schema.FieldID) {
 		last = schema.FieldID(t.metadata.LastColumnID())
 	}
 	for _, b := range t.branches() {
-		last = max(last, schema.FieldID(b.format.schema.HighestFieldID()))
+		last = max(last, b.format.lastFieldID())
+	}
+	if t.superseded != nil {
+		last = max(last, t.superseded.lastFieldID())
 	}
 	return last
 }

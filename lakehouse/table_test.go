@@ -217,3 +217,18 @@ func TestLongValuesLeaveNoFalseBounds(t *testing.T) {
 	assert.Contains(t, bounds, 1)
 	assert.NotContains(t, bounds, 2)
 }
+
+func TestTheIDOfAColumnThatNoCommitHasSeenIsNotGivenOutAgain(t *testing.T) {
+	lake := testLake(t)
+	target, wider := open(t, lake, pairs()), pairs()
+	wider.Fields = append(wider.Fields, schema.Field{ID: 3, Name: "gone", Type: schema.Long.Type()})
+	require.NoError(t, target.Main().Evolve(t.Context(), wider))
+	target.Main().Apply(longs([]int64{1}, []int64{2}, []int64{3}), []bool{false}, nil)
+	require.NoError(t, target.Main().Evolve(t.Context(), pairs()))
+	assert.EqualValues(t, 3, target.LastFieldID())
+
+	commitNow(t, target)
+	reopened := open(t, lake, nil)
+	assert.Equal(t, 3, reopened.metadata.LastColumnID())
+	assert.Len(t, reopened.metadata.CurrentSchema().Fields(), 2)
+}
