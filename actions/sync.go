@@ -99,6 +99,8 @@ func printTableRemarks(text *strings.Builder, table status.TableSummary) {
 		fmt.Fprintf(text, "Kept as it was, since its source is dropped or left out: %s\n", table.Target)
 	case table.Phase == state.Copying, table.Phase == state.Recopying:
 		fmt.Fprintf(text, "Still being copied: %s\n", table.Target)
+	case table.Phase == state.Rewriting:
+		fmt.Fprintf(text, "Still to be rewritten: %s\n", table.Target)
 	case table.Phase == state.Reconciling:
 		fmt.Fprintf(text, "Still to be compared with its source: %s\n", table.Target)
 	case !table.Consistent:

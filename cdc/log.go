@@ -171,16 +171,15 @@ type Event struct {
 
 // Effect is what a change of definition does to a table's existing rows.
 type Effect struct {
-	// Origins maps each renamed column to its old name, each new one to "".
-	Origins map[string]string
-	// NewColumnDefaults holds the new columns that are not NULL in them, each with its
-	// value as SQL spells it, or with nil if only the server knows.
-	NewColumnDefaults map[string]*string
-	// ValuesRewritten is set when their values may have changed.
+	schema.RowChange
+	// ValuesRewritten is set when their values may have changed in other ways than RowChange tells.
 	ValuesRewritten bool
-	// RowsRemoved is set when some of them were removed.
+	// RowsRemoved is set when some of them may be gone. RowChange has a Removal if the source can tell which.
 	RowsRemoved bool
 	// CascadesMissed is set when the log cannot tell of all cascades that have reached them, or will
 	// up to the source's present position. The rows then have to be compared with the source's.
 	CascadesMissed bool
 }
+
+// ChangesValues reports whether a column that the table had before may now have other values.
+func (e Effect) ChangesValues() bool { return e.ValuesRewritten || len(e.Conversions) > 0 }

@@ -115,6 +115,10 @@ type summary struct {
 	CopiedRows int64 `json:"copied_rows"`
 	Changes    int64
 	Commits    int64
+	Tables     []struct {
+		Target     string
+		CopiedRows int64 `json:"copied_rows"`
+	}
 }
 
 func (p *process) summary() (s summary) {

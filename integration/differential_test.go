@@ -43,9 +43,11 @@ func TestMySQLDifferential(t *testing.T) {
 				}()
 				m.create()
 				var p *process
+				var logged string
 				for range stepsPerTable {
 					if p != nil && m.IntN(8) == 0 { // this step happens while the job is down
 						p.kill()
+						logged += p.stderr.String()
 						p = nil
 					}
 					m.step()
@@ -61,7 +63,8 @@ func TestMySQLDifferential(t *testing.T) {
 				m.verify("--keyless_tables", "sync").exits(0)
 				p.stop()
 				m.sql("DROP DATABASE $DB")
-				t.Logf("steps=%d ddl=%d", stepsPerTable, m.alters)
+				logged += p.stderr.String()
+				t.Logf("steps=%d ddl=%d copies=%d rewrites=%d", stepsPerTable, m.alters, strings.Count(logged, recopyMessage), strings.Count(logged, rewriteMessage))
 			})
 		}
 	})
@@ -160,7 +163,7 @@ func (m *mutator) newName() string {
 func (m *mutator) create() {
 	m.root.sql("CREATE TABLE marker (n INT PRIMARY KEY)", "INSERT INTO marker VALUES (0)")
 	for created := false; !created; {
-		columns := []string{"id INT NOT NULL", "at " + pick(m, clockTypes...)}
+		columns := []string{"id INT NOT NULL", "at " + pick(m, clockTypes...), "k INT DEFAULT 1"}
 		if m.IntN(3) == 0 {
 			columns = append(columns, "derived "+m.generated())
 		}
@@ -225,7 +228,7 @@ func (m *mutator) exchange() bool {
 // columns returns those that statements may touch freely.
 func (m *mutator) columns(condition string) (names []string) {
 	for _, row := range m.query(`SELECT COLUMN_NAME FROM information_schema.COLUMNS
-		WHERE TABLE_SCHEMA = '$DB' AND TABLE_NAME = 't' AND COLUMN_NAME NOT IN ('id', 'at') AND ` + condition + " ORDER BY ORDINAL_POSITION") {
+		WHERE TABLE_SCHEMA = '$DB' AND TABLE_NAME = 't' AND COLUMN_NAME NOT IN ('id', 'at', 'k') AND ` + condition + " ORDER BY ORDINAL_POSITION") {
 		names = append(names, row[0])
 	}
 	return names
@@ -246,7 +249,7 @@ func (m *mutator) step() {
 }
 
 func (m *mutator) write(columns []string) {
-	assignments := fmt.Sprint("id = ", m.IntN(12), ", at = ", pick(m, clockValues...))
+	assignments := fmt.Sprint("id = ", m.IntN(12), ", k = ", pick(m, "1", "1", "2", "NULL"), ", at = ", pick(m, clockValues...))
 	for _, name := range columns {
 		if values := m.kinds[name].values; m.IntN(5) > 0 && len(values) > 0 {
 			assignments += ", " + rig.Quote(name) + " = " + pick(m, values...)
@@ -321,7 +324,7 @@ func (m *mutator) clause(columns []string) string {
 	case 15:
 		return "MODIFY id " + pick(m, "INT", "BIGINT", "BIGINT", "SMALLINT", "DECIMAL(9,0)") + " NOT NULL" + place
 	case 16:
-		addKey := "ADD PRIMARY KEY (id)"
+		addKey := pick(m, "", "DROP PRIMARY KEY, ") + pick(m, "ADD PRIMARY KEY (id)", "ADD PRIMARY KEY (id, k)")
 		if m.flavor == mysql9 {
 			addKey += ", ALGORITHM = COPY" // in place, after instant changes of columns, 9.6.0 can crash
 		}
@@ -333,7 +336,9 @@ func (m *mutator) clause(columns []string) string {
 			verbs = append(verbs, "CONVERT TO CHARACTER SET ")
 		}
 		return pick(m, verbs...) + pick(m, "latin1", "utf8mb4", "utf8", "gbk")
-	case 18, 19:
+	case 18:
+		return "ADD " + rig.Quote(fresh) + " " + pick(m, "DATETIME DEFAULT NOW()", "DATETIME(4) NOT NULL DEFAULT CURRENT_TIMESTAMP(4)", "TIMESTAMP DEFAULT CURRENT_TIMESTAMP")
+	case 19:
 		return "ADD " + rig.Quote(fresh) + " " + m.generated()
 	case 20, 21:
 		return "MODIFY at " + pick(m, clockTypes...) + place
@@ -357,7 +362,7 @@ func (m *mutator) describedByServer() (lines []string) {
 		lines = append(lines, fmt.Sprintln(c[0], dataType, details, unsigned, c[3] == "1", charset, c[5]))
 	}
 	for _, key := range m.query(`SELECT COLUMN_NAME FROM information_schema.STATISTICS
-		WHERE TABLE_SCHEMA = '$DB' AND TABLE_NAME = 't' AND NON_UNIQUE = 0 GROUP BY COLUMN_NAME`) {
+		WHERE TABLE_SCHEMA = '$DB' AND TABLE_NAME = 't' AND NON_UNIQUE = 0 GROUP BY COLUMN_NAME ORDER BY COLUMN_NAME`) {
 		lines = append(lines, "key "+key[0])
 	}
 	return lines

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -25,6 +24,8 @@ type Branch struct {
 	files  fileSet
 	buffer changeBuffer
 	copies []*Copy
+	// conversion is set between BeginConversion and FinishConversion.
+	conversion *pendingConversion
 
 	// adopts is set while the files that are new to the branch include some of the staging branch.
 	adopts bool
@@ -128,7 +129,19 @@ func (b *Branch) Evolve(ctx context.Context, layout *schema.Layout) error {
 	if err := b.load(); err != nil {
 		return err
 	}
-	before, old := b.format, b.format.layout
+	old := b.Layout()
+	if err := b.changeLayout(layout); err != nil {
+		return err
+	}
+	if !old.WidensTo(layout) || b.table.lake.cfg.ReadOnly {
+		return nil
+	}
+	return b.reviseFiles(ctx)
+}
+
+// changeLayout is setLayout for a branch whose files are loaded.
+func (b *Branch) changeLayout(layout *schema.Layout) error {
+	before := b.format
 	if err := b.setLayout(layout); err != nil {
 		return err
 	}
@@ -136,21 +149,12 @@ func (b *Branch) Evolve(ctx context.Context, layout *schema.Layout) error {
 		b.table.superseded = before
 	}
 	for _, f := range b.files.data {
-		if indexName(f.entry.file, old) != indexName(f.entry.file, layout) {
+		if indexName(f.entry.file, before.layout) != indexName(f.entry.file, layout) {
 			f.dropIndex()
 			f.span = spanOf(f.entry.file, layout.KeyFields()[0])
 		}
 	}
-	if !hasPromotion(old, layout) || b.table.lake.cfg.ReadOnly {
-		return nil
-	}
-	return b.reviseFiles(ctx)
-}
-
-func hasPromotion(old, next *schema.Layout) bool {
-	return slices.ContainsFunc(next.Fields, func(field schema.Field) bool {
-		return slices.ContainsFunc(old.Fields, func(f schema.Field) bool { return f.ID == field.ID && f.Type != field.Type })
-	})
+	return nil
 }
 
 func (b *Branch) setLayout(layout *schema.Layout) error {

@@ -2,46 +2,36 @@ package schema
 
 import (
 	"encoding/json"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/shopspring/decimal"
 )
 
 // Constant is one value, in the JSON of Iceberg's metadata. Empty stands for NULL.
 type Constant string
 
-// ParseConstant reads a value as SQL spells it. It fails for any that it is not sure to keep exactly.
-func ParseConstant(t Type, text string) (c Constant, ok bool) {
-	var value any
+// ConstantOf returns the first of some values of a type. It fails for any that some reader of the metadata would not get exactly.
+func ConstantOf(t Type, values arrow.Array) (c Constant, ok bool) {
+	const exactInJSON = 1 << 53
+	value := Value(values, 0)
 	switch t.Kind {
-	case Boolean:
-		value, ok = text == "1", text == "0" || text == "1"
-	case Int, Long:
-		n, err := strconv.ParseInt(text, 10, 54) // beyond that, readers of JSON round
-		value, ok = n, err == nil
-	case Double, Decimal:
-		d, err := decimal.NewFromString(text)
-		ok = err == nil && d.Exponent() > -MaxPrecision && d.Exponent() <= 0
-		if ok && t.Kind == Decimal {
-			_, ok = toDecimal(d, t)
-			value = d.StringFixed(t.Scale)
-		} else if ok {
-			value, ok = d.InexactFloat64(), !d.IsZero() || text[0] != '-'
-		}
-	case Date:
-		at, err := time.Parse(time.DateOnly, text)
-		value, ok = text, err == nil && at.Year() > 0
-	case Timestamp:
-		at, err := time.Parse(time.DateTime, text)
-		value, ok = at.Format("2006-01-02T15:04:05"), err == nil && at.Year() > 0 && len(text) == len(time.DateTime)
-	case String:
-		value, ok = text, true
+	case Boolean, Int, Decimal, String:
+		ok = true
+	case Long:
+		n := integers(values)(0)
+		ok = -exactInJSON < n && n < exactInJSON
+	case Double:
+		f := values.(*array.Float64).Value(0)
+		ok = f != 0 || !math.Signbit(f)
+	case Date, Timestamp, Instant:
+		at := clock(values, time.UTC, t.Kind)(0)
+		layout := map[Kind]string{Date: time.DateOnly, Timestamp: "2006-01-02T15:04:05.999999", Instant: "2006-01-02T15:04:05.999999-07:00"}[t.Kind]
+		value, ok = at.Format(layout), 0 < at.Year() && at.Year() <= 9999
 	default:
 	}
 	encoded, err := json.Marshal(value)
@@ -57,5 +47,17 @@ func (f Field) Fill(rows int) (arrow.Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	return array.Concatenate(slices.Repeat([]arrow.Array{one}, rows), memory.DefaultAllocator)
+	return repeatValue(one, rows)
+}
+
+// repeatValue returns so many rows of the value of an array that has one.
+func repeatValue(one arrow.Array, rows int) (values arrow.Array, err error) {
+	const growth = 64 // each part of a concatenation costs as much as many values
+	for values = one; values.Len() < rows && err == nil; {
+		values, err = array.Concatenate(slices.Repeat([]arrow.Array{values}, min(growth, (rows-1)/values.Len()+1)), memory.DefaultAllocator)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return array.Concatenate([]arrow.Array{array.NewSlice(values, 0, int64(rows))}, memory.DefaultAllocator) // whose buffers end with the rows
 }

@@ -19,6 +19,8 @@ type Evolution struct {
 	KeepsDecimal func(column string) bool
 	// Exact takes the wanted types even where the current ones are wider.
 	Exact bool
+	// Repartitioned gives up the current partitioning even if the wanted layout has none.
+	Repartitioned bool
 	// Widening takes only types that the current values can be converted to.
 	Widening bool
 	// Kept names the columns for which that holds in any case, since they have values that no copy can bring back.
@@ -62,7 +64,7 @@ func (e Evolution) Evolve(current, wanted *Layout, lastID FieldID) (next *Layout
 	if e.Additive {
 		next.Fields = keepColumns(current.Fields, next)
 	}
-	if len(next.Partition) == 0 && !e.Exact {
+	if len(next.Partition) == 0 && !e.Repartitioned {
 		next.Partition = carryPartitions(current, next, renamed)
 	}
 	return next, cmp.Or(obstacle, identityChange(current, next))

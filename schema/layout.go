@@ -73,6 +73,13 @@ func (l *Layout) KeyColumns(columns []arrow.Array) []arrow.Array {
 	return key
 }
 
+// WidensTo reports whether some field keeps its id in another layout, and has another type there.
+func (l *Layout) WidensTo(next *Layout) bool {
+	return slices.ContainsFunc(next.Fields, func(field Field) bool {
+		return slices.ContainsFunc(l.Fields, func(f Field) bool { return f.ID == field.ID && f.Type != field.Type })
+	})
+}
+
 // Partition is one level of a target's partitioning.
 type Partition struct {
 	Column string `json:"column"`

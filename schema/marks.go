@@ -29,7 +29,7 @@ func (l *Layout) Labels(recipe map[string]string, name Name, label string) Marks
 	if l.HasSourceField() {
 		labels[sourceColumn] = label
 	}
-	for _, column := range SplitList(recipe["--metadata_column"]) {
+	for _, column := range SplitList(recipe[MetadataOption]) {
 		i := slices.IndexFunc(l.Fields, func(f Field) bool { return strings.EqualFold(f.Name, column) })
 		switch {
 		case i < 0:

@@ -112,18 +112,18 @@ func (s *Shape) recipe(l *Layout, shards []Shard, outputs []output) map[string]s
 		}
 	}
 	if l.Mode == Upsert {
-		recipe["the key"] = strings.Join(l.Key, ",")
+		recipe[KeyOption] = strings.Join(l.Key, ",")
 	}
 	for _, p := range l.Partition {
-		note("--partition_keys", p)
+		note(PartitionOption, p)
 	}
 	for _, c := range s.Computed {
 		if l.Index(s.Name(c.Name)) >= 0 {
-			note("--computed_column", c)
+			note(ComputedOption, c)
 		}
 	}
 	for _, m := range s.Metadata {
-		note("--metadata_column", s.MetadataPrefix+string(m))
+		note(MetadataOption, s.MetadataPrefix+string(m))
 	}
 	for _, shard := range shards {
 		for _, name := range shard.Excluded {
@@ -132,7 +132,7 @@ func (s *Shape) recipe(l *Layout, shards []Shard, outputs []output) map[string]s
 	}
 	for _, out := range outputs {
 		if out.origin == fromRecord {
-			note("--metadata_column", out.column.Name)
+			note(MetadataOption, out.column.Name)
 		}
 		if out.name != out.column.Name {
 			recipe["case-sensitive"] = "false"
@@ -144,8 +144,15 @@ func (s *Shape) recipe(l *Layout, shards []Shard, outputs []output) map[string]s
 	return recipe
 }
 
-// ZoneOption is in a recipe only while some column depends on it.
-const ZoneOption = "server-time-zone"
+// Some of the options in a recipe.
+const (
+	KeyOption       = "the key"
+	PartitionOption = "--partition_keys"
+	ComputedOption  = "--computed_column"
+	MetadataOption  = "--metadata_column"
+	// ZoneOption is there only while some column depends on it.
+	ZoneOption = "server-time-zone"
+)
 
 func (d *Design) merge(field Field, shard Shard) {
 	i := d.Index(field.Name)

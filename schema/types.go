@@ -124,10 +124,11 @@ func Widest(a, b Type) (widest Type, related bool) {
 	return String.Type(), false
 }
 
+func isInteger(t Type) bool { return t.Kind == Int || t.Kind == Long }
+
 // WidestOfColumn is Widest for the types that one column of a database has had, or has in several shards.
 // There a boolean is a small integer that has so far held only 0 and 1.
 func WidestOfColumn(a, b Type) (widest Type, related bool) {
-	isInteger := func(t Type) bool { return t.Kind == Int || t.Kind == Long }
 	switch {
 	case a.Kind == Boolean && isInteger(b):
 		return b, true

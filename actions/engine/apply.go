@@ -74,8 +74,8 @@ func (a *applier) reachBoundary(ctx context.Context, source *route.Source, batch
 			return err
 		}
 	}
-	if !hasChanges && a.router.NeedsCommitBefore(source, batch.Events) {
-		if err := a.rounds.commitNow(ctx, commit.BeforeEvent); err != nil {
+	if targets := a.router.CommitsBefore(source, batch.Events); !hasChanges && targets != nil {
+		if err := a.rounds.commitBeforeEvent(ctx, targets); err != nil {
 			return err
 		}
 	}
@@ -111,7 +111,13 @@ func (a *applier) applyEvents(ctx context.Context, source *route.Source, batch *
 	if err := a.rounds.createTargets(ctx); err != nil {
 		return err
 	}
-	if newKey {
+	rewriteIsLeft, err := a.routes.FinishSmallRewrites(ctx)
+	switch {
+	case err != nil:
+		return err
+	case rewriteIsLeft:
+		return a.rounds.commitAndEnd(ctx, retry.ErrRewrite)
+	case newKey:
 		return a.rounds.commitAndEnd(ctx, retry.ErrNewKey)
 	}
 	return nil

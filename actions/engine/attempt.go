@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"reflect"
 
 	"lakesync/actions/engine/commit"
@@ -21,6 +22,8 @@ type attempt struct {
 	lake     *lakehouse.Lake
 	record   *state.JobRecord
 	pauses   *retry.Pauses
+	// rewritten is as in commit.Rewriter.Ended.
+	rewritten <-chan struct{}
 	// connectedBefore and failedBefore tell of the run's earlier attempts.
 	connectedBefore, failedBefore bool
 	oneByOne                      func(cause error)
@@ -37,14 +40,16 @@ type ending struct {
 	err error
 	// progressed means that the attempt has got past whatever ended the last one, and stopping that the user has asked it to stop.
 	progressed, stopping bool
+	// rewrites are the targets that are to be converted in the background. Their tables are still open.
+	rewrites []commit.Target
 }
 
 func (s *supervisor) newAttempt() *attempt {
 	a := &attempt{
-		job: s.job, progress: s.progress, lake: s.lake, record: &state.JobRecord{Lease: s.lease}, pauses: s.carry.Pauses,
+		job: s.job, progress: s.progress, lake: s.lake, record: &state.JobRecord{Lease: s.lease}, pauses: s.carry.Pauses, rewritten: s.rewriter.Ended(),
 		connectedBefore: s.connected, failedBefore: s.failed, oneByOne: s.tellOneByOne, connection: &router.Connection{}, buffer: &commit.Buffer{},
 	}
-	a.routes = route.NewSet(a.job, a.lake, a.progress, a.buffer)
+	a.routes = route.NewSet(a.job, a.lake, a.progress, a.buffer, s.carry.Underivable)
 	a.router = router.New(a.job, a.lake, a.record, s.carry, a.connection, a.routes)
 	return a
 }
@@ -70,10 +75,34 @@ func (a *attempt) run(life, stop context.Context) ending {
 	if !detach() {
 		return ending{err: retry.ErrStopped}
 	}
-	if err != nil {
-		return ending{err: err}
+	end := ending{err: err}
+	if err == nil {
+		end = c.run(ctx, stop)
 	}
-	return c.run(ctx, stop)
+	if errors.Is(end.err, retry.ErrRewrite) && !end.stopping && c.rounds.rewrites != nil {
+		end.rewrites, end.err = a.releaseRewrites(ctx, c.rounds.rewrites)
+	}
+	return end
+}
+
+// releaseRewrites takes targets out of the attempt, once the record says that they are left behind. It returns why the attempt ends.
+func (a *attempt) releaseRewrites(ctx context.Context, targets []commit.Target) ([]commit.Target, error) {
+	err := a.record.Save(ctx, func(record *state.Record) {
+		for _, t := range targets {
+			if _, isListed := record.Tables[t.Name]; isListed {
+				record.Tables[t.Name] = record.LeftBehind(t.Name, state.IsRewritten)
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range targets {
+		t.Stamp.Pinned = a.record.Record.Tables[t.Name].Snapshot
+		a.pauses.BeginRewrite(t.Name, a.routes.Target(t.Name).Labels())
+		a.routes.Release(t.Name)
+	}
+	return targets, retry.ErrRewrite
 }
 
 // plan connects, and works out where each table stands. It writes nothing.
@@ -127,9 +156,20 @@ func (a *attempt) claimTargets(ctx context.Context, rounds *rounds) error {
 			t.Table.Sweeper.Request()
 		}
 	}
+	rewriteIsLeft, err := a.routes.FinishSmallRewrites(ctx)
+	if err != nil {
+		return err
+	}
 	if err := rounds.commitPlan(ctx); err != nil {
 		return err
 	}
+	if err := a.saveInspections(ctx); err != nil || !rewriteIsLeft {
+		return err
+	}
+	return retry.ErrRewrite
+}
+
+func (a *attempt) saveInspections(ctx context.Context) error {
 	// The new copies are committed, so no later attempt has to begin them again.
 	inspections := a.router.Inspector.Stored()
 	if reflect.DeepEqual(inspections, a.record.Record.Inspections) {

@@ -26,6 +26,8 @@ type coordinator struct {
 	pauses   *retry.Pauses
 	// reassigned is closed once it is time for other streams. It is nil for databases.
 	reassigned <-chan struct{}
+	// rewritten is closed once a target that is left out for a rewrite can be included again.
+	rewritten <-chan struct{}
 
 	reader     *logreader.Reader
 	applier    *applier
@@ -35,7 +37,7 @@ type coordinator struct {
 }
 
 func (a *attempt) newCoordinator() *coordinator {
-	c := &coordinator{job: a.job, progress: a.progress, routes: a.routes, router: a.router, pauses: a.pauses, reader: logreader.New(a.job.Parallelism)}
+	c := &coordinator{job: a.job, progress: a.progress, routes: a.routes, router: a.router, pauses: a.pauses, rewritten: a.rewritten, reader: logreader.New(a.job.Parallelism)}
 	if a.connection.Assignment != nil {
 		c.reassigned = a.connection.Assignment.Outdated()
 	}
@@ -116,7 +118,7 @@ func (c *coordinator) betweenRounds(ctx, stop context.Context) (done bool, err e
 
 // caughtUp reports whether a bounded run is done: its copies are complete, and each log has reached what was its end at that moment.
 func (c *coordinator) caughtUp(ctx context.Context) (bool, error) {
-	if !c.job.Bounded {
+	if !c.job.Bounded || len(c.pauses.Rewriting()) > 0 {
 		return false, nil
 	}
 	done := !c.routes.IsCopying()
@@ -163,6 +165,8 @@ func (c *coordinator) handleNext(ctx, stop context.Context) error {
 		return c.rounds.commitAndEnd(ctx, retry.ErrStopped)
 	case isClosed(c.reassigned):
 		return c.rounds.commitAndEnd(ctx, cdc.ErrReassigned)
+	case isClosed(c.rewritten):
+		return c.rounds.commitAndEnd(ctx, retry.ErrRewrite)
 	case len(c.rounds.committer.Done()) > 0:
 		return c.rounds.await()
 	case c.rounds.becameDue():
@@ -184,6 +188,7 @@ func (c *coordinator) handleNext(ctx, stop context.Context) error {
 	case <-c.rounds.timer.C:
 		c.rounds.due = true
 	case <-c.reassigned:
+	case <-c.rewritten:
 	case <-stop.Done():
 	case <-ctx.Done():
 	}

@@ -130,6 +130,11 @@ func (d *derived) releaseBacklogs(ctx context.Context) error {
 	return nil
 }
 
+// hadCascades reports whether a log has brought parent changes since the last round.
+func (d *derived) hadCascades() bool {
+	return slices.ContainsFunc(d.sources, func(source *route.Source) bool { return d.cascades[source].hadParents })
+}
+
 // takeSearched returns the targets in which cascades have been looked for since its last call.
 func (d *derived) takeSearched() map[string]bool {
 	searched := map[string]bool{}

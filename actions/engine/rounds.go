@@ -17,6 +17,7 @@ import (
 // rounds is the coordinator's side of the commits. It freezes each round, and waits for the one in flight where the coordinator needs the lake.
 type rounds struct {
 	job       *config.Job
+	lake      *lakehouse.Lake
 	lease     *lakehouse.Job
 	routes    *route.Set
 	router    *router.Router
@@ -38,11 +39,13 @@ type rounds struct {
 	frozenBytes int64
 	began       time.Time
 	isCurrent   bool
+	// rewrites are the targets that the attempt's last round has left to be converted in the background, and committed then.
+	rewrites []commit.Target
 }
 
 func newRounds(a *attempt, committer *commit.Committer) *rounds {
 	return &rounds{
-		job: a.job, lease: a.record.Lease, routes: a.routes, router: a.router, committer: committer,
+		job: a.job, lake: a.lake, lease: a.record.Lease, routes: a.routes, router: a.router, committer: committer,
 		timer: time.NewTimer(a.job.CommitInterval), idleAt: time.Now(),
 	}
 }
@@ -113,14 +116,32 @@ func (r *rounds) begin(ctx context.Context, kind commit.Kind) error {
 	return nil
 }
 
-func (r *rounds) freeze(ctx context.Context, kind commit.Kind, idleDue bool) (commit.Round, error) {
+// advance brings the routes to the logs' present boundaries, as in route.Set.Advance.
+func (r *rounds) advance(ctx context.Context) (allPassed bool, err error) {
 	if err := r.derived.flush(ctx); err != nil {
-		return commit.Round{}, err
+		return false, err
 	}
 	if err := r.copier.addChunks(ctx, r.routes.Copying()...); err != nil {
-		return commit.Round{}, err
+		return false, err
 	}
-	allPassed, err := r.routes.Advance(ctx)
+	return r.routes.Advance(ctx)
+}
+
+// freezeTables takes the targets whose rewrite is left out of the round.
+func (r *rounds) freezeTables() commit.Round {
+	round := r.routes.Freeze(r.lease.Epoch())
+	round.Targets = slices.DeleteFunc(round.Targets, func(t commit.Target) bool {
+		isLeft := r.routes.Target(t.Name).IsBeingRewritten()
+		if isLeft {
+			r.rewrites = append(r.rewrites, t)
+		}
+		return isLeft
+	})
+	return round
+}
+
+func (r *rounds) freeze(ctx context.Context, kind commit.Kind, idleDue bool) (commit.Round, error) {
+	allPassed, err := r.advance(ctx)
 	if err != nil {
 		return commit.Round{}, err
 	}
@@ -132,7 +153,7 @@ func (r *rounds) freeze(ctx context.Context, kind commit.Kind, idleDue bool) (co
 	}
 
 	b := &commit.Boundary{
-		Names: r.router.Names(), Inspections: r.router.Inspector.Stored(), Outcome: r.router.Outcome(), AwaitsRows: r.routes.AwaitsRows(),
+		Names: r.router.Names(), Inspections: r.router.Inspector.Stored(), Outcome: r.router.Outcome(), AwaitsRows: r.routes.AwaitsRows() || r.router.IsRewriting(),
 		Time: now, LogTime: sources.Earliest(now, (*logreader.Cursor).Time), SourceTime: sources.Earliest(now, (*logreader.Cursor).SourceTime),
 		Kind: kind, IdleDue: idleDue,
 	}
@@ -140,7 +161,8 @@ func (r *rounds) freeze(ctx context.Context, kind commit.Kind, idleDue bool) (co
 	if allPassed {
 		b.Checkpoint, b.Unwritten = r.router.Checkpoint()
 	}
-	round := commit.Round{Targets: r.routes.Freeze(r.lease.Epoch(), false), SideTables: r.routes.SideTables.Freeze(), Boundary: b}
+	round := r.freezeTables()
+	round.Boundary = b
 	searched := r.derived.takeSearched()
 	for i, t := range round.Targets {
 		round.Targets[i].Streams = r.router.StreamsOf(t.Name)
@@ -154,6 +176,30 @@ func (r *rounds) commitNow(ctx context.Context, kind commit.Kind) error {
 	if err := r.begin(ctx, kind); err != nil {
 		return err
 	}
+	return r.await()
+}
+
+// commitBeforeEvent commits what some targets have got before a schema change of theirs.
+//
+// It commits the other targets too where they depend on that: after cascades, where the change may stop the job, and where readers see whole rounds.
+func (r *rounds) commitBeforeEvent(ctx context.Context, targets []string) error {
+	if err := r.await(); err != nil {
+		return err
+	}
+	if r.derived.hadCascades() || r.job.SchemaChange != config.Mirror || r.job.Streams != nil || r.lake.IsTransactional() {
+		return r.commitNow(ctx, commit.BeforeEvent)
+	}
+	replan, err := r.router.Inspector.BeforeRound(ctx, false)
+	if err != nil {
+		return err
+	}
+	if replan {
+		return r.commitAndEnd(ctx, retry.ErrUnlogged)
+	}
+	if _, err := r.advance(ctx); err != nil {
+		return err
+	}
+	r.committer.Start(ctx, r.routes.FreezeOnly(r.lease.Epoch(), func(target string) bool { return slices.Contains(targets, target) }))
 	return r.await()
 }
 
@@ -174,7 +220,7 @@ func (r *rounds) awaitAndEnd(cause error) error {
 
 // commitPlan commits the targets as the start of the attempt has left them, before any log is read.
 func (r *rounds) commitPlan(ctx context.Context) error {
-	r.committer.Start(ctx, commit.Round{Targets: r.routes.Freeze(r.lease.Epoch(), false), SideTables: r.routes.SideTables.Freeze()})
+	r.committer.Start(ctx, r.freezeTables())
 	err := r.await()
 	r.timer.Reset(r.job.CommitInterval)
 	return err
@@ -185,7 +231,7 @@ func (r *rounds) createTargets(ctx context.Context) error {
 	if !slices.ContainsFunc(r.routes.Targets(), func(t *route.Target) bool { return !t.Table.Exists() }) {
 		return nil
 	}
-	r.committer.Start(ctx, commit.Round{Targets: r.routes.Freeze(r.lease.Epoch(), true)})
+	r.committer.Start(ctx, r.routes.FreezeNew(r.lease.Epoch()))
 	return r.await()
 }
 

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
+	"lakesync/actions/engine/commit"
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/router"
@@ -15,6 +17,7 @@ import (
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/catalog"
 	"lakesync/lakehouse/store"
+	"lakesync/schema"
 )
 
 // supervisor makes one run's attempts at a job. It owns the retries, the pauses and the lease.
@@ -25,6 +28,7 @@ type supervisor struct {
 	lease    *lakehouse.Job
 	policy   retry.Policy
 	carry    *router.Carryover
+	rewriter *commit.Rewriter
 
 	// connected means that the sources have answered, and failed that an attempt has failed, and may have left files behind.
 	connected, failed bool
@@ -45,6 +49,7 @@ func newSupervisor(ctx context.Context, job *config.Job, progress *status.Progre
 	return &supervisor{
 		job: job, progress: progress, lake: lake, lease: lease,
 		policy: retry.Policy{ConnectRetries: job.ConnectRetries, RetryFor: job.RetryFor}, carry: router.NewCarryover(job),
+		rewriter: commit.NewRewriter(job, lease, progress),
 	}, nil
 }
 
@@ -62,9 +67,15 @@ func (s *supervisor) keepLease(ctx context.Context) error {
 
 // runWithRetry restarts the job from its last commit after each retryable error.
 func (s *supervisor) runWithRetry(life, stop context.Context) error {
+	rewriting, cancel := context.WithCancel(life)
+	defer s.rewriter.Wait()
+	defer cancel()
 	for {
 		a := s.newAttempt()
 		end := a.run(life, stop)
+		for _, t := range end.rewrites {
+			s.rewriter.Start(rewriting, t)
+		}
 		s.progress.SetPhase(status.Connecting)
 		s.connected = s.connected || a.connection.Reached
 		if end.progressed {
@@ -76,14 +87,27 @@ func (s *supervisor) runWithRetry(life, stop context.Context) error {
 		if end.stopping || errors.Is(end.err, retry.ErrStopped) {
 			return end.err
 		}
-		wait, err := s.afterFailure(life, a.router, end.err)
-		if err != nil {
-			return err
-		}
-		if cdc.Sleep(stop, wait) != nil {
-			return retry.ErrStopped
+		for _, failure := range append(s.takeRewrites(), end.err) {
+			wait, err := s.afterFailure(life, a.router, failure)
+			if err != nil {
+				return err
+			}
+			if cdc.Sleep(stop, wait) != nil {
+				return retry.ErrStopped
+			}
 		}
 	}
+}
+
+// takeRewrites has the next attempt include the targets whose rewrites have ended, and returns the errors of those that have failed.
+func (s *supervisor) takeRewrites() (failures []error) {
+	for _, result := range s.rewriter.Take() {
+		s.carry.Pauses.EndRewrite(result.Target)
+		if result.Err != nil {
+			failures = append(failures, retry.ForTarget(result.Target, fmt.Errorf("rewrite %s: %w", result.Target, result.Err)))
+		}
+	}
+	return failures
 }
 
 // afterFailure returns how long to wait for the next attempt, or the error that ends the run.
@@ -97,6 +121,9 @@ func (s *supervisor) afterFailure(ctx context.Context, last *router.Router, err 
 	case errors.Is(err, cdc.ErrPositionLost) && last.ResumedRecopy(): // the interrupted copy has outlived the log
 		s.carry.RestartRecopy = true
 		return 0, nil
+	}
+	if failed, ok := errors.AsType[*retry.TargetError](err); ok && errors.Is(err, schema.ErrOnlySourceKnows) {
+		s.carry.Underivable[failed.Targets[0]] = failed.Err
 	}
 	failure := retry.Failure{
 		Err: err, Retryable: retry.IsRetryable(err),

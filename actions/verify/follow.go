@@ -259,7 +259,7 @@ func (f *route) pass(boundary cdc.Position) {
 
 // keepsRows reports whether an event leaves a table's rows as they are.
 func keepsRows(e cdc.Event, table *schema.Table) bool {
-	return e.Kind == cdc.Altered && !e.ValuesRewritten && !e.RowsRemoved && len(e.Origins) == 0 && table.SameColumns(e.Next.Schema())
+	return e.Kind == cdc.Altered && !e.ChangesValues() && !e.RowsRemoved && len(e.Origins) == 0 && table.SameColumns(e.Next.Schema())
 }
 
 // take follows a table past an event that leaves its rows as they are. Any other is for the sync to get past.

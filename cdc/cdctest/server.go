@@ -139,13 +139,15 @@ func (s *Server) Truncate(name schema.Name) {
 	})
 }
 
-// Alter gives a table other columns, and converts each row. effect is what the log says of that.
+// Alter gives a table other columns, and converts each row, to nil if it goes. effect is what the log says of that.
 func (s *Server) Alter(name schema.Name, columns []Column, effect cdc.Effect, convert func(Row) Row) {
 	s.commit(0, &statement{kind: alter, table: name, effect: effect}, func(tx Tx) {
 		next := &Table{Definition: tx.next.Tables[name].Definition}
 		next.Columns = columns
 		for _, row := range tx.Rows(name) {
-			next.Rows = append(next.Rows, convert(row))
+			if row := convert(row); row != nil {
+				next.Rows = append(next.Rows, row)
+			}
 		}
 		tx.next.Tables[name] = next
 	})

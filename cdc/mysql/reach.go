@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"lakesync/cdc"
@@ -35,7 +34,10 @@ func (l *binlog) eventsOf(txn *transaction) ([]cdc.Event, error) {
 			case s.Kind == ddl.Truncate:
 				e.Kind = cdc.Truncated
 			case s.Kind == ddl.Alter:
-				e = f.table.altered(s, e)
+				e, err = l.altered(f.table, s, e)
+				if err != nil {
+					return nil, err
+				}
 			}
 			events = append(events, e)
 		}
@@ -66,7 +68,7 @@ func (l *binlog) spelling(name schema.Name) schema.Name {
 
 // concerned returns the tables that a statement may have changed.
 func (l *binlog) concerned(s statement) []schema.Name {
-	databases := s.databases
+	databases := s.session.databases
 	switch {
 	case s.Kind == ddl.DropDatabase:
 		databases = []string{s.Name}
@@ -86,7 +88,7 @@ func (l *binlog) concerned(s statement) []schema.Name {
 // mayWrite reports whether a statement may have changed a table's rows without row events.
 func (l *binlog) mayWrite(s statement, name schema.Name) bool {
 	isNamed := slices.ContainsFunc(s.Tables, func(table schema.Name) bool { return l.source.fold(table) == l.source.fold(name) })
-	return s.Kind == ddl.Write && (isNamed || s.MayWriteOthers && (s.databases == nil || l.source.isIn(name, s.databases)))
+	return s.Kind == ddl.Write && (isNamed || s.MayWriteOthers && (s.session.databases == nil || l.source.isIn(name, s.session.databases)))
 }
 
 // renamesOf leaves out the working tables of online schema changes, which are no shards under any name.
@@ -100,24 +102,4 @@ func (l *binlog) renamesOf(txn *transaction) (renames []cdc.Rename) {
 		}
 	}
 	return renames
-}
-
-// altered refines a Replaced event, if the outcome of the ALTER is known.
-func (t *table) altered(s statement, e cdc.Event) cdc.Event {
-	def, effect, err := s.Apply(t.def)
-	var next *table
-	if err == nil {
-		next, err = t.source.newTable(t.schema.Name, def)
-	}
-	if err != nil {
-		e.Cause = fmt.Sprintf("%s (%v)", e.Cause, err)
-		return e
-	}
-	for name, old := range effect.Origins {
-		if wasExcluded := old != "" && t.schema.Column(old) < 0; wasExcluded && next.schema.Column(name) >= 0 {
-			effect.ValuesRewritten = true
-		}
-	}
-	e.Kind, e.Next, e.Effect = cdc.Altered, next, effect
-	return e
 }

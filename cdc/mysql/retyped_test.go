@@ -65,7 +65,8 @@ func TestBooleansThatHoldNumbersStayInts(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "a int, b boolean, c int", columnTypes(describe(t, source, "db", "t", columns)), "described after a restart")
 
-		event := stored.(*table).altered(statement{Statement: ddl.Parse("ALTER TABLE t "+alter, "db", ddl.Dialect{})}, cdc.Event{})
+		event, err := (&binlog{source: source}).altered(stored.(*table), statement{Statement: ddl.Parse("ALTER TABLE t "+alter, "db", ddl.Dialect{})}, cdc.Event{})
+		require.NoError(t, err)
 		require.NotNil(t, event.Next, event.Cause)
 		assert.Equal(t, want, columnTypes(event.Next), alter)
 		assert.Equal(t, "x int", columnTypes(describe(t, source, "db", "t", "`x` tinyint(1)")), "described after %s", alter)

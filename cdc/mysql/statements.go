@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -17,9 +18,10 @@ import (
 type statement struct {
 	ddl.Statement
 	// cause tells people of it. It holds no data and no password.
-	cause string
-	// databases is as in session.
-	databases []string
+	cause   string
+	session session
+	// began is when it did, to the second.
+	began time.Time
 }
 
 // remoteOption matches from where a table on another server names its login.
@@ -34,7 +36,7 @@ func lostChanges(cause string) statement {
 
 func (s statement) repeats(other statement) bool {
 	return s.Kind == ddl.Write && other.Kind == ddl.Write && s.MayWriteOthers == other.MayWriteOthers &&
-		slices.Equal(s.Tables, other.Tables) && slices.Equal(s.databases, other.databases)
+		slices.Equal(s.Tables, other.Tables) && slices.Equal(s.session.databases, other.session.databases)
 }
 
 func (s *Source) readStatement(e event) (statement, error) {
@@ -62,7 +64,7 @@ func (s *Source) readStatement(e event) (statement, error) {
 		return statement{}, err
 	}
 
-	parsed := statement{Statement: ddl.Parse(text, string(database), s.dialectOf(session)), databases: session.databases}
+	parsed := statement{Statement: ddl.Parse(text, string(database), s.dialectOf(session)), session: session, began: time.Unix(int64(e.seconds), 0).UTC()}
 	switch parsed.Kind {
 	case ddl.Write:
 		parsed.cause = loggedAsStatement

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/jackc/pglogrepl"
 
 	"lakesync/cdc"
@@ -112,10 +113,30 @@ func (l *log) alter(f *followed, seen *catalogPoll, shape *pglogrepl.RelationMes
 	}
 	isExcluded := func(name string) bool { return t.schema.Column(name) < 0 }
 	maps.DeleteFunc(effect.Origins, func(name, _ string) bool { return isExcluded(name) })
-	maps.DeleteFunc(effect.NewColumnDefaults, func(name string, _ *string) bool { return isExcluded(name) })
+	maps.DeleteFunc(effect.Defaults, func(name string, _ arrow.Array) bool { return isExcluded(name) })
+	for place, c := range t.columns {
+		if _, isUnknown := effect.Defaults[c.Name]; c.Filled != nil && !isUnknown && effect.Origin(c.Name) == "" {
+			effect.Defaults[c.Name] = t.filled(place)
+		}
+	}
 	e := l.tell(cdc.Altered, name, f.def.OID, describeChange(f.table, t, effect))
 	e.Next, e.Effect = t, effect
 	return nil
+}
+
+// filled returns an array of the value that the catalog has for a column's older rows, or nil if the column's type does not hold that as it is.
+func (t *table) filled(place int) arrow.Array {
+	if t.columns[place].Arrays > 0 {
+		return nil
+	}
+	cells, rows := make([][]byte, len(t.columns)), t.newRows()
+	cells[place] = []byte(*t.columns[place].Filled)
+	rows.Append(cells)
+	row := rows.Finish()
+	if len(row.ConversionErrors)+len(row.Nulled) > 0 {
+		return nil
+	}
+	return row.Column(place)
 }
 
 func describeChange(old, next *table, effect cdc.Effect) string {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -82,7 +83,7 @@ type column struct {
 	Inputs  []int  `json:"inputs,omitempty"`
 	// Stamp changes with any DDL on the column.
 	Stamp string `json:"stamp"`
-	// NewColumnDefaults is its value in the rows that are older than it.
+	// Filled is its value in the rows that are older than it.
 	Filled *string `json:"filled,omitempty"`
 }
 
@@ -143,6 +144,7 @@ func (d *definition) matches(name schema.Name, r *pglogrepl.RelationMessage) boo
 }
 
 // effectOf works out what any DDL that leads to next may have done to the rows. Those of the attached partitions are in question too.
+// The caller adds the values that the catalog has for new columns.
 func (d *definition) effectOf(next *definition) (effect cdc.Effect, attached []uint32) {
 	var rewritten, touched bool
 	for oid, p := range d.Parts {
@@ -157,7 +159,7 @@ func (d *definition) effectOf(next *definition) (effect cdc.Effect, attached []u
 			rewritten = true
 		}
 	}
-	effect.Origins, effect.NewColumnDefaults = map[string]string{}, map[string]*string{}
+	effect.Origins, effect.Defaults = map[string]string{}, map[string]arrow.Array{}
 	var added, kept int
 	for _, c := range next.Columns {
 		old, known := d.column(c.Number)
@@ -175,14 +177,12 @@ func (d *definition) effectOf(next *definition) (effect cdc.Effect, attached []u
 		}
 		effect.Origins[c.Name] = ""
 		if rewritten || c.Generated || c.Filled != nil && next.Partitioned {
-			effect.NewColumnDefaults[c.Name] = nil
-		} else if c.Filled != nil {
-			effect.NewColumnDefaults[c.Name] = c.Filled
+			effect.Defaults[c.Name] = nil
 		}
 	}
 	// The log tells columns by their names alone, so one that is gone could pass for a new one.
 	ambiguous := added > 0 && (kept < len(d.Columns) || added != next.Width-d.Width)
-	effect.ValuesRewritten = effect.ValuesRewritten || ambiguous || rewritten && touched || !slices.Equal(d.key(), next.key()) || d.logsOldRows() && !next.logsOldRows()
+	effect.ValuesRewritten = effect.ValuesRewritten || ambiguous || rewritten && touched || d.logsOldRows() && !next.logsOldRows()
 	// Neither a truncation of one partition is logged, nor what happens between SET UNLOGGED and SET LOGGED. Both leave the same trace as VACUUM FULL.
 	effect.RowsRemoved = effect.RowsRemoved || rewritten && (d.Partitioned || next.Implicit)
 	return effect, attached

@@ -21,7 +21,7 @@ type Round struct {
 	Targets []Target
 	// SideTables has all that are open, of which those with Cursors are committed. They go first: after a crash the log is read again, and a side table skips what it has.
 	SideTables []SideTable
-	// Boundary is nil for a round that only creates or claims targets.
+	// Boundary is nil for a round that only creates or claims targets, or commits some of them before a schema change.
 	Boundary *Boundary
 }
 

@@ -30,7 +30,7 @@ type Alteration struct {
 // CheckPolicy fails for a change that --schema_change does not allow.
 func (a Alteration) CheckPolicy() error {
 	job := a.Job
-	if job.SchemaChange == config.Fail && (a.ValuesRewritten || !a.Old.SameColumns(a.Next)) {
+	if job.SchemaChange == config.Fail && (a.ChangesValues() || !a.Old.SameColumns(a.Next)) {
 		return retry.Requested(fmt.Errorf("the columns or the key of %s change, and --schema_change is fail; it happens at or after this: %s\n"+
 			"the target has every change before that statement; run once with --schema_change mirror to go past it", a.Label, a.Cause))
 	}
@@ -82,20 +82,31 @@ func (a Alteration) Initials() map[string]schema.Constant {
 	}
 	initials := map[string]schema.Constant{}
 	for _, column := range a.Next.Columns {
-		text := a.NewColumnDefaults[column.Name]
-		if text == nil || shape.Mapping.Of(a.Next.Name, column.Name).ToString {
+		value := a.Defaults[column.Name]
+		if value == nil {
 			continue
 		}
-		if value, ok := schema.ParseConstant(column.Type, *text); ok {
-			initials[shape.Name(column.Name)] = value
+		if constant, ok := schema.ConstantOf(column.Type, value); ok && a.keepsType(column) {
+			initials[shape.Name(column.Name)] = constant
 		}
 	}
 	return initials
 }
 
-// NeedsCopy reports whether the target's rows of the table, read under its new definition, would differ from what the source now has.
-func (a Alteration) NeedsCopy() bool {
-	if a.ValuesRewritten || a.RowsRemoved && !IgnoresRemovals(a.Job, a.Main) {
+// keepsType reports whether the target has a column in the type in which the source delivers it.
+func (a Alteration) keepsType(column schema.Column) bool {
+	mapping := a.Job.Shape.Mapping.Of(a.Next.Name, column.Name)
+	return !mapping.ToString && (!mapping.TimestampToLocal || column.Type.Kind != schema.Instant)
+}
+
+// IsSpelledOut reports whether the RowChange tells all that has happened to the rows.
+func (a Alteration) IsSpelledOut() bool {
+	return !a.ValuesRewritten && (!a.RowsRemoved || a.Removal != nil)
+}
+
+// ChangesRows reports whether the target's rows of the table, read under its new definition, may differ from what the source now has.
+func (a Alteration) ChangesRows() bool {
+	if a.ChangesValues() || a.RowsRemoved && !IgnoresRemovals(a.Job, a.Main) {
 		return true
 	}
 	// An additive target leaves old rows as they were, unless rows are their own key.
@@ -105,14 +116,14 @@ func (a Alteration) NeedsCopy() bool {
 	isKeptByOthers := func(old schema.Column) bool {
 		return a.Next.Column(old.Name) < 0 && slices.ContainsFunc(a.Others, func(other *schema.Table) bool { return other.Column(old.Name) >= 0 })
 	}
-	return slices.ContainsFunc(a.Next.Columns, a.changesValues) || slices.ContainsFunc(a.Old.Columns, isKeptByOthers)
+	return slices.ContainsFunc(a.Next.Columns, a.changesColumn) || slices.ContainsFunc(a.Old.Columns, isKeptByOthers)
 }
 
-// changesValues reports whether the target's existing rows would be wrong in a column of the new definition.
-func (a Alteration) changesValues(column schema.Column) bool {
+// changesColumn reports whether the target's existing rows would be wrong in a column of the new definition.
+func (a Alteration) changesColumn(column schema.Column) bool {
 	shape := a.Job.Shape
 	computes := len(shape.Computed) > 0
-	if _, filled := a.NewColumnDefaults[column.Name]; filled && a.Initials()[shape.Name(column.Name)] == "" {
+	if _, filled := a.Defaults[column.Name]; filled && a.Initials()[shape.Name(column.Name)] == "" {
 		return true
 	}
 	origin, moved := a.Origins[column.Name]
@@ -145,7 +156,7 @@ func NeedsCommitBefore(job *config.Job, old *schema.Table, e cdc.Event) bool {
 	case job.Streams != nil && job.SchemaChange == config.Mirror: // a stream's definitions only grow
 		return false
 	}
-	return e.ValuesRewritten || e.RowsRemoved || !old.SameColumns(e.Next.Schema())
+	return e.ChangesValues() || e.RowsRemoved || !old.SameColumns(e.Next.Schema())
 }
 
 // CheckAppendable refuses an update or a delete that an append-only target would get wrong, unless the user has asked for such a target.

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -38,13 +41,15 @@ func layoutOf(t *testing.T, table *schema.Table) *schema.Layout {
 }
 
 var (
-	added   = cdc.Effect{Origins: map[string]string{"b": ""}}
-	filled  = cdc.Effect{Origins: map[string]string{"b": ""}, NewColumnDefaults: map[string]*string{"b": new("5")}}
-	renamed = cdc.Effect{Origins: map[string]string{"b": "a"}}
+	added      = cdc.Effect{RowChange: schema.RowChange{Origins: map[string]string{"b": ""}}}
+	five, _, _ = array.FromJSON(memory.DefaultAllocator, arrow.PrimitiveTypes.Int32, strings.NewReader("[5]"))
+	filled     = cdc.Effect{RowChange: schema.RowChange{Origins: added.Origins, Defaults: map[string]arrow.Array{"b": five}}}
+	renamed    = cdc.Effect{RowChange: schema.RowChange{Origins: map[string]string{"b": "a"}}}
+	converted  = cdc.Effect{RowChange: schema.RowChange{Conversions: map[string]schema.Conversion{"a": nil}}}
 )
 
 func TestAlterations(t *testing.T) {
-	const inPlace, copied, refused = "in place", "copied again", "refused"
+	const inPlace, changed, refused = "in place", "rows change", "refused"
 	for name, c := range map[string]struct {
 		old, next   string
 		effect      cdc.Effect
@@ -55,17 +60,18 @@ func TestAlterations(t *testing.T) {
 	}{
 		"nothing":                       {"a:int", "a:int", cdc.Effect{}, "", false, inPlace, inPlace, inPlace},
 		"a new column":                  {"a:int", "a:int b:int", added, "", false, inPlace, inPlace, refused},
-		"with a default":                {"a:int", "a:int b:int", filled, "", false, copied, inPlace, refused},
+		"with a default":                {"a:int", "a:int b:int", filled, "", false, changed, inPlace, refused},
 		"which format version 3 stores": {"a:int", "a:int b:int", filled, "", true, inPlace, inPlace, refused},
-		"but not for one shard":         {"a:int", "a:int b:int", filled, "a:int", true, copied, inPlace, refused},
+		"but not for one shard":         {"a:int", "a:int b:int", filled, "a:int", true, changed, inPlace, refused},
 		"a dropped column":              {"a:int", "", cdc.Effect{}, "", false, inPlace, inPlace, refused},
-		"which another shard keeps":     {"a:int", "", cdc.Effect{}, "a:int", false, copied, inPlace, refused},
+		"which another shard keeps":     {"a:int", "", cdc.Effect{}, "a:int", false, changed, inPlace, refused},
 		"a renamed column":              {"a:int", "b:int", renamed, "", false, inPlace, inPlace, refused},
-		"in one shard":                  {"a:int", "b:int", renamed, "a:int", false, copied, inPlace, refused},
+		"in one shard":                  {"a:int", "b:int", renamed, "a:int", false, changed, inPlace, refused},
 		"a wider type":                  {"a:int", "a:long", cdc.Effect{}, "", false, inPlace, inPlace, refused},
-		"another type":                  {"a:int", "a:date", cdc.Effect{}, "", false, copied, refused, refused},
-		"rewritten values":              {"a:int", "a:int", cdc.Effect{ValuesRewritten: true}, "", false, copied, copied, refused},
-		"a dropped partition":           {"a:int", "a:int", cdc.Effect{RowsRemoved: true}, "", false, copied, inPlace, copied},
+		"another type":                  {"a:int", "a:date", cdc.Effect{}, "", false, changed, refused, refused},
+		"rewritten values":              {"a:int", "a:int", cdc.Effect{ValuesRewritten: true}, "", false, changed, changed, refused},
+		"converted values":              {"a:int", "a:int", converted, "", false, changed, changed, refused},
+		"a dropped partition":           {"a:int", "a:int", cdc.Effect{RowsRemoved: true}, "", false, changed, inPlace, changed},
 		"an excluded column, renamed":   {"secret", "b:int", added, "", false, refused, refused, refused},
 	} {
 		for policy, want := range map[config.SchemaPolicy]string{config.Mirror: c.mirror, config.Lenient: c.lenient, config.Fail: c.fail} {
@@ -80,8 +86,8 @@ func TestAlterations(t *testing.T) {
 			got := inPlace
 			if a.CheckPolicy() != nil || a.CheckRenames(true) != nil {
 				got = refused
-			} else if a.NeedsCopy() {
-				got = copied
+			} else if a.ChangesRows() {
+				got = changed
 			}
 			assert.Equal(t, want, got, "%s, under %s", name, policy)
 		}
@@ -114,7 +120,8 @@ func TestReshapingStep(t *testing.T) {
 		"but deleted rows are to stay":    {Reshaping{AllRecopied: true, KeepsDeleted: true, OutlastsCopies: true}, InPlace},
 		"the options contradict the lake": {Reshaping{Contradicted: true, OutlastsCopies: true}, Replace},
 		"a stream cannot be copied":       {Reshaping{Obstructed: true, Streamed: true}, Convert},
-		"a second shard":                  {Reshaping{Obstructed: true, Holds: true, HasSettledRoute: true}, Rewrite},
+		"a second shard":                  {Reshaping{Obstructed: true, Holds: true, HasSettledRoute: true}, Carry},
+		"the lake has what it takes":      {Reshaping{Obstructed: true, Derivable: true}, Derive},
 		"a narrower key":                  {Reshaping{Obstructed: true, HasSettledRoute: true}, Replace},
 		"which would lose deleted rows":   {Reshaping{Obstructed: true, KeepsDeleted: true}, Refuse},
 		"unless --recopy asks for it":     {Reshaping{Obstructed: true, KeepsDeleted: true, Requested: true}, Replace},

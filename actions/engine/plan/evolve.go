@@ -16,8 +16,10 @@ const (
 	InPlace Step = iota
 	// Convert writes the rows of a stream's target anew, from the lake.
 	Convert
-	// Rewrite writes the rows anew from the lake, in a layout that holds them all.
-	Rewrite
+	// Derive gives the rows, from the lake, all that a new copy would.
+	Derive
+	// Carry writes the rows anew from the lake as they are, in a layout that holds them all.
+	Carry
 	// Replace copies all the source tables again.
 	Replace
 	// Refuse stops, since a new copy would lose rows that only the target has.
@@ -28,6 +30,8 @@ const (
 type Reshaping struct {
 	// Obstructed means that the target's files cannot be read by the new layout, and Holds that the new layout has room for all their rows.
 	Obstructed, Holds bool
+	// Derivable means that the files have to change, and that the lake has all that this takes.
+	Derivable bool
 	// Streamed means that the target's source tables cannot be copied.
 	Streamed bool
 	// Contradicted means that the stored rows cannot be carried on, and AllRecopied that every source table is to be copied anyway.
@@ -45,12 +49,14 @@ func (r Reshaping) Step() Step {
 	switch {
 	case r.Contradicted, r.AllRecopied && !r.OutlastsCopies:
 		return Replace
+	case r.Derivable:
+		return Derive
 	case !r.Obstructed:
 		return InPlace
 	case r.Streamed:
 		return Convert
 	case r.Holds && (r.KeepsDeleted || r.HasSettledRoute):
-		return Rewrite
+		return Carry
 	case r.KeepsDeleted && !r.Requested:
 		return Refuse
 	}
@@ -76,11 +82,11 @@ func ForTopic(old *schema.Table, from, to *schema.Layout, gone []string, effect 
 		i := from.Index(field.Name)
 		return i >= 0 && (!from.Fields[i].Type.Promotes(field.Type) || field.Required && from.Fields[i].Type != field.Type)
 	}
-	if effect.ValuesRewritten || effect.RowsRemoved || !slices.Equal(from.Key, to.Key) || slices.ContainsFunc(to.Fields, isRetyped) {
+	if effect.ChangesValues() || effect.RowsRemoved || !slices.Equal(from.Key, to.Key) || slices.ContainsFunc(to.Fields, isRetyped) {
 		return Void
 	}
 	step := SendOn
-	if len(effect.NewColumnDefaults) > 0 {
+	if len(effect.Defaults) > 0 {
 		step = Resend
 	}
 	for name, origin := range effect.Origins {

@@ -115,6 +115,16 @@ func RecipeChanges(stored, wanted map[string]string) string {
 	return strings.Join(differences, ", ")
 }
 
+// OnlyReshapes reports whether two recipes differ in nothing but options that can be followed from the target's own rows.
+func OnlyReshapes(stored, wanted map[string]string) bool {
+	rest := map[string]string{}
+	maps.Copy(rest, stored)
+	for _, option := range []string{schema.KeyOption, schema.PartitionOption, schema.ComputedOption, schema.MetadataOption} {
+		rest[option] = wanted[option]
+	}
+	return RecipeChanges(rest, wanted) == ""
+}
+
 // Stored is a target as a run finds it.
 type Stored struct {
 	// Name is the target's in the job, and Table its full name.

@@ -24,6 +24,8 @@ var (
 	ErrNewlyPublished = errors.New("the source has only now begun to log some tables")
 	// ErrNewKey ends an attempt whose log leaves out columns that a target now needs.
 	ErrNewKey = errors.New("a merged target has a new key")
+	// ErrRewrite ends an attempt, so that the next one leaves out a target whose rewrite begins, or includes one whose rewrite has ended.
+	ErrRewrite = errors.New("a rewrite begins or ends")
 	// ErrPausedDue ends an attempt, so that the next one includes the paused tables.
 	ErrPausedDue = errors.New("the paused tables are due for another try")
 )

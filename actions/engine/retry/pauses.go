@@ -17,24 +17,39 @@ import (
 type Pauses struct {
 	job    *config.Job
 	causes map[string]error
+	// rewriting has the labels of each target's source tables, for those that are left out while their files are converted.
+	rewriting map[string][]string
 	// tries counts the attempts that have included paused targets, and retryAt is when the next is due.
 	tries   int
 	retryAt time.Time
 }
 
 // NewPauses returns those of a job that has none.
-func NewPauses(job *config.Job) *Pauses { return &Pauses{job: job, causes: map[string]error{}} }
+func NewPauses(job *config.Job) *Pauses {
+	return &Pauses{job: job, causes: map[string]error{}, rewriting: map[string][]string{}}
+}
 
-// Has reports whether a target is paused.
-func (p *Pauses) Has(target string) bool { return p.causes[target] != nil }
+// Has reports whether a target is left out, after an error or for a rewrite.
+func (p *Pauses) Has(target string) bool {
+	return p.causes[target] != nil || p.rewriting[target] != nil
+}
 
-// Targets returns the paused ones, in order.
+// BeginRewrite leaves out a target with some source tables, until EndRewrite.
+func (p *Pauses) BeginRewrite(target string, labels []string) { p.rewriting[target] = labels }
+
+// EndRewrite has the next attempt include the target.
+func (p *Pauses) EndRewrite(target string) { delete(p.rewriting, target) }
+
+// Rewriting returns the labels that BeginRewrite was given, by target. The caller must not change the map.
+func (p *Pauses) Rewriting() map[string][]string { return p.rewriting }
+
+// Targets returns those that are paused after an error, in order.
 func (p *Pauses) Targets() []string { return slices.Sorted(maps.Keys(p.causes)) }
 
 // Cause returns why a target is paused.
 func (p *Pauses) Cause(target string) error { return p.causes[target] }
 
-// Clear has the next attempt include all targets.
+// Clear has the next attempt include the paused targets.
 func (p *Pauses) Clear() { clear(p.causes) }
 
 // Pause leaves out the targets of a TargetError, and reports whether it has. It does not if --on_table_error
@@ -44,7 +59,7 @@ func (p *Pauses) Pause(err error, wanted []string) bool {
 	if !ok || !p.isAllowed(err) || !slices.ContainsFunc(failed.Targets, func(name string) bool { return !p.Has(name) }) {
 		return false
 	}
-	remains := func(name string) bool { return !p.Has(name) && !slices.Contains(failed.Targets, name) }
+	remains := func(name string) bool { return p.causes[name] == nil && !slices.Contains(failed.Targets, name) }
 	if p.job.Streams == nil && !slices.ContainsFunc(wanted, remains) {
 		return false
 	}

@@ -52,25 +52,42 @@ func (s *Set) AwaitsRows() bool {
 	return s.IsCopying() || slices.ContainsFunc(s.Sources, func(source *Source) bool { return slices.ContainsFunc(source.routes, isApart) })
 }
 
-// Freeze returns the targets' part of a round of a job's epoch, and goes on as if that were committed.
-// With onlyNew the round does nothing but create the targets that the catalog lacks.
-func (s *Set) Freeze(epoch int64, onlyNew bool) (frozen []commit.Target) {
-	targets := s.Targets()
-	for _, t := range targets {
-		part := commit.Target{Name: t.Name, Table: t.Table}
-		if !onlyNew || !t.Table.Exists() {
-			part = t.freeze(epoch)
-		}
-		frozen = append(frozen, part)
-	}
-	for _, t := range targets {
-		if !onlyNew && !t.isHeld() {
+// Freeze returns the tables' part of a round of a job's epoch, and goes on as if that were committed.
+func (s *Set) Freeze(epoch int64) commit.Round {
+	round := s.FreezeOnly(epoch, func(string) bool { return true })
+	for _, t := range s.Targets() {
+		if !t.isHeld() {
 			for _, r := range t.routes {
 				r.cascades.applied = false
 			}
 		}
 	}
-	return frozen
+	return round
+}
+
+// FreezeOnly is Freeze for a round that commits only some targets, and their side tables. No cascade may have changed those since the last round.
+func (s *Set) FreezeOnly(epoch int64, includes func(target string) bool) commit.Round {
+	round := commit.Round{SideTables: s.SideTables.Freeze(includes)}
+	for _, t := range s.Targets() {
+		part := commit.Target{Name: t.Name, Table: t.Table}
+		if includes(t.Name) {
+			part = t.freeze(epoch)
+		}
+		round.Targets = append(round.Targets, part)
+	}
+	return round
+}
+
+// FreezeNew is Freeze for a round that does nothing but create the targets that the catalog lacks.
+func (s *Set) FreezeNew(epoch int64) (round commit.Round) {
+	for _, t := range s.Targets() {
+		part := commit.Target{Name: t.Name, Table: t.Table}
+		if !t.Table.Exists() {
+			part = t.freeze(epoch)
+		}
+		round.Targets = append(round.Targets, part)
+	}
+	return round
 }
 
 // isHeld reports whether a target cannot be committed. After a failover the log may bring a route

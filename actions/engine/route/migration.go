@@ -28,8 +28,9 @@ type change struct {
 	// origins and initials are as in schema.Evolution.
 	origins  map[string]string
 	initials map[string]schema.Constant
-	// contradicted is as in plan.Reshaping.
-	contradicted bool
+	altered  map[*Route]alteration
+	// contradicted is as in plan.Reshaping. hasNewOptions means that the stored rows are to follow other options.
+	contradicted, hasNewOptions bool
 }
 
 // NewMigration returns one without changes.
@@ -39,7 +40,7 @@ func NewMigration(starting bool) *Migration {
 
 func (m *Migration) changeOf(t *Target) *change {
 	if m.changes[t] == nil {
-		m.changes[t] = &change{}
+		m.changes[t] = &change{altered: map[*Route]alteration{}}
 	}
 	return m.changes[t]
 }
@@ -199,8 +200,10 @@ func (m *Migration) Alter(r *Route, e cdc.Event) error {
 	r.table = e.Next
 
 	change := m.changeOf(t)
+	change.altered[r] = alteration{old: a.Old, RowChange: e.RowChange, cause: e.Cause, changesRows: a.ChangesRows()}
 	switch {
-	case a.NeedsCopy() || r.copy != nil && r.copy.Splits.Order() != r.copyable().Order():
+	case a.ChangesRows() && a.IsSpelledOut() && r.copy == nil: // Reshape finds out whether the lake will do
+	case a.ChangesRows() || r.copy != nil && r.copy.Splits.Order() != r.copyable().Order():
 		log.Info("copying the table again", "table", r.label, "cause", e.Cause)
 		change.recopy = append(change.recopy, r)
 	case isRedefined:

@@ -1,7 +1,9 @@
 package route
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -19,7 +21,7 @@ func (e *IncompatibleError) Error() string { return e.Cause.Error() }
 
 // Reshape brings a target's layout in line with its routes, in place if its files allow, and begins the copies that are due.
 func (m *Migration) Reshape(ctx context.Context, t *Target) error {
-	if len(t.Live()) > 0 {
+	if len(t.Live()) > 0 || m.changes[t].hasNewOptions {
 		if err := (reshaper{t, *m.changes[t]}).run(ctx); err != nil {
 			return err
 		}
@@ -42,43 +44,118 @@ func (s reshaper) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	current := t.Table.Main().Layout()
-	if t.replacing {
-		current = t.Table.Staging().Layout()
-	}
-	evolution := s.evolution()
-	evolution.Initials = s.change.initials
-	evolution.Widening, err = s.holdsStreamedRows()
+	p, err := s.plan(ctx, design)
 	if err != nil {
 		return err
 	}
-	next, obstacle := evolution.Evolve(current, design.Layout, t.Table.LastFieldID())
+	if p.conversions == nil {
+		s.change.recopy = append(s.change.recopy, s.giveUpDeriving(p.notDerivable)...)
+	}
 
 	facts := s.facts()
-	facts.Obstructed = obstacle != ""
-	facts.Holds = facts.Obstructed && next.Holds(current)
+	facts.Obstructed, facts.Derivable = p.obstacle != "", p.conversions != nil
+	facts.Holds = facts.Obstructed && p.next.Holds(p.current)
+	facts.Contradicted = facts.Contradicted || s.change.hasNewOptions && !facts.Derivable
 	switch step := facts.Step(); {
 	case step == plan.Refuse:
 		return fmt.Errorf("%s keeps rows that the source has deleted or dropped, and would have to be written anew because %s; "+
-			"save what you need of it, then run once with --recopy %s", t.Table, obstacle, schema.ShellPattern(t.Name))
-	case step == plan.Replace, step == plan.Rewrite && job.Lake.ReadOnly: // a dry run shows a rewrite as a new copy
+			"save what you need of it, then run once with --recopy %s", t.Table, p.obstacle, schema.ShellPattern(t.Name))
+	case step == plan.Replace, step == plan.Carry && job.Lake.ReadOnly: // a dry run shows that as a new copy
 		if step == plan.Replace && facts.Obstructed {
-			job.Log.Info("copying the table again", "target", t.Table, "cause", obstacle)
+			job.Log.Info("copying the table again", "target", t.Table, "cause", p.obstacle)
 		}
 		return s.replace(ctx, design)
 	case step == plan.Convert:
-		err = t.convert(ctx, next, obstacle)
-	case step == plan.Rewrite:
-		err = t.rewrite(ctx, next, obstacle)
+		err = t.convert(ctx, p.next, p.obstacle)
+	case step == plan.Derive:
+		err = t.beginRewrite(ctx, p.next, cmp.Or(s.cause(), p.obstacle), p.conversions)
+	case step == plan.Carry:
+		err = t.carry(ctx, p.next, p.obstacle)
 		// What a copy has noted of keys is by the old layout.
 		s.change.recopy = where(t.Live(), s.change.awaitsCopy)
-	case !reflect.DeepEqual(next, current):
-		s.change.recopy, err = s.evolve(ctx, next)
+	case !reflect.DeepEqual(p.next, p.current):
+		s.change.recopy, err = s.evolve(ctx, p.next)
 	}
 	if err != nil {
 		return err
 	}
+	if !t.replacing {
+		t.mainRecipe = t.recipe
+	}
 	return s.startCopies(ctx)
+}
+
+// reshaping is the layout that a target is to get, and how far its stored rows lead there.
+type reshaping struct {
+	current, next *schema.Layout
+	// obstacle is as in schema.Evolution.Evolve.
+	obstacle string
+	// conversions is nil unless the files have to change, and can be derived. notDerivable says why they cannot.
+	conversions  []lakehouse.Conversion
+	notDerivable error
+}
+
+// plan changes nothing.
+func (s reshaper) plan(ctx context.Context, design *schema.Design) (p reshaping, err error) {
+	t := s.target
+	p.current = t.Table.Main().Layout()
+	if t.replacing {
+		p.current = t.Table.Staging().Layout()
+	}
+	evolution := s.evolution()
+	evolution.Initials = s.change.initials
+	// The rows of one table get the types that a new copy would give them.
+	evolution.Exact = len(t.routes) == 1 && len(s.changedRoutes()) > 0 && t.isMirror()
+	evolution.Repartitioned = s.change.hasNewOptions && t.mainRecipe[schema.PartitionOption] != t.recipe[schema.PartitionOption]
+	evolution.Widening, err = s.holdsStreamedRows()
+	if err != nil {
+		return p, err
+	}
+	p.next, p.obstacle = evolution.Evolve(p.current, design.Layout, t.Table.LastFieldID())
+
+	changesFiles := p.obstacle != "" || s.change.hasNewOptions || len(s.changedRoutes()) > 0
+	if !changesFiles && p.current.WidensTo(p.next) { // evolve would rewrite them while the job waits
+		changesFiles, err = t.isLarge()
+	}
+	if !changesFiles || err != nil {
+		return p, err
+	}
+	p.conversions, err = s.derivations(ctx, p.next, p.obstacle == "")
+	if cause, ok := errors.AsType[notDerivable](err); ok {
+		p.notDerivable = cause
+		return p, nil
+	}
+	return p, err
+}
+
+// changedRoutes returns those whose stored rows a change of definition has made wrong, unless they are to be copied anyway.
+func (s reshaper) changedRoutes() []*Route {
+	return where(s.target.Live(), func(r *Route) bool { return s.change.altered[r].changesRows && !slices.Contains(s.change.recopy, r) })
+}
+
+// giveUpDeriving returns the routes that have to be copied instead.
+func (s reshaper) giveUpDeriving(reason error) []*Route {
+	t, routes := s.target, s.changedRoutes()
+	for _, r := range routes {
+		t.set.job.Log.Info("copying the table again", "table", r.label, "cause", s.change.altered[r].cause, "because", reason)
+	}
+	if reason != nil {
+		delete(t.set.underivable, t.Name) // the next change is another matter
+	}
+	return routes
+}
+
+// cause tells people what has changed, unless only the layout has.
+func (s reshaper) cause() string {
+	for _, r := range s.target.routes {
+		if altered, isAltered := s.change.altered[r]; isAltered {
+			return altered.cause
+		}
+	}
+	if s.change.hasNewOptions {
+		return plan.RecipeChanges(s.target.mainRecipe, s.target.recipe)
+	}
+	return ""
 }
 
 func (s reshaper) facts() plan.Reshaping {
@@ -194,7 +271,7 @@ func (s reshaper) replace(ctx context.Context, design *schema.Design) error {
 	if slices.ContainsFunc(t.routes, func(r *Route) bool { return r.flags.Requested }) {
 		evolution.Additive, t.diverged = false, false
 	}
-	evolution.Exact = !evolution.Additive
+	evolution.Exact, evolution.Repartitioned = !evolution.Additive, !evolution.Additive
 	if t.replacing {
 		evolution.Origins = nil // they are relative to the staging branch
 	}

@@ -10,11 +10,12 @@ import (
 	"lakesync/actions/engine/plan"
 	"lakesync/actions/engine/state"
 	"lakesync/lakehouse"
+	"lakesync/schema"
 )
 
 // Restore gives a target the routes that it has stored, at the positions from which they go on. checkpoint is that of the job which owns it.
 // If the stored rows cannot simply be carried on, it says why in contradiction, and the migration will write the target anew.
-func (m *Migration) Restore(t *Target, stored state.Target, checkpoint state.Checkpoint) (contradiction, err error) {
+func (m *Migration) Restore(ctx context.Context, t *Target, stored state.Target, checkpoint state.Checkpoint) (contradiction, err error) {
 	job := t.set.job
 	t.replacing = stored.Replacing && t.Table.Staging() != nil
 	t.recipe, t.mainRecipe, t.lacking = stored.Recipe, stored.RecipeOfMain(), stored.Lacking
@@ -69,8 +70,20 @@ func (m *Migration) Restore(t *Target, stored state.Target, checkpoint state.Che
 		}
 	}
 	if facts.LostServer == "" {
-		_, facts.DesignError = t.design()
+		var design *schema.Design
+		design, facts.DesignError = t.design()
 		facts.RecipeChanges = plan.RecipeChanges(stored.Recipe, t.recipe)
+		// Two jobs with their own options would otherwise take turns at rewriting the target.
+		if facts.RecipeChanges != "" && stored.Job == job.Name && plan.OnlyReshapes(stored.Recipe, t.recipe) {
+			change.hasNewOptions = true
+			p, err := reshaper{t, *change}.plan(ctx, design)
+			if err != nil {
+				return nil, err
+			}
+			if p.conversions != nil {
+				facts.RecipeChanges = ""
+			}
+		}
 	}
 	contradiction = plan.Contradiction(job, facts)
 	change.contradicted = contradiction != nil

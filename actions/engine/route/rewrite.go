@@ -31,42 +31,58 @@ func (t *Target) conversions(from *schema.Layout, recipe map[string]string, to *
 		if marks == nil || !carried(r) {
 			continue
 		}
-		projection, err := t.set.job.Shape.Project(r.described(), to)
+		conversion, err := r.carrying(from, to)
 		if err != nil {
 			return nil, err
 		}
-		conversions = append(conversions, lakehouse.Conversion{Marks: marks, Convert: func(columns []arrow.Array) ([]arrow.Array, error) {
-			converted, err := projection.Carry(columns, from)
-			if err != nil {
-				return nil, fmt.Errorf("cannot convert the rows that %s keeps of %s: %w; undo the change of the options, or remove a dropped shard's rows with drop_shard",
-					t.Table, r.label, err)
-			}
-			return converted, nil
-		}})
+		conversion.Marks = marks
+		conversions = append(conversions, conversion)
 	}
 	return conversions, nil
 }
 
-// rewrite carries out plan.Rewrite.
-func (t *Target) rewrite(ctx context.Context, next *schema.Layout, obstacle string) error {
-	job := t.set.job
-	job.Log.Info("rewriting the table", "target", t.Table, "cause", obstacle)
-	for _, b := range t.currentBranches() {
-		recipe := t.recipe
-		if b == t.Table.Main() {
-			t.Table.KeepHead()
-			t.unmerged = t.unmerged || next.HasSourceField() && !b.Layout().HasSourceField()
-			recipe = t.mainRecipe
-		}
-		conversions, err := t.conversions(b.Layout(), recipe, next, func(*Route) bool { return true })
+// carrying returns the conversion that keeps the route's values as the target has them.
+func (r *Route) carrying(from, to *schema.Layout) (lakehouse.Conversion, error) {
+	table, label := r.Target.Table.String(), r.label
+	projection, err := r.Target.set.job.Shape.Project(r.described(), to)
+	return lakehouse.Conversion{Convert: func(columns []arrow.Array) ([]arrow.Array, error) {
+		converted, err := projection.Carry(columns, from)
 		if err != nil {
-			return err
+			return nil, fmt.Errorf("cannot convert the rows that %s keeps of %s: %w; undo the change of the options, or remove a dropped shard's rows with drop_shard",
+				table, label, err)
 		}
-		if err := b.Convert(ctx, next, job.BufferBytes/2, conversions...); err != nil {
+		return converted, nil
+	}}, err
+}
+
+// beginRewrite gives the main branch a layout. Its rows follow in Set.FinishSmallRewrites, or in the background.
+func (t *Target) beginRewrite(ctx context.Context, next *schema.Layout, cause string, conversions []lakehouse.Conversion) error {
+	t.set.job.Log.Info("rewriting the table", "target", t.Table, "cause", cause)
+	t.Table.KeepHead()
+	t.unmerged = t.unmerged || next.HasSourceField() && !t.Table.Main().Layout().HasSourceField()
+	return t.Table.Main().BeginConversion(ctx, next, conversions...)
+}
+
+// carry carries out plan.Carry. The job waits for it, since copies may have to begin in the new files.
+func (t *Target) carry(ctx context.Context, next *schema.Layout, obstacle string) error {
+	all := func(*Route) bool { return true }
+	if staging := t.Table.Staging(); staging != nil {
+		conversions, err := t.conversions(staging.Layout(), t.recipe, next, all)
+		if err == nil {
+			err = staging.Convert(ctx, next, conversions...)
+		}
+		if err != nil || t.replacing {
 			return err
 		}
 	}
-	return nil
+	conversions, err := t.conversions(t.Table.Main().Layout(), t.mainRecipe, next, all)
+	if err == nil {
+		err = t.beginRewrite(ctx, next, obstacle, conversions)
+	}
+	if err != nil {
+		return err
+	}
+	return t.Table.Main().FinishConversion(ctx)
 }
 
 // convert carries out plan.Convert.
@@ -92,7 +108,7 @@ func (t *Target) convertBranch(ctx context.Context, b *lakehouse.Branch, next *s
 		job.Log.Info("rewriting the table", "target", t.Table, "cause", obstacle)
 		t.Table.KeepHead()
 	}
-	return b.Convert(ctx, next, job.BufferBytes/2, lakehouse.Conversion{Convert: func(columns []arrow.Array) ([]arrow.Array, error) {
+	return b.Reinsert(ctx, next, job.BufferBytes/2, lakehouse.Conversion{Convert: func(columns []arrow.Array) ([]arrow.Array, error) {
 		return schema.Convert(columns, from, next, t.routes[0].label)
 	}})
 }

@@ -30,11 +30,13 @@ type Set struct {
 	targets []*Target
 	// copying has the routes that are being copied, in the order of their turn.
 	copying []*Route
+	// underivable has the targets whose rewrite has met a row that only the source knows the outcome of, with the error. It outlasts the attempt.
+	underivable map[string]error
 }
 
-// NewSet returns one whose writes go through a buffer.
-func NewSet(job *config.Job, lake *lakehouse.Lake, progress *status.Progress, buffer *commit.Buffer) *Set {
-	return &Set{job: job, progress: progress, buffer: buffer, SideTables: sidetable.NewSet(job, lake, buffer)}
+// NewSet returns one whose writes go through a buffer. It copies a target of underivable again where it would rewrite it, and then takes it out of that map.
+func NewSet(job *config.Job, lake *lakehouse.Lake, progress *status.Progress, buffer *commit.Buffer, underivable map[string]error) *Set {
+	return &Set{job: job, progress: progress, buffer: buffer, underivable: underivable, SideTables: sidetable.NewSet(job, lake, buffer)}
 }
 
 // SetSources takes the job's, which the caller closes.
@@ -130,7 +132,9 @@ func (s *Set) Close() {
 		r.endCopy()
 	}
 	for _, t := range s.targets {
-		t.Table.Close()
+		if !t.released {
+			t.Table.Close()
+		}
 		t.deadLetters.Close()
 	}
 	s.SideTables.Close()

@@ -38,6 +38,8 @@ type Target struct {
 	// unmerged has the target give up _source if it is left with one route. Either its other routes were on a server that
 	// the job no longer names, or it has only just got a second, which may turn out to be the first under a new name.
 	unmerged bool
+	// released means that the table has been handed on, to be rewritten in the background.
+	released bool
 	// committed is its state as of its last commit, or nil if it needs a commit whatever its state.
 	committed *fingerprint
 }
@@ -110,6 +112,11 @@ func (t *Target) isMerged() bool {
 func (t *Target) isStreamed() bool { return t.set.job.Streams != nil }
 
 func (t *Target) keepsDeleted() bool { return t.set.job.KeepsDeleted(t.Table.Main().Layout()) }
+
+// isMirror reports whether the target is to have the rows and the columns of a database's tables, and no others.
+func (t *Target) isMirror() bool {
+	return !t.isStreamed() && !t.keepsDeleted() && !t.set.job.IsAdditive(t.Table.Main().Layout())
+}
 
 // outlastsCopies is keepsDeleted, but for an append-only target whose stream has all versions too.
 func (t *Target) outlastsCopies() bool {

@@ -39,7 +39,7 @@ func planDatabases(ctx context.Context, p *pass) error {
 	if err := p.finish(ctx); err != nil {
 		return err
 	}
-	if len(r.routes.Targets()) > 0 {
+	if len(r.routes.Targets()) > 0 || r.IsRewriting() {
 		return p.checkNames(selected)
 	}
 	if paused := r.carry.Pauses.Targets(); len(paused) > 0 {

@@ -12,12 +12,15 @@ import (
 	"lakesync/schema"
 )
 
-// NeedsCommitBefore is plan.NeedsCommitBefore, for any of a source's events.
-func (r *Router) NeedsCommitBefore(source *route.Source, events []cdc.Event) bool {
-	return slices.ContainsFunc(events, func(e cdc.Event) bool {
+// CommitsBefore returns the targets for which plan.NeedsCommitBefore holds, given some events of a source.
+func (r *Router) CommitsBefore(source *route.Source, events []cdc.Event) (targets []string) {
+	for _, e := range events {
 		known := source.Route(e.Table)
-		return known != nil && known.IsLive() && plan.NeedsCommitBefore(r.job, known.Table().Schema(), e)
-	})
+		if known != nil && known.IsLive() && plan.NeedsCommitBefore(r.job, known.Table().Schema(), e) {
+			targets = append(targets, known.Target.Name)
+		}
+	}
+	return targets
 }
 
 // ApplyEvents changes the routes as a batch's events call for, and has the log follow them. The source's cursor stands at the batch's end.
@@ -70,6 +73,9 @@ func (p *pass) applyEvent(ctx context.Context, source *route.Source, e cdc.Event
 	}
 	switch e.Kind {
 	case cdc.Altered:
+		if _, skipped := plan.SkipForLake(p.job, cdc.Found{Table: e.Next}, true); skipped { // it has lost its key
+			return p.lookAgain(ctx, source, e)
+		}
 		return p.migration.Alter(known, e)
 	case cdc.Truncated:
 		return p.migration.Truncate(ctx, known)

@@ -137,7 +137,7 @@ func (o *opener) restore(ctx context.Context, p *pass, t *route.Target, stored s
 	if err != nil {
 		return err
 	}
-	contradiction, err := p.migration.Restore(t, stored, record.Checkpoint)
+	contradiction, err := p.migration.Restore(ctx, t, stored, record.Checkpoint)
 	if err != nil {
 		return err
 	}

@@ -3,10 +3,12 @@ package router
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"lakesync/actions/engine/plan"
 	"lakesync/actions/engine/route"
+	"lakesync/actions/engine/state"
 	"lakesync/actions/engine/status"
 	"lakesync/cdc/logreader"
 	"lakesync/schema"
@@ -28,7 +30,10 @@ func (r *Router) Outcome() status.Outcome {
 	for _, source := range r.routes.Sources {
 		o.Positions[source.Address()] = source.Cursor.Applied().String()
 	}
-	for _, t := range r.routes.Targets() {
+	for name, labels := range r.rewriting() {
+		o.Tables = append(o.Tables, status.TableSummary{Target: name, Sources: labels, Phase: state.Rewriting})
+	}
+	for _, t := range slices.DeleteFunc(r.routes.Targets(), (*route.Target).IsBeingRewritten) {
 		c := t.Condition()
 		o.Tables = append(o.Tables, status.TableSummary{Target: t.Name, Sources: t.Labels(), Phase: c.Phase, Consistent: c.IsConsistent()})
 		if c.IsAtBoundary() {
@@ -40,6 +45,7 @@ func (r *Router) Outcome() status.Outcome {
 			}
 		}
 	}
+	slices.SortFunc(o.Tables, func(a, b status.TableSummary) int { return strings.Compare(a.Target, b.Target) })
 	return o
 }
 
@@ -59,6 +65,8 @@ func (r *Router) Describe() *status.Plan {
 			action = "create"
 		case t.Table.Staging() != nil:
 			action, branch = "recopy", t.Table.Staging()
+		case t.IsBeingRewritten():
+			action = "rewrite"
 		case slices.ContainsFunc(t.Routes(), func(r *route.Route) bool { return r.Copy() != nil }):
 			action = "copy"
 		}

@@ -26,6 +26,8 @@ type Carryover struct {
 	Pauses *retry.Pauses
 	// RestartRecopy has an interrupted --recopy begin again, which would otherwise resume.
 	RestartRecopy bool
+	// Underivable is as in route.NewSet.
+	Underivable map[string]error
 	// fed has the streams of each target, since a paused one has no routes to tell.
 	fed map[string][]string
 	// findings counts, by target, the attempts that inspections have ended since it was last complete.
@@ -34,7 +36,7 @@ type Carryover struct {
 
 // NewCarryover returns that of a run which has made no attempt.
 func NewCarryover(job *config.Job) *Carryover {
-	return &Carryover{Pauses: retry.NewPauses(job), fed: map[string][]string{}, findings: map[string]int{}}
+	return &Carryover{Pauses: retry.NewPauses(job), Underivable: map[string]error{}, fed: map[string][]string{}, findings: map[string]int{}}
 }
 
 func (c *Carryover) noteFed(target string, streams ...string) {
@@ -196,11 +198,14 @@ func (r *Router) Checkpoint() (own *state.Checkpoint, unwritten []string) {
 			r.carry.noteFed(name, last.Tables[name].Streams...)
 			own.Tables[name] = last.PausedOnStreams(name, r.carry.fed[name], r.streamStarts)
 		} else {
-			own.Tables[name] = last.Paused(name)
+			own.Tables[name] = last.LeftBehind(name, state.IsPaused)
 		}
 		if o := r.opener.openings[name]; o != nil && o.unwritten {
 			unwritten = append(unwritten, name)
 		}
+	}
+	for name := range r.rewriting() {
+		own.Tables[name] = last.LeftBehind(name, state.IsRewritten)
 	}
 	if r.connection.Assignment != nil {
 		own.Filters = map[string]string{}
@@ -210,6 +215,20 @@ func (r *Router) Checkpoint() (own *state.Checkpoint, unwritten []string) {
 	}
 	return own, unwritten
 }
+
+// rewriting returns the labels of the source tables of each target that is left out for a rewrite, or is about to be.
+func (r *Router) rewriting() map[string][]string {
+	all := maps.Clone(r.carry.Pauses.Rewriting())
+	for _, t := range r.routes.Targets() {
+		if t.IsBeingRewritten() {
+			all[t.Name] = t.Labels()
+		}
+	}
+	return all
+}
+
+// IsRewriting reports whether some target is left out for a rewrite, or is about to be.
+func (r *Router) IsRewriting() bool { return len(r.rewriting()) > 0 }
 
 // skip is for a table that is left out by the user's choice.
 func (r *Router) skip(source *route.Source, name schema.Name, reason string) {

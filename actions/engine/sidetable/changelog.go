@@ -94,7 +94,7 @@ func positionText(commit cdc.Position) string {
 // AddEvent marks where rows changed without a change of their own in the log. The event is at the origin's position.
 func (c *Changelog) AddEvent(from Origin, e cdc.Event, at time.Time) error {
 	switch {
-	case e.Kind == cdc.Altered && !e.ValuesRewritten && !e.RowsRemoved:
+	case e.Kind == cdc.Altered && !e.ChangesValues() && !e.RowsRemoved:
 		return nil
 	case !c.IsOn():
 		c.unaudited++

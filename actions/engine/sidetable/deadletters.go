@@ -80,6 +80,19 @@ func (d *DeadLetters) Open(ctx context.Context) error {
 // HasAny reports whether the target, which is open, has ever had one.
 func (d *DeadLetters) HasAny() bool { return d.cursor.rows() > 0 }
 
+// EverHadAny is HasAny for a target that need not be open. It counts those that wait for a round too.
+func (d *DeadLetters) EverHadAny(ctx context.Context) (bool, error) {
+	if d.cursor != nil || !d.held.records.Drained() {
+		return !d.held.records.Drained() || d.HasAny(), nil
+	}
+	t, err := openTable(ctx, d.set.lake, state.DeadLetterTable, state.DeadLetterKind)
+	if err != nil {
+		return false, err
+	}
+	defer t.rows.Close()
+	return t.stored().Cursors[d.target].Rows > 0, nil
+}
+
 // AddLogged takes what became of some changes of a log, whose transactions are commits.
 func (d *DeadLetters) AddLogged(log *logreader.Cursor, out transform.Output, commits []cdc.Position) error {
 	rejected := slices.DeleteFunc(out.Rejected, func(l transform.DeadLetter) bool { return d.cursor.has(log, commits[l.Row]) })

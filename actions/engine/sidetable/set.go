@@ -121,14 +121,15 @@ func (s *Set) Flush() error {
 	return nil
 }
 
-// Freeze returns the side tables' part of a round, and goes on as if that were committed.
-func (s *Set) Freeze() (frozen []commit.SideTable) {
+// Freeze returns the side tables' part of a round, and goes on as if that were committed. It commits only those that tell of an included target.
+func (s *Set) Freeze(includes func(target string) bool) (frozen []commit.SideTable) {
 	for _, t := range s.tables {
 		part := commit.SideTable{Name: t.name, Kind: t.kind, Table: t.rows}
 		var positions []string
+		isDue := slices.ContainsFunc(t.cursors, func(c *cursor) bool { return includes(c.target) })
 		for _, c := range t.cursors {
 			origins := c.origins()
-			if !c.changed || len(origins) == 0 { // a paused target has no origins
+			if !isDue || !c.changed || len(origins) == 0 { // a paused target has no origins
 				continue
 			}
 			part.Cursors = append(part.Cursors, c.freeze(origins))

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"lakesync/cdc"
 	"lakesync/cdc/cdctest"
 	"lakesync/schema"
 )
@@ -177,83 +176,6 @@ func (w *world) revise(tx cdctest.Tx, name schema.Name, row cdctest.Row, random 
 		}
 	}
 	return row
-}
-
-func (w *world) alterTable(random *rand.Rand) string {
-	name := pick(random, w.names()...)
-	table := w.tableOf(name)
-	if table == nil {
-		return ""
-	}
-	a := alteration{columns: slices.Clone(table.Columns), column: pick(random, "c1", "c2"), convert: func(row cdctest.Row) cdctest.Row { return row }}
-	a.place = slices.IndexFunc(a.columns, func(c cdctest.Column) bool { return c.Name == a.column })
-	var text string
-	switch choice := random.IntN(4); {
-	case a.place < 0:
-		text = a.add(choice == 0 && w.options.Source != stream)
-	case w.options.Source == stream || choice == 0:
-		text = a.retype(schema.Long)
-	case choice == 1 && !slices.Contains(shards, name): // shards that disagree like that cannot be merged at a first run
-		text = a.retype(schema.String)
-	case choice == 2:
-		text = a.rename("c3")
-	default:
-		text = a.drop()
-	}
-	if text == "" {
-		return ""
-	}
-	w.serverOf(name).Alter(name, a.columns, a.effect, a.convert)
-	return fmt.Sprintf("ALTER %s %s", name, text)
-}
-
-// alteration is a change of one column, which is at a place among the columns or at -1. Each method returns its SQL, or "" if it cannot be done.
-type alteration struct {
-	column  string
-	place   int
-	columns []cdctest.Column
-	effect  cdc.Effect
-	convert func(cdctest.Row) cdctest.Row
-}
-
-func (a *alteration) add(withDefault bool) string {
-	a.columns = append(a.columns, cdctest.Column{Name: a.column, Kind: schema.Int})
-	a.effect.Origins = map[string]string{a.column: ""}
-	if !withDefault {
-		return "ADD " + a.column
-	}
-	a.effect.NewColumnDefaults = map[string]*string{a.column: new("5")}
-	a.convert = func(row cdctest.Row) cdctest.Row { return row.With(a.column, 5) }
-	return "ADD " + a.column + " DEFAULT 5"
-}
-
-func (a *alteration) retype(kind schema.Kind) string {
-	if a.columns[a.place].Kind != schema.Int {
-		return ""
-	}
-	a.columns[a.place].Kind = kind
-	return fmt.Sprintf("MODIFY %s %s", a.column, kind)
-}
-
-func (a *alteration) rename(to string) string {
-	if slices.ContainsFunc(a.columns, func(c cdctest.Column) bool { return c.Name == to }) {
-		return ""
-	}
-	a.columns[a.place].Name = to
-	a.effect.Origins = map[string]string{to: a.column}
-	a.convert = func(row cdctest.Row) cdctest.Row {
-		if value, isSet := row[a.column]; isSet {
-			return row.Without(a.column).With(to, value)
-		}
-		return row
-	}
-	return fmt.Sprintf("RENAME %s TO %s", a.column, to)
-}
-
-func (a *alteration) drop() string {
-	a.columns = slices.Delete(a.columns, a.place, a.place+1)
-	a.convert = func(row cdctest.Row) cdctest.Row { return row.Without(a.column) }
-	return "DROP " + a.column
 }
 
 func (w *world) truncateTable(random *rand.Rand) string {

@@ -29,13 +29,14 @@ type Entry struct {
 	Outside string `json:"outside,omitempty"`
 	// Streams are those that feed the target.
 	Streams []string `json:"streams,omitempty"`
-	// Positions are those at which a paused target was left behind.
+	// Positions are those at which a target was left behind, since it is paused or being rewritten.
 	Positions Positions `json:"positions,omitempty"`
 }
 
 // The reasons for being outside a checkpoint that a later run goes by.
 const (
 	IsPaused      = "paused"
+	IsRewritten   = "being rewritten"
 	WithoutSource = "no longer synced"
 )
 
@@ -71,17 +72,19 @@ func (c Checkpoint) Resume(target string, version lakehouse.Version, source cdc.
 	return own, nil
 }
 
-// Paused returns the entry that keeps a target of a database where this checkpoint has it.
-func (c Checkpoint) Paused(target string) Entry {
+func (e Entry) isLeftBehind() bool { return e.Outside == IsPaused || e.Outside == IsRewritten }
+
+// LeftBehind returns the entry that keeps a target of a database where this checkpoint has it. why is IsPaused or IsRewritten.
+func (c Checkpoint) LeftBehind(target, why string) Entry {
 	old := c.Tables[target]
-	entry := Entry{Version: old.Version, Outside: IsPaused, Positions: c.positionsOf(target)}
-	if old.Outside == IsPaused { // it has no positions if it was paused before the first checkpoint
+	entry := Entry{Version: old.Version, Outside: why, Positions: c.positionsOf(target)}
+	if old.isLeftBehind() { // it has no positions if that was before the first checkpoint
 		entry.Positions = old.Positions
 	}
 	return entry
 }
 
-// PausedOnStreams is Paused for a target that some streams feed. starts has where this attempt began to read each of its own streams.
+// PausedOnStreams is LeftBehind for a target that some streams feed. starts has where this attempt began to read each of its own streams.
 func (c Checkpoint) PausedOnStreams(target string, streams []string, starts Positions) Entry {
 	old := c.Tables[target]
 	entry := Entry{Version: old.Version, Outside: IsPaused, Streams: streams, Positions: Positions{}}
@@ -119,14 +122,14 @@ func (c Checkpoint) Merge(own Checkpoint) Checkpoint {
 }
 
 // Confirmable returns the position before which a source may discard its log once this checkpoint is saved, or nil for none.
-// A paused target holds that back, unless it is among the unwritten ones, which will begin with a copy.
+// A target that is left behind holds that back, unless it is among the unwritten ones, which will begin with a copy.
 func (c Checkpoint) Confirmable(source cdc.Source, unwritten []string) (cdc.Position, error) {
 	before, err := Decode(source, c.Positions[source.Address()])
 	if err != nil || before == nil {
 		return nil, err
 	}
 	for name, entry := range c.Tables {
-		if entry.Outside != IsPaused || entry.Table == "" && slices.Contains(unwritten, name) {
+		if !entry.isLeftBehind() || entry.Table == "" && slices.Contains(unwritten, name) {
 			continue
 		}
 		left, err := Decode(source, entry.Positions[source.Address()])

@@ -61,7 +61,7 @@ func TestConfirmable(t *testing.T) {
 func TestAPausedTableStaysBehindWhileCheckpointsMoveOn(t *testing.T) {
 	checkpoint := Checkpoint{Positions: only(5), Tables: map[string]Entry{"t": {Version: version}}}
 	for _, n := range []int{6, 7} {
-		checkpoint = Checkpoint{Positions: only(n), Tables: map[string]Entry{"t": checkpoint.Paused("t")}}
+		checkpoint = Checkpoint{Positions: only(n), Tables: map[string]Entry{"t": checkpoint.LeftBehind("t", IsPaused)}}
 	}
 	assert.Equal(t, Entry{Version: version, Outside: IsPaused, Positions: only(5)}, checkpoint.Tables["t"])
 	_, err := checkpoint.Versions("job")

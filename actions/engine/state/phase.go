@@ -31,6 +31,8 @@ const (
 const (
 	// Paused stays at its last commit after an error.
 	Paused Phase = "paused"
+	// Rewriting stays at its last commit while its files are converted in the lake.
+	Rewriting Phase = "rewriting"
 	// Different is known to have rows that the source has not, or to lack some.
 	Different Phase = "different"
 )

@@ -158,6 +158,8 @@ func reportOn(ctx context.Context, name string, job *lakehouse.Job, record state
 		}
 		if pause, isPaused := notes.Paused[target]; isPaused {
 			t.Phase, t.Lag, t.LastError = state.Paused, lagSince(pause.SourceTime), &Failure{Time: pause.Since, Message: pause.Reason}
+		} else if t.Phase == state.Synced && entry.Outside == state.IsRewritten {
+			t.Phase = state.Rewriting
 		} else if t.Phase == state.Synced && notes.Verdicts[target].Differing > 0 {
 			t.Phase = state.Different
 		} else if t.Phase == state.Synced {

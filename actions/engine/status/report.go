@@ -72,7 +72,7 @@ type Plan struct {
 type TargetPlan struct {
 	Target  string   `json:"target"`
 	Sources []string `json:"sources"`
-	// Action is "create", "copy", "recopy" or "resume".
+	// Action is "create", "copy", "recopy", "rewrite" or "resume".
 	Action string `json:"action"`
 	LayoutPlan
 }

@@ -4,16 +4,38 @@ import (
 	"errors"
 	"slices"
 	"strings"
-
-	"lakesync/cdc"
 )
+
+// Outcome is what an ALTER TABLE has made of a table.
+type Outcome struct {
+	Table *Table
+	// Origins is as in schema.RowChange.
+	Origins map[string]string
+	// Initials has the new columns that are not NULL in the existing rows.
+	Initials map[string]Initial
+	// Redefined has the columns whose values the server has converted, by their new names.
+	Redefined map[string]Redefinition
+	// ValuesRewritten means that other values may have changed too.
+	ValuesRewritten bool
+	// RowsRemoved means that rows may be gone. Removal tells which, unless it is nil.
+	RowsRemoved bool
+	Removal     *PartitionRemoval
+}
+
+// Redefinition is a column before and after a statement.
+type Redefinition struct {
+	Old, Next Column
+	// MayHaveDefault is false if the statement is known to leave the column without one.
+	MayHaveDefault bool
+}
 
 // alteration is an ALTER TABLE being applied.
 type alteration struct {
 	parser    *parser
 	old, next *Table
 	edits     []edit
-	effect    cdc.Effect
+	key       keyEdit
+	outcome   Outcome
 	// altered names the subjects of ALTER clauses, which may give a new column its default.
 	altered     []string
 	forbidsCopy bool
@@ -31,16 +53,19 @@ type edit struct {
 	after    string
 }
 
-// Apply returns the definition after an Alter statement. An error says which
+// Apply returns the outcome of an Alter statement. An error says which
 // clause has an outcome that only the server knows. The foreign keys are left to Lineage.Follow.
-func (s Statement) Apply(t *Table) (*Table, cdc.Effect, error) {
+func (s Statement) Apply(t *Table) (Outcome, error) {
 	a := s.apply(t, false)
-	return a.next, a.effect, a.parser.err
+	return a.outcome, a.parser.err
 }
+
+// Dialect returns that of an Alter statement.
+func (s Statement) Dialect() Dialect { return s.clauses.Dialect }
 
 func (s Statement) apply(t *Table, isOutline bool) *alteration {
 	a := &alteration{parser: &s.clauses, old: t, next: t.clone(), ofOutline: isOutline}
-	a.effect = cdc.Effect{Origins: map[string]string{}, NewColumnDefaults: map[string]*string{}}
+	a.outcome = Outcome{Table: a.next, Origins: map[string]string{}, Initials: map[string]Initial{}, Redefined: map[string]Redefinition{}}
 	if a.parser.SQLMode&(modeOracle|modeMaxDB) != 0 {
 		a.parser.fail(errors.New("its sql_mode renames types"))
 		return a
@@ -51,8 +76,14 @@ func (s Statement) apply(t *Table, isOutline bool) *alteration {
 		a.parser.accept(",") // optional between table options
 	}
 	a.applyEdits()
+	a.applyKeyEdit()
 	a.followGenerated()
-	a.effect.ValuesRewritten = a.effect.ValuesRewritten || a.rebuildChangesValues()
+	if a.parser.err != nil {
+		return a
+	}
+	a.followPartitionColumns()
+	a.noteValues()
+	a.outcome.ValuesRewritten = a.outcome.ValuesRewritten || a.rebuildChangesValues()
 	return a
 }
 
@@ -130,8 +161,11 @@ func (a *alteration) add() {
 		a.parser.failf("it adds system versioning or a period")
 	}
 	if a.parser.atConstraint() {
-		if a.parser.constraint(a.next, &a.keys).name == PrimaryKeyName {
-			a.parser.failf("it adds a primary key")
+		added := a.parser.constraint(a.next, &a.keys)
+		if added.name == PrimaryKeyName {
+			a.key.added = added.parts
+		} else {
+			a.next.OtherUnique = a.next.OtherUnique || added.unique
 		}
 		return
 	}
@@ -152,7 +186,7 @@ func (a *alteration) add() {
 func (a *alteration) drop() {
 	switch {
 	case a.parser.accept("PRIMARY KEY"):
-		a.parser.failf("it drops the primary key")
+		a.key.dropped = true
 	case a.parser.accept("SYSTEM VERSIONING", "PERIOD FOR", "PERIOD IF EXISTS"):
 		a.parser.failf("it drops system versioning or a period")
 	case a.parser.accept("FOREIGN KEY"):
@@ -238,7 +272,7 @@ func (a *alteration) applyEdits() {
 		e := a.editOf(i)
 		switch {
 		case e == nil:
-		case e.name == "" && a.old.inKey(column.Name):
+		case e.name == "" && a.staysInKey(column.Name):
 			a.parser.failf("it drops the key column %s", column.Name)
 		case e.name == "":
 			continue
@@ -250,14 +284,8 @@ func (a *alteration) applyEdits() {
 	for _, e := range a.edits {
 		switch {
 		case e.old < 0:
-			column := a.settle(e.declared)
-			a.effect.Origins[e.name] = ""
-			if slices.Contains(a.altered, strings.ToLower(e.name)) {
-				a.effect.NewColumnDefaults[e.name] = nil
-			} else if column.NotNull || column.Generated || e.declared.hasDefault {
-				a.effect.NewColumnDefaults[e.name] = e.declared.initialValue(a.parser.Dialect)
-			}
-			a.place(column, e)
+			a.outcome.Origins[e.name] = ""
+			a.place(a.settle(e.declared), e)
 		case e.first || e.after != "":
 			i := a.next.Index(e.name)
 			column := a.next.Columns[i]
@@ -290,20 +318,16 @@ func (a *alteration) edited(old Column, e *edit) Column {
 	if e.declared != nil {
 		next = a.settle(e.declared)
 		next.Numeric = old.Numeric && next.IsBool()
-		if a.old.inKey(old.Name) && !next.NotNull {
+		if a.staysInKey(old.Name) && !next.NotNull {
 			next.NotNull = true
 			if a.old.KeyName != PrimaryKeyName {
 				a.parser.failf("it lets the key column %s be NULL", old.Name)
 			}
 		}
-		feedsGenerated := !sameType(old, next) && slices.ContainsFunc(a.old.Columns, func(c Column) bool { return c.Generated })
-		padded := old.Type == "char" && next.Type != "char" && a.parser.SQLMode&modePadChars != 0
-		shifted := old.Type == "timestamp" && !sameType(old, next) && a.parser.Zone == ZoneShifting
-		a.effect.ValuesRewritten = a.effect.ValuesRewritten || !keepsValues(old, next) || feedsGenerated || padded || shifted
 	}
 	next.Name = e.name
 	if next.Name != old.Name {
-		a.effect.Origins[next.Name] = old.Name
+		a.outcome.Origins[next.Name] = old.Name
 		for i, part := range a.old.Key {
 			if part.Column == old.Name {
 				a.next.Key[i].Column = next.Name
@@ -315,15 +339,16 @@ func (a *alteration) edited(old Column, e *edit) Column {
 
 func (a *alteration) settle(d *declaration) Column {
 	d.resolve(a.next.Encoding)
-	if d.Type == "timestamp" && !d.nullStated && !a.ofOutline {
+	if d.Type == "timestamp" && !d.nullStated && !a.ofOutline && !a.parser.ExplicitDefaults {
 		d.unsure = "explicit_defaults_for_timestamp decides whether it may be NULL"
 	}
-	if maxVarchar := 65535 / widestChar(d.Charset); strings.HasPrefix(d.Type, "var") && d.Length > maxVarchar {
+	if maxVarchar := 65535 / WidestChar(d.Charset); strings.HasPrefix(d.Type, "var") && d.Length > maxVarchar {
 		d.unsure = "the server may make it a TEXT or BLOB"
 	}
 	if d.unsure != "" {
 		a.parser.failf("column %s: %s", d.Name, d.unsure)
 	}
 	a.next.MayHide = a.next.MayHide || a.parser.MariaDB && d.unique
+	a.next.OtherUnique = a.next.OtherUnique || d.unique
 	return d.Column
 }

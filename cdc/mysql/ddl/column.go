@@ -29,15 +29,14 @@ var (
 // declaration is a column as one statement spells it.
 type declaration struct {
 	Column
-	nullStated bool  // NULL or NOT NULL is spelled out
-	hasDefault bool  // other than NULL
-	literal    token // the default, if it is a plain number or string
-	binary     bool  // asks for the character set's binary collation
+	nullStated bool    // NULL or NOT NULL is spelled out
+	hasDefault bool    // other than NULL
+	initial    Initial // the default
+	binary     bool    // asks for the character set's binary collation
 	unique     bool
 	expression string // of a generated column
 	stored     bool
 	rowEnd     bool
-	zerofill   bool
 	cascades   bool // it has a REFERENCES with an action
 	// unsure says why the server may have made something else of it.
 	unsure string
@@ -143,7 +142,7 @@ func (p *parser) label(d *declaration) string {
 func (p *parser) attribute(d *declaration) {
 	switch {
 	case p.accept("ZEROFILL"):
-		d.Unsigned, d.zerofill = true, true
+		d.Unsigned, d.Zerofill = true, true
 	case p.accept("UNSIGNED"):
 		d.Unsigned = true
 	case p.encoding(&d.Encoding):
@@ -161,7 +160,7 @@ func (p *parser) attribute(d *declaration) {
 		d.NotNull, d.nullStated = false, true
 	case p.accept("DEFAULT NULL"):
 	case p.accept("DEFAULT"):
-		d.hasDefault, d.literal = true, p.peekLiteral()
+		d.hasDefault, d.initial = true, p.peekDefault(d.Length)
 		p.value()
 	case p.accept("ON UPDATE"):
 		p.value()

@@ -9,7 +9,7 @@ import (
 // ParseCreateTable reads the output of SHOW CREATE TABLE.
 func ParseCreateTable(sql string, dialect Dialect) (*Table, error) {
 	p := newParser(sql, dialect)
-	t := &Table{}
+	t := &Table{Detailed: true}
 	var columns []declaration
 	var uniques []index
 	var periods []period
@@ -42,6 +42,9 @@ func ParseCreateTable(sql string, dialect Dialect) (*Table, error) {
 		return nil, fmt.Errorf("cannot read its definition: %w", p.err)
 	}
 
+	if p.accept("PARTITION BY") {
+		t.Partitioning = p.partitioning()
+	}
 	if t.Engine == "" { // another engine ignores foreign keys, or logs what they do
 		t.ForeignKeys = keys.added
 	}
@@ -65,6 +68,7 @@ func ParseCreateTable(sql string, dialect Dialect) (*Table, error) {
 			break
 		}
 	}
+	t.OtherUnique = len(uniques) > min(len(t.Key), 1)
 	for i, part := range t.Key {
 		t.Key[i].Column = t.Columns[t.Index(part.Column)].Name
 	}

@@ -28,6 +28,12 @@ type Table struct {
 	// RowEnd names the column that says until when a version held. If it is empty, the versions'
 	// start and end are hidden columns, which row events carry right after the others.
 	RowEnd string `json:"row_end,omitempty"`
+	// Detailed means that the definition has the Partitioning, OtherUnique and each Zerofill. One that an earlier release stored lacks them.
+	Detailed bool `json:"detailed,omitempty"`
+	// Partitioning is nil for any kind that it cannot describe.
+	Partitioning *Partitioning `json:"partitioning,omitempty"`
+	// OtherUnique means that the table may have a unique index besides the Key.
+	OtherUnique bool `json:"other_unique,omitempty"`
 	// ForeignKeys are those that change this table's rows.
 	ForeignKeys []ForeignKey `json:"foreign_keys,omitempty"`
 	// Ancestors are all other tables that those keys lead to, directly or through the keys of others.
@@ -76,7 +82,7 @@ type Column struct {
 	Computes string `json:"computes,omitempty"`
 	// Reads names the columns in a virtual column's expression, if those are known.
 	Reads []string `json:"reads,omitempty"`
-	// Zerofill is set only in a table with generated columns, to which the number then reads with leading zeros.
+	// Zerofill has a number read with leading zeros as text. It is known in a table that is Detailed or has generated columns.
 	Zerofill bool `json:"zerofill,omitempty"`
 	// Numeric marks a TINYINT(1) that has held a value other than 0 and 1. The server knows nothing of it.
 	Numeric bool `json:"numeric,omitempty"`
@@ -99,6 +105,19 @@ func (t *Table) Index(name string) int {
 
 func (t *Table) inKey(name string) bool {
 	return slices.ContainsFunc(t.Key, func(part KeyPart) bool { return strings.EqualFold(part.Column, name) })
+}
+
+// WithDetailsOf returns the definition with the details that another one of the same columns has.
+func (t *Table) WithDetailsOf(shown *Table) *Table {
+	if !slices.EqualFunc(t.Columns, shown.Columns, func(a, b Column) bool { return a.Name == b.Name }) {
+		return t
+	}
+	next := t.clone()
+	next.Detailed, next.Partitioning, next.OtherUnique = true, shown.Partitioning, shown.OtherUnique || shown.KeyName != t.KeyName
+	for i := range next.Columns {
+		next.Columns[i].Zerofill = shown.Columns[i].Zerofill
+	}
+	return next
 }
 
 func (t *Table) clone() *Table {

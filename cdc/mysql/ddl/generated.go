@@ -60,14 +60,12 @@ func (t *Table) dependenciesOf(d *declaration, dialect Dialect) dependencies {
 
 // noteDependencies fills in what the declared columns have to do with generated ones.
 func (t *Table) noteDependencies(declared []declaration, dialect Dialect) {
-	hasGenerated := slices.ContainsFunc(t.Columns, func(c Column) bool { return c.Generated })
 	for _, d := range declared {
 		place := t.Index(d.Name)
 		if place < 0 {
 			continue
 		}
 		column := &t.Columns[place]
-		column.Zerofill = d.zerofill && hasGenerated
 		if d.expression == "" {
 			column.Stored = d.rowEnd // a row's start is generated too, and any change moves it
 			continue

@@ -62,14 +62,14 @@ func TestStatementsThatChangeValuesUnasked(t *testing.T) {
 	} {
 		statement := Parse(c.statement, "db", c.dialect)
 		require.Equal(t, Alter, statement.Kind, c.statement)
-		_, effect, err := statement.Apply(tableOf(t, c.columns))
+		outcome, err := statement.Apply(tableOf(t, c.columns))
 		got := "kept"
 		switch {
 		case err != nil:
 			got = "unknown"
-		case effect.ValuesRewritten:
+		case outcome.ValuesRewritten, len(outcome.Redefined) > 0:
 			got = "converted"
-		case effect.RowsRemoved:
+		case outcome.RowsRemoved:
 			got = "thinned"
 		}
 		assert.Equal(t, c.want, got, "%s, with %s and %+v", c.statement, c.columns, c.dialect)
@@ -110,9 +110,9 @@ func TestInputsOfVirtualColumns(t *testing.T) {
 		"`w` text GENERATED ALWAYS AS (concat('`k`',`v`)) VIRTUAL"
 	inputs := func(table *Table, name string) []string { return table.InputsOf(table.Index(name)) }
 	altered := func(table *Table, statement string) *Table {
-		next, _, err := Parse(statement, "db", Dialect{MariaDB: true}).Apply(table)
+		outcome, err := Parse(statement, "db", Dialect{MariaDB: true}).Apply(table)
 		require.NoError(t, err)
-		return next
+		return outcome.Table
 	}
 	table := tableOf(t, columns)
 	assert.Empty(t, inputs(table, "k"))

@@ -2,65 +2,80 @@ package ddl
 
 import (
 	"regexp"
-	"slices"
 	"strings"
+)
+
+// Initial is what a new column holds in the existing rows, where that is not NULL.
+type Initial struct {
+	Kind InitialKind
+	// Text is that of a literal.
+	Text string
+}
+
+// InitialKind says where an Initial comes from.
+type InitialKind int
+
+const (
+	// Computed is an expression, or anything else that only the server can work out.
+	Computed InitialKind = iota
+	// Implicit is the zero of the column's type.
+	Implicit
+	// NumberLiteral has digits, with or without a sign and a point.
+	NumberLiteral
+	// TextLiteral is a string.
+	TextLiteral
+	// Now is the time of the statement.
+	Now
 )
 
 var plainNumber = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
 
-// peekLiteral returns the value that comes next, if it is one string or number.
-func (p *parser) peekLiteral() token {
+// peekDefault returns the value that comes next, as the default of a column whose times have so many fraction digits.
+func (p *parser) peekDefault(digits int) Initial {
 	whole, single := *p, *p
 	whole.value()
-	var literal token
-	for tokens := 0; !single.atEnd() && (single.rest != whole.rest || single.token != whole.token); tokens++ {
-		part := single.advance()
-		literal.text += part.text
-		if tokens == 0 && part.kind == text {
-			literal.kind = text
-		} else if literal.kind == text || part.kind == text || part.kind == quotedName {
-			return token{}
+	var parts []token
+	var spelled strings.Builder
+	for !single.atEnd() && (single.rest != whole.rest || single.token != whole.token) {
+		parts = append(parts, single.advance())
+		spelled.WriteString(parts[len(parts)-1].text)
+	}
+	if len(parts) == 1 && parts[0].kind == text {
+		return Initial{TextLiteral, parts[0].text}
+	}
+	for _, part := range parts {
+		if part.kind == text || part.kind == quotedName {
+			return Initial{}
 		}
 	}
+	value := strings.ToUpper(spelled.String())
+	call := currentTime.FindStringSubmatch(value)
 	switch {
-	case literal.kind == text:
-		return literal
-	case plainNumber.MatchString(literal.text):
-		return token{word, literal.text}
-	case strings.EqualFold(literal.text, "TRUE"):
-		return token{word, "1"}
-	case strings.EqualFold(literal.text, "FALSE"):
-		return token{word, "0"}
+	case plainNumber.MatchString(value):
+		return Initial{NumberLiteral, value}
+	case value == "TRUE":
+		return Initial{NumberLiteral, "1"}
+	case value == "FALSE":
+		return Initial{NumberLiteral, "0"}
+	case call != nil && (call[1] == "" && digits == 0 || call[1] == string(rune('0'+digits))):
+		return Initial{Kind: Now}
 	}
-	return token{}
+	return Initial{}
 }
 
-// initialValue returns what a new column holds in the existing rows, or nil
-// unless the server is known to take it as it stands.
-func (d *declaration) initialValue(dialect Dialect) *string {
-	value, isText := d.literal.text, d.literal.kind == text
-	if d.Generated || d.AutoIncrement || d.hasDefault && d.literal.kind == 0 {
-		return nil
-	}
-	var sure bool
+var currentTime = regexp.MustCompile(`^(?:CURRENT_TIMESTAMP|NOW|LOCALTIME|LOCALTIMESTAMP)(?:\((\d?)\))?$`)
+
+// initialValue returns what a new column, which has a default or is NOT NULL, holds in the existing rows.
+func (d *declaration) initialValue(dialect Dialect) Initial {
 	switch {
-	case slices.Contains(integerTypes, d.Type), d.Type == "decimal" && d.Length <= 38, d.Type == "double" && d.Length == 0:
-		if !d.hasDefault {
-			value = "0"
-		}
-		sure = plainNumber.MatchString(value)
-	case d.Type == "char", d.Type == "varchar", slices.Contains(textTypes, d.Type) && !d.hasDefault:
-		sure = isText == d.hasDefault && holds(d.Charset, value) && !strings.HasSuffix(value, " ")
-	case d.Type == "enum":
-		if !d.hasDefault && len(d.Labels) > 0 {
-			value = d.Labels[0]
-		}
-		sure = isText == d.hasDefault && slices.Contains(d.Labels, value)
-	case d.Type == "date", d.Type == "datetime":
-		sure = isText
+	case d.Generated, d.AutoIncrement:
+		return Initial{}
+	case !d.hasDefault && d.Type == "timestamp" && !dialect.ExplicitDefaults: // the first of a table's is the time
+		return Initial{}
+	case dialect.MariaDB && dialect.SQLMode&modeEmptyStringIsNull != 0 && d.initial.Text == "" && d.initial.Kind != Now:
+		return Initial{}
+	case !d.hasDefault:
+		return Initial{Kind: Implicit}
 	}
-	if !sure || value == "" && dialect.MariaDB && dialect.SQLMode&modeEmptyStringIsNull != 0 {
-		return nil
-	}
-	return &value
+	return d.initial
 }

@@ -2,6 +2,7 @@ package ddl
 
 import (
 	"strings"
+	"time"
 )
 
 // Dialect is what decides how a statement's text is read, and what it does.
@@ -9,17 +10,36 @@ type Dialect struct {
 	MariaDB bool
 	SQLMode uint64
 	Zone    Zone
+	// Offset is that of a ZoneFixed from UTC.
+	Offset time.Duration
+	// ExplicitDefaults means that explicit_defaults_for_timestamp is known to be on.
+	ExplicitDefaults bool
 }
+
+// RoundsTimes reports whether a time that loses fraction digits is rounded, and not cut.
+func (d Dialect) RoundsTimes() bool {
+	if d.MariaDB {
+		return d.SQLMode&modeTimeRound != 0
+	}
+	return d.SQLMode&modeTimeTruncate == 0
+}
+
+// IsStrict reports whether the session refuses a definition that it would otherwise only warn of.
+func (d Dialect) IsStrict() bool { return d.SQLMode&(modeStrictAll|modeStrictTransactional) != 0 }
 
 // The bits of sql_mode that matter here.
 const (
-	modeRealAsFloat        = 1 << 0
-	modeANSIQuotes         = 1 << 2
-	modeOracle             = 1 << 9
-	modeMaxDB              = 1 << 12
-	modeNoBackslashEscapes = 1 << 20
-	modePadChars           = 1 << 31
-	modeEmptyStringIsNull  = 1 << 32 // in MariaDB
+	modeRealAsFloat         = 1 << 0
+	modeANSIQuotes          = 1 << 2
+	modeOracle              = 1 << 9
+	modeMaxDB               = 1 << 12
+	modeNoBackslashEscapes  = 1 << 20
+	modeStrictTransactional = 1 << 21
+	modeStrictAll           = 1 << 22
+	modePadChars            = 1 << 31
+	modeEmptyStringIsNull   = 1 << 32 // in MariaDB
+	modeTimeTruncate        = 1 << 32 // in MySQL
+	modeTimeRound           = 1 << 34 // in MariaDB
 )
 
 type tokenKind uint8

@@ -95,7 +95,7 @@ func TestDefinitionHoldsItsAncestors(t *testing.T) {
 	} {
 		plain, err := ParseCreateTable(sql, Dialect{})
 		require.NoError(t, err)
-		assert.Equal(t, &Table{Columns: []Column{{Name: "p", Type: "int"}}, Engine: plain.Engine}, plain)
+		assert.Equal(t, &Table{Columns: []Column{{Name: "p", Type: "int"}}, Engine: plain.Engine, Detailed: true}, plain)
 	}
 }
 

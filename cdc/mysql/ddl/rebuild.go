@@ -1,6 +1,11 @@
 package ddl
 
-import "slices"
+import (
+	"slices"
+	"strings"
+
+	"lakesync/schema"
+)
 
 // Zone says how a statement used its session's time zone.
 type Zone uint8
@@ -11,6 +16,45 @@ const (
 	ZoneFixed         // one that has always had the same offset
 	ZoneShifting      // one in which an hour may occur twice
 )
+
+// noteValues works out what has become of the existing rows in each column, once the new definition is complete.
+func (a *alteration) noteValues() {
+	for _, next := range a.next.Columns {
+		var declared *declaration
+		if i := slices.IndexFunc(a.edits, func(e edit) bool { return e.name == next.Name }); i >= 0 {
+			declared = a.edits[i].declared
+		}
+		origin := schema.RowChange{Origins: a.outcome.Origins}.Origin(next.Name)
+		switch {
+		case origin != "":
+			a.noteRedefinition(a.old.Columns[a.old.Index(origin)], next, declared)
+		case slices.Contains(a.altered, strings.ToLower(next.Name)):
+			a.outcome.Initials[next.Name] = Initial{}
+		case next.NotNull || next.Generated || declared.hasDefault:
+			a.outcome.Initials[next.Name] = declared.initialValue(a.parser.Dialect)
+		}
+	}
+}
+
+// noteRedefinition takes a column that stays. declared is nil unless a clause has spelled it anew.
+func (a *alteration) noteRedefinition(old, next Column, declared *declaration) {
+	if declared == nil && old.NotNull == next.NotNull {
+		return
+	}
+	isStrict := a.parser.SQLMode&modeStrictAll != 0 || a.parser.SQLMode&modeStrictTransactional != 0 && a.old.Engine == "" && a.next.Engine == ""
+	keeps := keepsValues(old, next) || isStrict && keepsValuesOrFails(old, next)
+	hasGenerated := slices.ContainsFunc(a.old.Columns, func(c Column) bool { return c.Generated })
+	switch {
+	case old.Generated, next.Generated, next.AutoIncrement && !old.AutoIncrement,
+		hasGenerated && (!keeps || !SameType(old, next)),
+		old.Type == "char" && next.Type != "char" && a.parser.SQLMode&modePadChars != 0,
+		old.Type == "timestamp" && !SameType(old, next) && a.parser.Zone == ZoneShifting:
+		a.outcome.ValuesRewritten = true
+	case !keeps:
+		mayHaveDefault := declared == nil || declared.hasDefault || slices.Contains(a.altered, strings.ToLower(next.Name))
+		a.outcome.Redefined[next.Name] = Redefinition{Old: old, Next: next, MayHaveDefault: mayHaveDefault}
+	}
+}
 
 // rebuildChangesValues reports whether the statement may have changed columns that it does not name.
 //
@@ -34,7 +78,7 @@ func (a *alteration) rebuildChangesValues() bool {
 }
 
 func (a *alteration) isNew(name string) bool {
-	origin, moved := a.effect.Origins[name]
+	origin, moved := a.outcome.Origins[name]
 	return moved && origin == ""
 }
 

@@ -1,8 +1,9 @@
 package ddl
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -74,6 +75,7 @@ func shownTable(t testing.TB) *Table {
 
 func TestCreateTable(t *testing.T) {
 	assert.Equal(t, &Table{
+		Detailed: true,
 		Columns: []Column{
 			{Name: "id", Type: "int", NotNull: true, AutoIncrement: true},
 			{Name: "n", Type: "smallint", Unsigned: true, Comment: "a, 'b'"},
@@ -125,12 +127,12 @@ func TestAlterations(t *testing.T) {
 	table := shownTable(t)
 	for clause, want := range alterations {
 		got := []string{"unknown"}
-		if next, effect, err := Parse("ALTER TABLE t "+clause, "db", Dialect{}).Apply(table); err == nil {
+		if o, err := Parse("ALTER TABLE t "+clause, "db", Dialect{}).Apply(table); err == nil {
 			got = nil
-			for _, c := range next.Columns {
+			for _, c := range o.Table.Columns {
 				got = append(got, c.Name)
 			}
-			for name, is := range map[string]bool{"filled": len(effect.NewColumnDefaults) > 0, "converted": effect.ValuesRewritten, "thinned": effect.RowsRemoved} {
+			for name, is := range map[string]bool{"filled": len(o.Initials) > 0, "converted": o.ValuesRewritten || len(o.Redefined) > 0, "thinned": o.RowsRemoved} {
 				if is {
 					got = append(got, name)
 				}
@@ -153,28 +155,55 @@ func TestStorageEngines(t *testing.T) {
 		table, err := ParseCreateTable("CREATE TABLE `t` (`id` int) ENGINE="+c.shown+" DEFAULT CHARSET=latin1", dialect)
 		require.NoError(t, err)
 		assert.Equal(t, c.stored, table.Engine)
-		next, _, err := Parse("ALTER TABLE t ENGINE "+c.to, "db", dialect).Apply(table)
+		o, err := Parse("ALTER TABLE t ENGINE "+c.to, "db", dialect).Apply(table)
 		got := "unknown"
 		if err == nil {
-			got = next.Engine
+			got = o.Table.Engine
 		}
 		assert.Equal(t, c.want, got, "from %s to %s", c.shown, c.to)
 	}
 }
 
 func TestInitialValues(t *testing.T) {
-	table := shownTable(t)
-	for column, want := range map[string]string{
-		"INT DEFAULT -12 NOT NULL": "-12", "INT NOT NULL": "0", "BOOL DEFAULT TRUE": "1", "DECIMAL(5,2) DEFAULT '1.5' FIRST": "1.5",
-		"VARCHAR(9) DEFAULT 'it''s'": "it's", "TEXT NOT NULL": "", "ENUM('a', 'b') NOT NULL": "a", "DATE DEFAULT '2031-03-04'": "2031-03-04",
-		"INT DEFAULT (1 + 1)": "?", "INT DEFAULT 1e2": "?", "INT DEFAULT x'10'": "?", "INT DEFAULT 0x10": "?", "VARCHAR(9) DEFAULT 007": "?",
-		"VARCHAR(9) DEFAULT 'a' 'b'": "?", "VARCHAR(9) DEFAULT _latin1 'a'": "?", "CHAR(9) DEFAULT 'a '": "?", "ENUM('a', 'b') DEFAULT 'B'": "?",
-		"DATETIME DEFAULT NOW()": "?", "DATE NOT NULL": "?", "INT AS (1)": "?", "INT, ALTER x SET DEFAULT 1": "?", "FLOAT DEFAULT 0.1": "?",
+	table, computed := shownTable(t), Initial{}
+	for column, want := range map[string]Initial{
+		"INT DEFAULT -12 NOT NULL": {NumberLiteral, "-12"}, "INT NOT NULL": {Kind: Implicit}, "BOOL DEFAULT TRUE": {NumberLiteral, "1"},
+		"DECIMAL(5,2) DEFAULT '1.5' FIRST": {TextLiteral, "1.5"}, "VARCHAR(9) DEFAULT 'it''s'": {TextLiteral, "it's"},
+		"DATETIME DEFAULT NOW()": {Kind: Now}, "TIMESTAMP(3) NULL DEFAULT current_timestamp(3)": {Kind: Now}, "DATETIME(6) DEFAULT NOW(3)": computed,
+		"INT DEFAULT (1 + 1)": computed, "INT DEFAULT 1e2": computed, "INT DEFAULT x'10'": computed, "INT DEFAULT 0x10": computed,
+		"VARCHAR(9) DEFAULT 'a' 'b'": computed, "VARCHAR(9) DEFAULT _latin1 'a'": computed, "TIMESTAMP NOT NULL": computed,
+		"INT AS (1)": computed, "INT, ALTER x SET DEFAULT 1": computed,
 	} {
-		_, effect, err := Parse("ALTER TABLE t ADD x "+column, "db", Dialect{}).Apply(table)
+		outcome, err := Parse("ALTER TABLE t ADD x "+column, "db", Dialect{}).Apply(table)
 		require.NoError(t, err, column)
-		require.Contains(t, effect.NewColumnDefaults, "x", column)
-		assert.Equal(t, want, *cmp.Or(effect.NewColumnDefaults["x"], new("?")), column)
+		assert.Equal(t, map[string]Initial{"x": want}, outcome.Initials, column)
+	}
+}
+
+func TestAStrictSessionRefusesWhatWouldChangeAValue(t *testing.T) {
+	for clause, isKept := range map[string]bool{
+		"MODIFY n TINYINT NOT NULL": true, "MODIFY at DATETIME(3) NOT NULL": true,
+		"MODIFY at DATETIME": false, "MODIFY s VARCHAR(5) CHARSET latin1": false, "MODIFY n TINYINT, ENGINE = MyISAM": false,
+	} {
+		outcome, err := Parse("ALTER TABLE t "+clause, "db", Dialect{SQLMode: modeStrictTransactional}).Apply(shownTable(t))
+		require.NoError(t, err, clause)
+		assert.Equal(t, isKept, len(outcome.Redefined) == 0, clause)
+	}
+}
+
+func TestPrimaryKeys(t *testing.T) {
+	for clause, want := range map[string]string{
+		"DROP PRIMARY KEY, ADD PRIMARY KEY (N, id)":                      "[{n false false} {id false false}] n",
+		"ADD PRIMARY KEY (k DESC), ADD k INT, DROP id, DROP PRIMARY KEY": "[{k false true}] k",
+		"DROP PRIMARY KEY":                 "[]",
+		"ADD UNIQUE (n), DROP PRIMARY KEY": "unknown",
+	} {
+		got := "unknown"
+		if o, err := Parse("ALTER TABLE t "+clause, "db", Dialect{}).Apply(shownTable(t)); err == nil {
+			changed := slices.Concat(slices.Collect(maps.Keys(o.Redefined)), slices.Collect(maps.Keys(o.Initials)))
+			got = strings.TrimSpace(fmt.Sprint(o.Table.Key, " ", strings.Join(changed, ",")))
+		}
+		assert.Equal(t, want, got, clause)
 	}
 }
 
@@ -198,8 +227,8 @@ func FuzzStatements(f *testing.F) {
 			keyIsWhole(created)
 		}
 		if s := Parse(sql, "db", dialect); s.Kind == Alter {
-			if next, _, err := s.Apply(table); err == nil {
-				keyIsWhole(next)
+			if o, err := s.Apply(table); err == nil {
+				keyIsWhole(o.Table)
 			}
 			require.Equal(t, untouched, table)
 		}

@@ -3,9 +3,12 @@ package ddl
 import (
 	"slices"
 	"strings"
+
+	"lakesync/schema"
 )
 
-func sameType(a, b Column) bool {
+// SameType reports whether two columns hold the same values, NULL aside.
+func SameType(a, b Column) bool {
 	return a.Type == b.Type && a.Length == b.Length && a.Scale == b.Scale && a.Unsigned == b.Unsigned &&
 		a.Charset == b.Charset && slices.Equal(a.Labels, b.Labels)
 }
@@ -14,11 +17,9 @@ func sameType(a, b Column) bool {
 // as it reads. Widening does not always: BINARY is padded, TIME prints more digits.
 func keepsValues(old, next Column) bool {
 	switch {
-	case old.Generated || next.Generated,
-		next.NotNull && !old.NotNull,
-		next.AutoIncrement && !old.AutoIncrement:
+	case next.NotNull && !old.NotNull:
 		return false
-	case sameType(old, next):
+	case SameType(old, next):
 		return true
 	case old.Charset != next.Charset && (old.Charset != "utf8mb3" || next.Charset != "utf8mb4"),
 		next.Unsigned && !old.Unsigned:
@@ -30,7 +31,7 @@ func keepsValues(old, next Column) bool {
 	}
 	switch old.Type {
 	case "decimal":
-		return next.Type == old.Type && next.Scale == old.Scale && next.Length >= old.Length
+		return next.Type == old.Type && next.Scale == old.Scale && next.Length >= old.Length && isNumber(old) == isNumber(next)
 	case "float", "double":
 		return next.Type == "double" && next.Length == 0
 	case "datetime", "timestamp":
@@ -43,19 +44,36 @@ func keepsValues(old, next Column) bool {
 		if next.Type == old.Type {
 			return next.Length >= old.Length
 		}
-		return capacity(next) >= int64(old.Length*widestChar(old.Charset))
+		return Capacity(next) >= int64(old.Length*WidestChar(old.Charset))
 	}
-	return capacity(old) > 0 && capacity(next) >= capacity(old)
+	return Capacity(old) > 0 && Capacity(next) >= Capacity(old)
 }
 
-// capacity returns the bytes that a TEXT or BLOB column holds, else zero.
-func capacity(c Column) int64 {
+// isNumber reports whether a DECIMAL has few enough digits to be synced as a number, and not as text.
+func isNumber(c Column) bool { return c.Length <= schema.MaxPrecision }
+
+// keepsValuesOrFails reports whether a strict session refuses the statement, rather than change a value.
+func keepsValuesOrFails(old, next Column) bool {
+	switch {
+	case next.Type == "timestamp": // a NULL may become the time
+		return false
+	case slices.Contains(integerTypes, old.Type):
+		return slices.Contains(integerTypes, next.Type)
+	case old.Type == "decimal" && next.Type == "decimal":
+		return old.Scale == next.Scale && isNumber(old) == isNumber(next)
+	}
+	old.NotNull = true
+	return keepsValues(old, next)
+}
+
+// Capacity returns the bytes that a TEXT or BLOB column holds, else zero.
+func Capacity(c Column) int64 {
 	rank := max(slices.Index(textTypes, c.Type), slices.Index(blobTypes, c.Type))
 	return 1<<(8*(rank+1)) - 1
 }
 
-// widestChar bounds the bytes of one character.
-func widestChar(charset string) int {
+// WidestChar bounds the bytes of one character.
+func WidestChar(charset string) int {
 	switch {
 	case charset == "", charset == "ascii", strings.HasPrefix(charset, "latin"):
 		return 1

@@ -75,7 +75,7 @@ const (
 // After returns the doubt once a table's definition has changed.
 func (d Doubt) After(old, next *schema.Table, effect cdc.Effect) Doubt {
 	// A comparison goes by the present constraints and columns to tell which may differ.
-	if effect.CascadesMissed || d == ReferencesChanged && !old.SameForeignKeys(next) || d != NoDoubt && len(effect.NewColumnDefaults) > 0 {
+	if effect.CascadesMissed || d == ReferencesChanged && !old.SameForeignKeys(next) || d != NoDoubt && len(effect.Defaults) > 0 {
 		return AnyColumn
 	}
 	return d

@@ -1,0 +1,140 @@
+package route
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"lakesync/actions/engine/derive/cascade"
+	"lakesync/actions/engine/retry"
+	"lakesync/lakehouse"
+	"lakesync/schema"
+)
+
+// The functions in this file derive, from a target's stored rows, those that a new copy would give.
+
+// alteration is what a change of definition has done to one route.
+type alteration struct {
+	old *schema.Table
+	schema.RowChange
+	cause string
+	// changesRows means that the stored rows are wrong under the new definition, whatever the layout.
+	changesRows bool
+}
+
+// notDerivable says why a target needs its source for a change.
+type notDerivable struct{ error }
+
+// derivations returns the conversions that take all rows to a layout, or fails with a notDerivable.
+// inPlace means that the present files can be read by that layout.
+func (s reshaper) derivations(ctx context.Context, next *schema.Layout, inPlace bool) (conversions []lakehouse.Conversion, err error) {
+	t := s.target
+	if err := s.checkDerivable(ctx, next); err != nil {
+		return nil, err
+	}
+	from := t.Table.Main().Layout()
+	for i, marks := range t.marksIn(from, t.mainRecipe) {
+		r := t.routes[i]
+		if marks == nil {
+			continue
+		}
+		conversion, err := s.derivation(r, from, next, inPlace)
+		if err != nil {
+			return nil, err
+		}
+		conversion.Marks = marks
+		conversions = append(conversions, conversion)
+	}
+	return conversions, nil
+}
+
+func (s reshaper) derivation(r *Route, from, next *schema.Layout, inPlace bool) (lakehouse.Conversion, error) {
+	t := s.target
+	if !r.IsLive() {
+		conversion, err := r.carrying(from, next)
+		if inPlace && !s.change.hasNewOptions && !from.WidensTo(next) {
+			conversion.Probe = &schema.Probe{}
+		}
+		return conversion, err
+	}
+	stored := schema.StoredRows{Layout: from, Table: r.table.Schema(), Recipe: t.mainRecipe}
+	altered, isAltered := s.change.altered[r]
+	if isAltered {
+		stored.Table = altered.old
+	}
+	migration, err := t.set.job.Shape.Migrate(r.described(), stored, altered.RowChange, next)
+	if err != nil {
+		return lakehouse.Conversion{}, notDerivable{err}
+	}
+	conversion := lakehouse.Conversion{Convert: migration.Convert, Removal: migration.Removal()}
+	if inPlace {
+		conversion.Probe = migration.Probe()
+	}
+	return conversion, nil
+}
+
+// checkDerivable fails with a notDerivable unless the main branch has every row of the source, and no other.
+func (s reshaper) checkDerivable(ctx context.Context, next *schema.Layout) error {
+	t, job := s.target, s.target.set.job
+	isUnsettled := func(r *Route) bool {
+		return s.change.awaitsCopy(r) || r.flags.Doubt != cascade.NoDoubt || r.ahead != nil
+	}
+	switch {
+	case !t.isMirror(), job.KeepsDeleted(next):
+		return notDerivable{errors.New("the target is no mirror")}
+	case t.keysRepeat:
+		return notDerivable{errors.New("several rows of the source may share a key")}
+	case t.set.underivable[t.Name] != nil:
+		return notDerivable{t.set.underivable[t.Name]}
+	case t.Table.Staging() != nil, slices.ContainsFunc(t.Live(), isUnsettled):
+		return notDerivable{errors.New("the target does not have all rows yet")}
+	}
+	readsValues := !slices.Equal(t.Table.Main().Layout().Key, next.Key) && t.Table.Main().Layout().HasSourceField() == next.HasSourceField()
+	for _, altered := range s.change.altered {
+		readsValues = readsValues || len(altered.Conversions) > 0 || altered.Removal != nil
+	}
+	if !readsValues {
+		return nil
+	}
+	// A row that was rejected may now fit, and a NULL may stand for a value that the server has converted.
+	hadAny, err := t.deadLetters.EverHadAny(ctx)
+	if hadAny {
+		return notDerivable{errors.New("some of its rows or values are in the dead letters")}
+	}
+	return err
+}
+
+// FinishSmallRewrites carries out those that a Migration has begun, and that would hold up the job for about a second at most.
+// It reports whether any is left, which then has to be frozen, and taken out of the attempt.
+func (s *Set) FinishSmallRewrites(ctx context.Context) (someAreLeft bool, err error) {
+	for _, t := range s.Targets() {
+		if !t.IsBeingRewritten() {
+			continue
+		}
+		isLarge, err := t.isLarge()
+		// Such a route will hold the target, so that no round can freeze it.
+		isLarge = isLarge && !slices.ContainsFunc(t.Live(), func(r *Route) bool { return r.received && !r.Source.Cursor.Passed(r.position) })
+		if err == nil && !isLarge {
+			err = t.Table.Main().FinishConversion(ctx)
+		}
+		if err != nil {
+			return false, retry.ForTarget(t.Name, fmt.Errorf("rewrite %s: %w", t.Table, err))
+		}
+		someAreLeft = someAreLeft || isLarge
+	}
+	return someAreLeft, nil
+}
+
+// IsBeingRewritten reports whether the target's rows have yet to follow its layout.
+func (t *Target) IsBeingRewritten() bool {
+	return t.Table.Main() != nil && t.Table.Main().IsConverting()
+}
+
+func (t *Target) isLarge() (bool, error) {
+	bytes, err := t.Table.Main().BytesToConvert()
+	return bytes > t.set.job.BufferBytes/8, err
+}
+
+// Release leaves it to the caller to close a target's table.
+func (s *Set) Release(name string) { s.Target(name).released = true }
