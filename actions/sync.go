@@ -41,6 +41,11 @@ func (s *Sync) Run(ctx context.Context) error {
 		return errors.Join(plan.Shortfall, s.Output.print(plan, func(w io.Writer) error { return printPlan(w, plan) }))
 	}
 
+	// This precedes the monitoring, whose port the running job has.
+	if result, err := engine.HandOver(ctx, s.Job); result != nil || err != nil {
+		return s.printHandedOver(result, err)
+	}
+
 	limitMemory(s.MemoryLimit)
 	began, progress := time.Now(), status.NewProgress()
 	err := s.watch(ctx, s.Job, progress, func() error { return s.sync(ctx, progress) })
@@ -49,6 +54,16 @@ func (s *Sync) Run(ctx context.Context) error {
 		return err
 	}
 	return errors.Join(err, s.Output.print(result, result.print))
+}
+
+func (s *Sync) printHandedOver(result *engine.HandedOver, err error) error {
+	if err != nil {
+		return err
+	}
+	return s.Output.print(result, func(w io.Writer) error {
+		_, err := fmt.Fprintf(w, "The running job %s has copied %s again.\n", result.Job, schema.Enumerate(result.Recopied))
+		return err
+	})
 }
 
 func (s *Sync) sync(ctx context.Context, progress *status.Progress) error {

@@ -13,6 +13,8 @@ var (
 	ErrUnavailable = errors.New("source unavailable")
 	// ErrPositionLost means that the log no longer leads on from a position.
 	ErrPositionLost = errors.New("cannot resume from the saved position")
+	// ErrOtherSource is the ErrPositionLost of a position from another server or database. Its tables may be quite other ones.
+	ErrOtherSource = fmt.Errorf("%w", ErrPositionLost)
 	// ErrRetyped means that a value did not fit its column's type, and that the source has given the
 	// column a wider type, which holds every earlier value too. Nothing of the value's transaction or
 	// chunk was delivered. Once the source is opened again, it describes and restores the table with that type.

@@ -95,12 +95,19 @@ type Database interface {
 // ReplicationSlot is a Database that logs tables only on request, and keeps its log until the job has it.
 type ReplicationSlot interface {
 	Database
+	SlotName() string
 	// EnsurePublished has it log those of the tables that it can. If that changes anything, no earlier position leads to all their changes.
 	EnsurePublished(ctx context.Context, names []schema.Name) (changed bool, err error)
 	// ConfirmFlush lets go of the log before a position, through the log that is open.
 	ConfirmFlush(before Position) error
 	// Pin keeps the log for side logs until the source is closed, whatever the job releases meanwhile.
 	Pin(ctx context.Context) error
+}
+
+// Relocatable is a Database of which a job may have several.
+type Relocatable interface {
+	// KeepAddress has Address return the one that the server had earlier. It precedes all other use.
+	KeepAddress(former string)
 }
 
 // Health is what may endanger the reading of a log.

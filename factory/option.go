@@ -51,6 +51,8 @@ type conf struct {
 	pass     func(key, value string) error
 	// commaList lets one value hold several pairs.
 	commaList bool
+	// isOptional means that keys are required only once any is given.
+	isOptional bool
 }
 
 // notes is what the user should know about options that were accepted.
@@ -83,6 +85,8 @@ func (o option) apply(label string, values []string, notes *notes) (problems []s
 	switch {
 	case len(values) == 0 && o.required:
 		return []string{label + " is required"}
+	case o.conf != nil && o.conf.isOptional && len(values) == 0:
+		return nil
 	case o.conf != nil:
 		return o.conf.apply(label, values, notes)
 	case len(values) > 1 && !o.repeats:

@@ -44,7 +44,7 @@ var registry = []command{
 	compact, compactDatabase, compactManifest, expireSnapshots, removeOrphanFiles,
 	createTag, replaceTag, createTagFromTimestamp, renameTag, deleteTag, expireTags,
 	createBranch, fastForward, deleteBranch, rollbackTo, rollbackToTimestamp,
-	dropPartition, expirePartitions, dropShard,
+	dropPartition, expirePartitions, dropShard, dropJob,
 }
 
 // command is an action as the command line knows it.

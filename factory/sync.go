@@ -78,6 +78,9 @@ func (f syncFactory) finishJob(out *actions.Output, console *actions.Console) er
 	if err = errors.Join(err, f.source.finish()); err != nil {
 		return err
 	}
+	if f.sync.job.RecopyWhenLost && f.sync.job.Streams != nil {
+		return errors.New("--on_lost_position recopy needs tables to copy, and a topic has none; --kafka_conf fail-on-data-loss=false goes on without the lost messages")
+	}
 	workers := cmp.Or(f.sync.job.Parallelism, f.sync.sinkParallelism, usualCores())
 	workers = min(workers, int(f.sync.memoryLimit/actions.MemoryPerWorker), workersWithinFileLimit())
 	f.sync.job.Parallelism = min(workers, cmp.Or(f.sync.mostWorkers, workers))
@@ -144,7 +147,9 @@ func (s *syncLayer) runOptions() []option {
 		{name: "commit_transactions", value: "N", set: into(&s.job.CommitTransactions, number[int64](1, math.MaxInt32)),
 			usage: "Also commit after every N source transactions that change synced tables."},
 		{name: "recopy", value: "PATTERN", set: into(&s.job.Recopy, pattern("--recopy")),
-			usage: "Copy these tables afresh, catch up and exit. It matches `table`, `database.table` or the target's name."},
+			usage: "Copy these tables afresh, catch up and exit. It matches `table`, `database.table` or the target's name. Beside a running sync of a database, that run makes the copy."},
+		{name: "on_lost_position", value: "stop|recopy", fallback: "stop", set: into(&s.job.RecopyWhenLost, oneOf(map[string]bool{"stop": false, "recopy": true})),
+			usage: "With recopy, tables are copied afresh when the database no longer has their log or slot. It does not apply to Kafka."},
 		{name: "dry_run", value: boolean, set: into(&s.dryRun, truth),
 			usage: "Check the source, print the plan, and write nothing."},
 		{name: "job_name", value: "NAME", set: into(&s.job.Name, jobName),

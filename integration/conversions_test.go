@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -69,7 +70,14 @@ func (f *fixture) migrate(migrations []migration, flags ...string) (fromLake, co
 		}
 	}
 	run := f.sync(append(flags, "--output", "json")...)
-	for _, table := range run.summary().Tables {
+	var result struct {
+		Tables []struct {
+			Target     string
+			CopiedRows int64 `json:"copied_rows"`
+		}
+	}
+	require.NoError(f.t, json.Unmarshal([]byte(run.stdout.String()), &result))
+	for _, table := range result.Tables {
 		m, isTaken := taken[table.Target]
 		if !isTaken {
 			continue

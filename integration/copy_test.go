@@ -115,10 +115,6 @@ type summary struct {
 	CopiedRows int64 `json:"copied_rows"`
 	Changes    int64
 	Commits    int64
-	Tables     []struct {
-		Target     string
-		CopiedRows int64 `json:"copied_rows"`
-	}
 }
 
 func (p *process) summary() (s summary) {

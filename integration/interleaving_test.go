@@ -177,7 +177,7 @@ func TestMySQLReadersKeepTheOldRowsDuringANewCopy(t *testing.T) {
 	f.sync()
 	before := f.read("t")
 	p := f.start(slowCopy(40)...)
-	f.sql("ALTER TABLE t MODIFY v TEXT", "INSERT INTO other VALUES (1)")
+	f.sql("ALTER TABLE t MODIFY v TEXT, ADD w INT AS (id + 1) STORED", "INSERT INTO other VALUES (1)")
 	p.await(f.equal("other"))
 	f.sql("DELETE FROM t WHERE id % 2 = 0")
 	p.await(func() error {

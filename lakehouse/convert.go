@@ -51,25 +51,33 @@ func (b *Branch) Convert(ctx context.Context, layout *schema.Layout, conversions
 
 // BeginConversion is the quick part of Convert: the branch takes the layout. Until FinishConversion its rows must be neither read, changed nor committed.
 func (b *Branch) BeginConversion(ctx context.Context, layout *schema.Layout, conversions ...Conversion) error {
-	from, err := b.frozen(ctx)
+	rows, err := b.FreezeRows(ctx)
 	if err != nil {
 		return err
 	}
-	b.conversion = &pendingConversion{from: from, conversions: conversions}
+	b.BeginImport(rows, conversions...)
 	return b.changeLayout(layout)
 }
 
-// frozen returns a view of the present rows under the present layout.
-func (b *Branch) frozen(ctx context.Context) (*Branch, error) {
+// BeginImport is BeginConversion for the rows of another table, and a branch that has none. No conversion may have a Probe.
+func (b *Branch) BeginImport(rows FrozenRows, conversions ...Conversion) {
+	b.conversion = &pendingConversion{from: rows.view, conversions: conversions}
+}
+
+// FrozenRows are a branch's rows at one moment, under the layout that it had then. They can be read until their files expire.
+type FrozenRows struct{ view *Branch }
+
+// FreezeRows returns the present ones.
+func (b *Branch) FreezeRows(ctx context.Context) (FrozenRows, error) {
 	if err := b.Flush(ctx); err != nil {
-		return nil, err
+		return FrozenRows{}, err
 	}
 	if err := b.load(); err != nil {
-		return nil, err
+		return FrozenRows{}, err
 	}
 	view := &Branch{table: b.table, ref: b.ref, format: b.format, head: b.head, files: b.files}
 	view.files.data = slices.Clone(b.files.data)
-	return view, nil
+	return FrozenRows{view}, nil
 }
 
 // IsConverting reports whether FinishConversion is due.

@@ -61,7 +61,8 @@ func (l *Lake) Job(name string) *Job {
 
 const jobPrefix = schema.ReservedPrefix + "job_"
 
-func (j *Job) table() string { return jobPrefix + j.name }
+// TableName is that of the table which holds the record.
+func (j *Job) TableName() string { return jobPrefix + j.name }
 
 // Read loads the record. It fails with ErrJobHeld if this run has lost the job.
 func (j *Job) Read(ctx context.Context) error {
@@ -72,7 +73,7 @@ func (j *Job) Read(ctx context.Context) error {
 
 func (j *Job) read(ctx context.Context) error {
 	var stored storedJob
-	metadata, err := j.lake.catalog.Load(ctx, j.table())
+	metadata, err := j.lake.catalog.Load(ctx, j.TableName())
 	if err == nil {
 		_, err = readState(metadata, &stored)
 	}
@@ -123,12 +124,52 @@ func (j *Job) Annotate(ctx context.Context) error {
 	return j.write(ctx, j.stored)
 }
 
-// Save revises the state of a job that this run holds. In a group, revise is asked again if another run comes between.
-func (j *Job) Save(ctx context.Context, revise func(stored json.RawMessage) (json.RawMessage, error)) error {
+// Revision returns a job's next state. It is asked again if another run's write comes between.
+type Revision func(stored json.RawMessage) (json.RawMessage, error)
+
+// Save revises the state of a job that this run holds.
+func (j *Job) Save(ctx context.Context, revise Revision) error {
 	return j.update(ctx, func(next *storedJob) (err error) {
 		next.State, err = revise(next.State)
 		return err
 	})
+}
+
+// Amend revises the state of a job that another run holds.
+func (j *Job) Amend(ctx context.Context, revise Revision) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.rewrite(ctx, func() (err error) {
+		next := j.stored
+		if next.Version != stateVersion { // the holder could not read the record any more
+			return fmt.Errorf("%w %s, and is of an earlier release; stop it first", ErrJobHeld, j.name)
+		}
+		if next.State, err = revise(next.State); err != nil {
+			return err
+		}
+		return j.write(ctx, next)
+	})
+}
+
+// Exists reports whether the last Read has found a record.
+func (j *Job) Exists() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.metadata != nil
+}
+
+// Drop removes the record of a job that this run holds, and so ends the hold.
+func (j *Job) Drop(ctx context.Context) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err := j.read(ctx); err != nil {
+		return err
+	}
+	if err := j.lake.catalog.Drop(ctx, j.TableName(), j.metadata); err != nil {
+		return j.lake.unusable(fmt.Errorf("remove the record of job %s: %w", j.name, err))
+	}
+	j.held, j.metadata, j.stored = false, nil, storedJob{}
+	return nil
 }
 
 func unchanged(*storedJob) error { return nil }
@@ -146,19 +187,13 @@ func (j *Job) update(ctx context.Context, change func(*storedJob) error) error {
 	})
 }
 
-// rewrite reads the record for a write. The runs of a group take turns, and each of their writes can be repeated.
+// rewrite reads the record for a write. Runs take turns at the record, and each of their writes can be repeated.
 func (j *Job) rewrite(ctx context.Context, write func() error) error {
-	once := func() error {
+	return retryOnConflict(ctx, func() error {
 		if err := j.read(ctx); err != nil {
 			return err
 		}
-		return write()
-	}
-	if j.Group == "" {
-		return once()
-	}
-	return retryOnConflict(ctx, func() error {
-		err := once()
+		err := write()
 		if errors.Is(err, catalog.ErrOvertaken) {
 			return fmt.Errorf("%w: %w", catalog.ErrConflict, err)
 		}
@@ -191,7 +226,7 @@ func (j *Job) create(ctx context.Context, properties iceberg.Properties) (table.
 	maps.Copy(properties, j.lake.newTableProperties())
 	properties[commentProperty] = "The record of a lakesync job. It has no rows."
 	columns := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "job", Type: iceberg.PrimitiveTypes.String})
-	return j.lake.catalog.Create(ctx, j.table(), columns, iceberg.UnpartitionedSpec, properties)
+	return j.lake.catalog.Create(ctx, j.TableName(), columns, iceberg.UnpartitionedSpec, properties)
 }
 
 func (j *Job) replace(ctx context.Context, properties iceberg.Properties) (table.Metadata, error) {

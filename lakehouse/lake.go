@@ -8,8 +8,12 @@ package lakehouse
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -119,6 +123,14 @@ func (l *Lake) List(ctx context.Context) (tables, jobs []string, err error) {
 	}
 	return tables, jobs, err
 }
+
+func (l *Lake) cacheDirOf(table string) string {
+	name := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", l.cfg.Catalog.Identity(), l.cfg.Database, table)))
+	return filepath.Join(l.cfg.CacheDir, "keys", name)
+}
+
+// RemoveCache removes what this host keeps of a table that no run is writing.
+func (l *Lake) RemoveCache(table string) error { return os.RemoveAll(l.cacheDirOf(table)) }
 
 // lastingErrors are the system's refusals that no wait will change.
 var lastingErrors = []syscall.Errno{

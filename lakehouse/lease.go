@@ -84,7 +84,7 @@ func (j *Job) lockPath(run string, create bool) (path string, shared bool, err e
 	directory, shared := j.lake.catalog.(*catalog.Directory)
 	shared = shared && j.lake.cfg.Catalog.IsLocal()
 	if shared {
-		dir, err = directory.LockDir(j.table(), create)
+		dir, err = directory.LockDir(j.TableName(), create)
 	} else if create {
 		err = os.MkdirAll(dir, 0o700)
 	}

@@ -3,12 +3,10 @@ package lakehouse
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -274,7 +272,5 @@ func (t *Table) cache() keyindex.Cache {
 	if t.fork != nil {
 		return t.fork.cache
 	}
-	cfg := t.lake.cfg
-	name := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", cfg.Catalog.Identity(), cfg.Database, t.name)))
-	return keyindex.Cache{Dir: filepath.Join(cfg.CacheDir, "keys", name), Budget: t.lake.indexes}
+	return keyindex.Cache{Dir: t.lake.cacheDirOf(t.name), Budget: t.lake.indexes}
 }

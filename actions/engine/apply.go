@@ -69,13 +69,14 @@ func (a *applier) applyChanges(ctx context.Context, source *route.Source, batch 
 
 // reachBoundary follows the changes of a batch that ends at one. hasChanges tells whether there were any since the last boundary.
 func (a *applier) reachBoundary(ctx context.Context, source *route.Source, batch *cdc.Batch, hasChanges bool) error {
-	if batch.Malformed != nil {
-		if err := a.writer.writeMalformed(ctx, source, batch.Malformed, &a.progress.Malformed); err != nil {
+	if targets := a.router.CommitsBefore(source, batch.Events); !hasChanges && targets != nil {
+		if err := a.rounds.commitBeforeEvent(ctx, targets); err != nil {
 			return err
 		}
 	}
-	if targets := a.router.CommitsBefore(source, batch.Events); !hasChanges && targets != nil {
-		if err := a.rounds.commitBeforeEvent(ctx, targets); err != nil {
+	// The commit above is at the boundary before this one, so it may hold nothing of this batch.
+	if batch.Malformed != nil {
+		if err := a.writer.writeMalformed(ctx, source, batch.Malformed, &a.progress.Malformed); err != nil {
 			return err
 		}
 	}
@@ -104,11 +105,14 @@ func (a *applier) applyEvents(ctx context.Context, source *route.Source, batch *
 	if err := a.rounds.await(); err != nil {
 		return err
 	}
-	newKey, err := a.router.ApplyEvents(ctx, source, batch)
+	sequel, err := a.router.ApplyEvents(ctx, source, batch)
 	if err != nil {
 		return err
 	}
 	if err := a.rounds.createTargets(ctx); err != nil {
+		return err
+	}
+	if err := sequel.Moves.Finish(ctx, source); err != nil {
 		return err
 	}
 	rewriteIsLeft, err := a.routes.FinishSmallRewrites(ctx)
@@ -117,7 +121,7 @@ func (a *applier) applyEvents(ctx context.Context, source *route.Source, batch *
 		return err
 	case rewriteIsLeft:
 		return a.rounds.commitAndEnd(ctx, retry.ErrRewrite)
-	case newKey:
+	case sequel.NewKey:
 		return a.rounds.commitAndEnd(ctx, retry.ErrNewKey)
 	}
 	return nil

@@ -21,7 +21,9 @@ type attempt struct {
 	progress *status.Progress
 	lake     *lakehouse.Lake
 	record   *state.JobRecord
-	pauses   *retry.Pauses
+	carry    *router.Carryover
+	// request is the one that this attempt's plan takes up, if any.
+	request *state.RecopyRequest
 	// rewritten is as in commit.Rewriter.Ended.
 	rewritten <-chan struct{}
 	// connectedBefore and failedBefore tell of the run's earlier attempts.
@@ -46,8 +48,13 @@ type ending struct {
 
 func (s *supervisor) newAttempt() *attempt {
 	a := &attempt{
-		job: s.job, progress: s.progress, lake: s.lake, record: &state.JobRecord{Lease: s.lease}, pauses: s.carry.Pauses, rewritten: s.rewriter.Ended(),
+		job: s.job, progress: s.progress, lake: s.lake, record: s.record, carry: s.carry, rewritten: s.rewriter.Ended(),
 		connectedBefore: s.connected, failedBefore: s.failed, oneByOne: s.tellOneByOne, connection: &router.Connection{}, buffer: &commit.Buffer{},
+	}
+	if request, recopy := nextRequest(s.job, s.record.Record); request != nil && s.lease.Held() && len(s.carry.Pauses.Rewriting()) == 0 {
+		job := *s.job
+		job.Recopy, a.job, a.request = recopy, &job, request
+		s.carry.Pauses.Clear()
 	}
 	a.routes = route.NewSet(a.job, a.lake, a.progress, a.buffer, s.carry.Underivable)
 	a.router = router.New(a.job, a.lake, a.record, s.carry, a.connection, a.routes)
@@ -75,6 +82,9 @@ func (a *attempt) run(life, stop context.Context) ending {
 	if !detach() {
 		return ending{err: retry.ErrStopped}
 	}
+	if a.request != nil {
+		err = a.answerRequest(ctx, err)
+	}
 	end := ending{err: err}
 	if err == nil {
 		end = c.run(ctx, stop)
@@ -99,7 +109,7 @@ func (a *attempt) releaseRewrites(ctx context.Context, targets []commit.Target) 
 	}
 	for _, t := range targets {
 		t.Stamp.Pinned = a.record.Record.Tables[t.Name].Snapshot
-		a.pauses.BeginRewrite(t.Name, a.routes.Target(t.Name).Labels())
+		a.carry.Pauses.BeginRewrite(t.Name, a.routes.Target(t.Name).Labels())
 		a.routes.Release(t.Name)
 	}
 	return targets, retry.ErrRewrite
@@ -122,7 +132,7 @@ func (a *attempt) plan(ctx context.Context) error {
 	if held != nil && (!a.job.Standby || a.connectedBefore || a.job.Streams != nil) {
 		return held
 	}
-	if err := a.connection.Open(ctx, a.job, a.job.Lake.ReadOnly); err != nil {
+	if err := a.connection.Open(ctx, a.job, a.record.Record.Positions, a.job.Lake.ReadOnly); err != nil {
 		return err
 	}
 	if held != nil {
@@ -163,6 +173,7 @@ func (a *attempt) claimTargets(ctx context.Context, rounds *rounds) error {
 	if err := rounds.commitPlan(ctx); err != nil {
 		return err
 	}
+	a.carry.LogIsGone = nil
 	if err := a.saveInspections(ctx); err != nil || !rewriteIsLeft {
 		return err
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"lakesync/actions/engine/backfill"
@@ -11,6 +12,7 @@ import (
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/route"
 	"lakesync/actions/engine/router"
+	"lakesync/actions/engine/state"
 	"lakesync/actions/engine/status"
 	"lakesync/cdc"
 	"lakesync/cdc/logreader"
@@ -24,6 +26,7 @@ type coordinator struct {
 	routes   *route.Set
 	router   *router.Router
 	pauses   *retry.Pauses
+	record   *state.JobRecord
 	// reassigned is closed once it is time for other streams. It is nil for databases.
 	reassigned <-chan struct{}
 	// rewritten is closed once a target that is left out for a rewrite can be included again.
@@ -37,7 +40,7 @@ type coordinator struct {
 }
 
 func (a *attempt) newCoordinator() *coordinator {
-	c := &coordinator{job: a.job, progress: a.progress, routes: a.routes, router: a.router, pauses: a.pauses, rewritten: a.rewritten, reader: logreader.New(a.job.Parallelism)}
+	c := &coordinator{job: a.job, progress: a.progress, routes: a.routes, router: a.router, pauses: a.carry.Pauses, record: a.record, rewritten: a.rewritten, reader: logreader.New(a.job.Parallelism)}
 	if a.connection.Assignment != nil {
 		c.reassigned = a.connection.Assignment.Outdated()
 	}
@@ -99,6 +102,9 @@ func (c *coordinator) loop(ctx, stop context.Context) error {
 
 // betweenRounds begins a round if one is due, or ends a bounded run that has caught up.
 func (c *coordinator) betweenRounds(ctx, stop context.Context) (done bool, err error) {
+	if c.router.NeedsNewPlan() {
+		return false, c.rounds.commitAndEnd(ctx, retry.ErrNewTables)
+	}
 	done, err = c.caughtUp(ctx)
 	if err == nil && (done || c.rounds.due) {
 		done, err = c.reconciler.beforeRound(ctx, stop, done)
@@ -112,8 +118,22 @@ func (c *coordinator) betweenRounds(ctx, stop context.Context) (done bool, err e
 		return false, nil
 	case !c.job.Bounded && c.pauses.AreDue(time.Now(), c.router.HasUnsynced(), c.routes.IsCopying()):
 		return false, c.rounds.commitAndEnd(ctx, retry.ErrPausedDue)
+	case c.hasRequest(ctx):
+		return false, c.rounds.commitAndEnd(ctx, retry.ErrRequest)
 	}
 	return false, c.rounds.begin(ctx, commit.Periodic)
+}
+
+// hasRequest reports whether another run has asked for a new copy, and the job is free to make it.
+// Where a read costs a request to a server, it goes by the record as it was last saved.
+func (c *coordinator) hasRequest(ctx context.Context) bool {
+	if c.job.Streams != nil || c.router.IsRewriting() {
+		return false
+	}
+	if c.job.Lake.Catalog.IsLocal() {
+		_ = c.record.Read(ctx) // the next write of the record meets any trouble too
+	}
+	return slices.ContainsFunc(c.record.Record.Requests, state.RecopyRequest.IsNew)
 }
 
 // caughtUp reports whether a bounded run is done: its copies are complete, and each log has reached what was its end at that moment.

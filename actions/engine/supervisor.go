@@ -12,6 +12,7 @@ import (
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/router"
+	"lakesync/actions/engine/state"
 	"lakesync/actions/engine/status"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
@@ -26,6 +27,7 @@ type supervisor struct {
 	progress *status.Progress
 	lake     *lakehouse.Lake
 	lease    *lakehouse.Job
+	record   *state.JobRecord
 	policy   retry.Policy
 	carry    *router.Carryover
 	rewriter *commit.Rewriter
@@ -47,7 +49,7 @@ func newSupervisor(ctx context.Context, job *config.Job, progress *status.Progre
 	}
 	lease.Annotator = func(stored json.RawMessage) json.RawMessage { return progress.EncodeNotes(stored, lease.Group != "") }
 	return &supervisor{
-		job: job, progress: progress, lake: lake, lease: lease,
+		job: job, progress: progress, lake: lake, lease: lease, record: &state.JobRecord{Lease: lease},
 		policy: retry.Policy{ConnectRetries: job.ConnectRetries, RetryFor: job.RetryFor}, carry: router.NewCarryover(job),
 		rewriter: commit.NewRewriter(job, lease, progress),
 	}, nil
@@ -125,8 +127,13 @@ func (s *supervisor) afterFailure(ctx context.Context, last *router.Router, err 
 	if failed, ok := errors.AsType[*retry.TargetError](err); ok && errors.Is(err, schema.ErrOnlySourceKnows) {
 		s.carry.Underivable[failed.Targets[0]] = failed.Err
 	}
+	recopies := s.job.RecopyWhenLost && retry.IsLogGone(err)
+	if recopies {
+		s.carry.LogIsGone = schema.Distinct(s.carry.LogIsGone, last.Concerned(err))
+		s.job.Log.Warn("the saved position is lost, so the tables are copied again", "targets", s.carry.LogIsGone)
+	}
 	failure := retry.Failure{
-		Err: err, Retryable: retry.IsRetryable(err),
+		Err: err, Retryable: recopies || retry.IsRetryable(err),
 		NeverReached: errors.Is(err, cdc.ErrUnavailable) && !s.connected || errors.Is(err, store.ErrUnavailable) && !s.lease.Held() && !s.job.Standby,
 	}
 	action, wait := s.policy.Decide(time.Now(), failure)

@@ -51,7 +51,7 @@ func (a *attempt) run(stop context.Context) error {
 }
 
 func (a *attempt) connect(ctx context.Context) error {
-	if err := a.connection.Open(ctx, &a.cfg.Job, false); err != nil {
+	if err := a.connection.Open(ctx, &a.cfg.Job, nil, false); err != nil {
 		return err
 	}
 	a.tables.source = a.connection.Sources[0]

@@ -194,6 +194,8 @@ func (s slot) EnsurePublished(ctx context.Context, _ []schema.Name) (bool, error
 	})
 }
 
+func (s slot) SlotName() string { return "simulated" }
+
 func (s slot) ConfirmFlush(before cdc.Position) error {
 	if s.OnConfirm != nil {
 		s.OnConfirm(before.(Position))

@@ -90,7 +90,7 @@ func (s *Source) moment(ctx context.Context) (moment, error) {
 	if s.identity == "" {
 		s.identity = identity
 	} else if identity != s.identity {
-		return m, fmt.Errorf("%w: %s has become the database %s, and was %s", cdc.ErrPositionLost, s.Address(), identity, s.identity)
+		return m, fmt.Errorf("%w: %s has become the database %s, and was %s", cdc.ErrOtherSource, s.Address(), identity, s.identity)
 	}
 	local, err := parseTime(clock)
 	m.offset = local.Sub(m.time).Round(15 * time.Minute)
@@ -120,7 +120,7 @@ func (s *Source) CheckPositions(ctx context.Context, saved []cdc.Position) error
 		case err != nil:
 		case p.Database != s.identity:
 			err = fmt.Errorf("%w: it is of the database %s, and %s is %s: another one, or one that was restored or has failed over",
-				cdc.ErrPositionLost, p.Database, s.Address(), s.identity)
+				cdc.ErrOtherSource, p.Database, s.Address(), s.identity)
 		case p.SCN > now.scn:
 			err = fmt.Errorf("%w: it is at %s, and %s only at %d", cdc.ErrPositionLost, p, s.Address(), now.scn)
 		}

@@ -21,8 +21,10 @@ import (
 type event struct {
 	kind    replication.EventType
 	seconds uint32
-	flags   uint16
-	body    []byte
+	// origin is the id of the server that first logged it.
+	origin uint32
+	flags  uint16
+	body   []byte
 }
 
 // eventStream checks events, unpacks compressed transactions, and keeps track
@@ -54,7 +56,7 @@ func (s *Source) openEvents(ctx context.Context, from position, replica uint32) 
 		request.Brief = replica != s.cfg.ServerID
 	}
 	stream := &eventStream{at: place{Server: s.identity()}}
-	if request.GTIDs == nil {
+	if request.File != "" {
 		stream.expected = from.place
 	}
 	if stream.dump, err = s.pool.OpenDump(ctx, request); err != nil {
@@ -72,7 +74,7 @@ func (s *eventStream) close() {
 
 func splitEvent(raw []byte) (e event, size, end uint32) {
 	le := binary.LittleEndian
-	e = event{seconds: le.Uint32(raw), kind: replication.EventType(raw[4]), flags: le.Uint16(raw[17:]), body: raw[replication.EventHeaderSize:]}
+	e = event{seconds: le.Uint32(raw), kind: replication.EventType(raw[4]), origin: le.Uint32(raw[5:]), flags: le.Uint16(raw[17:]), body: raw[replication.EventHeaderSize:]}
 	return e, le.Uint32(raw[9:]), le.Uint32(raw[13:])
 }
 

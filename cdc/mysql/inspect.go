@@ -30,6 +30,8 @@ var _ cdc.Inspector = (*Source)(nil)
 type baseline struct {
 	// Replicated is replicaState.applied. It is nil on a server that logs what it applies.
 	Replicated *string `json:"replicated,omitempty"`
+	// Server is the identity of the server that Replicated is of.
+	Server string `json:"server,omitempty"`
 	// Catalog is set under a filter.
 	Catalog *catalogState `json:"catalog,omitempty"`
 }
@@ -63,8 +65,11 @@ func (s *Source) Inspect(ctx context.Context, stored json.RawMessage) (cdc.Inspe
 	var now baseline
 	inspection := cdc.Inspection{EachCommit: s.isFiltered()}
 	var err error
-	if now.Replicated, inspection.Findings, err = s.inspectReplica(ctx, before.Replicated); err != nil {
+	if now.Replicated, inspection.Findings, err = s.inspectReplica(ctx, before); err != nil {
 		return inspection, fmt.Errorf("inspect %s: %w", s.cfg.Address, err)
+	}
+	if now.Replicated != nil {
+		now.Server = s.identity()
 	}
 	// A filter that a restart has removed may have hidden something before that.
 	if s.isFiltered() || before.Catalog != nil {
@@ -83,8 +88,8 @@ func (s *Source) Inspect(ctx context.Context, stored json.RawMessage) (cdc.Inspe
 	return inspection, err
 }
 
-func (s *Source) inspectReplica(ctx context.Context, before *string) (replicated *string, findings []cdc.Event, err error) {
-	if s.logsReplicaUpdates() && before == nil {
+func (s *Source) inspectReplica(ctx context.Context, before baseline) (replicated *string, findings []cdc.Event, err error) {
+	if s.logsReplicaUpdates() && before.Replicated == nil {
 		return nil, nil, nil
 	}
 	state, err := s.readReplication(ctx)
@@ -99,8 +104,14 @@ func (s *Source) inspectReplica(ctx context.Context, before *string) (replicated
 		}
 	}
 	// A server that has since become a replica may have been one before it was told to log.
-	if before == nil || state.applied == *before && !state.active {
+	if before.Replicated == nil || state.applied == *before.Replicated && !state.active {
 		return replicated, nil, nil
+	}
+	// After a failover the baseline is another server's. The log's reader notices a gap before this one's last transaction.
+	if s.mariaDB && before.Server != "" && before.Server != s.identity() && s.logsReplicaUpdates() {
+		if hasAll, err := s.endsWithApplied(ctx, state.applied); hasAll || err != nil {
+			return nil, nil, err
+		}
 	}
 	listing, err := s.Tables(ctx)
 	for _, name := range listing.Selected {

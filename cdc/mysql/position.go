@@ -40,7 +40,11 @@ func (p place) reaches(other place) bool {
 type position struct {
 	place
 	gtids *mysql.MysqlGTIDSet
+	// domains is MariaDB's counterpart. It decides only where places cannot be compared.
+	domains *domainPosition
 }
+
+func (p position) sharesLog(other place) bool { return p.Server == other.Server && p.Server != "" }
 
 type gtid struct {
 	source uuid.UUID
@@ -53,10 +57,16 @@ func (p position) Covers(other cdc.Position) bool {
 	if p.gtids != nil && o.gtids != nil {
 		return p.gtids.Contain(o.gtids)
 	}
+	if p.domains != nil && !p.sharesLog(o.place) {
+		return o.domains.isKnown() && p.domains.hasAll(o.domains)
+	}
 	return p.reaches(o.place)
 }
 
 func (p position) includes(txn *transaction) bool {
+	if p.domains != nil && !p.sharesLog(txn.end) {
+		return p.domains.has(txn.domainGTID)
+	}
 	if p.gtids == nil || txn.gtid.number == 0 {
 		return p.reaches(txn.end)
 	}
@@ -69,6 +79,9 @@ func (txn *transaction) commit() position {
 	if txn.gtid.number != 0 {
 		p.gtids = new(mysql.NewMysqlGTIDSet())
 		p.gtids.AddGTIDWithTag(txn.gtid.source, txn.gtid.tag, txn.gtid.number)
+	}
+	if txn.domainGTID.SequenceNumber != 0 {
+		p.domains = (&domainPosition{}).after(txn.domainGTID)
 	}
 	return p
 }
@@ -84,18 +97,25 @@ func (p position) String() string {
 	if p.gtids != nil && !p.gtids.IsEmpty() {
 		return p.gtids.String()
 	}
+	if p.File == "" && p.domains != nil {
+		return p.domains.String()
+	}
 	return p.File + ":" + strconv.FormatUint(p.Offset, 10)
 }
 
 type storedPosition struct {
 	place
-	GTIDs *string `json:"gtids,omitempty"`
+	GTIDs   *string `json:"gtids,omitempty"`
+	Domains *string `json:"domains,omitempty"`
 }
 
 func (p position) MarshalJSON() ([]byte, error) {
 	stored := storedPosition{place: p.place}
 	if p.gtids != nil {
 		stored.GTIDs = new(p.gtids.String())
+	}
+	if p.domains.isKnown() {
+		stored.Domains = new(p.domains.String())
 	}
 	return json.Marshal(stored)
 }
@@ -107,6 +127,9 @@ func (*Source) RestorePosition(data json.RawMessage) (cdc.Position, error) {
 	p := position{place: stored.place}
 	if err == nil && stored.GTIDs != nil {
 		p.gtids, err = ParseGTIDs(*stored.GTIDs)
+	}
+	if err == nil && stored.Domains != nil {
+		p.domains, err = parseDomains(*stored.Domains)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the saved position: %w", err)

@@ -22,17 +22,23 @@ func (s *Source) CheckPositions(ctx context.Context, saved []cdc.Position) error
 		// In one log the place decides: it is ahead of the server's GTID set
 		// while a transaction commits, and behind ours after a reset.
 		p := p.(position)
-		if now.reaches(p.place) || p.Server != now.Server && now.Covers(p) {
+		hasAll, sharesHistory := now.Covers(p), p.sharesHistory(now)
+		if s.mariaDB && p.Server != now.Server && p.domains.isKnown() {
+			if hasAll, sharesHistory, err = s.hasLogged(ctx, p.domains); err != nil {
+				return err
+			}
+		}
+		if now.reaches(p.place) || p.Server != now.Server && hasAll {
 			continue
 		}
-		lost := fmt.Errorf("%w: the job stands at %s, and %s at %s", cdc.ErrPositionLost, p, s.cfg.Address, now)
+		where := fmt.Sprintf("the job stands at %s, and %s at %s", p, s.cfg.Address, now)
 		switch {
 		case p.Server == now.Server:
-			return fmt.Errorf("%w; its binlog was reset, or it was restored from a backup", lost)
-		case p.sharesHistory(now):
-			return fmt.Errorf("%w: %w; it is a replica that lacks some of those transactions", cdc.ErrUnavailable, lost)
+			return fmt.Errorf("%w: %s; its binlog was reset, or it was restored from a backup", cdc.ErrPositionLost, where)
+		case sharesHistory:
+			return fmt.Errorf("%w: %w: %s; it is a replica that lacks some of those transactions", cdc.ErrUnavailable, cdc.ErrPositionLost, where)
 		}
-		return fmt.Errorf("%w; it is another server", lost)
+		return fmt.Errorf("%w: %s; it is another server", cdc.ErrOtherSource, where)
 	}
 	return nil
 }
@@ -64,8 +70,10 @@ func (s *Source) dumpFrom(ctx context.Context, from position) (request wire.Dump
 	switch {
 	case byGTID:
 		return wire.DumpRequest{GTIDs: from.gtids}, nil
+	case !here && s.mariaDB && from.domains.isKnown():
+		return wire.DumpRequest{Domains: new(from.domains.String()), Offset: firstOffset}, nil
 	case !here:
-		return request, fmt.Errorf("%w: %s is in the binlog of %s, and %s is now %s", cdc.ErrPositionLost, from, from.Server, s.cfg.Address, s.identity())
+		return request, fmt.Errorf("%w: %s is in the binlog of %s, and %s is now %s", cdc.ErrOtherSource, from, from.Server, s.cfg.Address, s.identity())
 	case from.Offset > math.MaxUint32:
 		// Out of the request's reach. What is read twice, the tables' positions cover.
 		return wire.DumpRequest{File: from.File, Offset: firstOffset}, nil

@@ -23,8 +23,9 @@ import (
 
 // Source is one MySQL or MariaDB server.
 type Source struct {
-	cfg  Config
-	pool *wire.Pool
+	cfg           Config
+	formerAddress string
+	pool          *wire.Pool
 	// life bounds the look-ups that decoding a value may need.
 	life context.Context
 	server
@@ -153,7 +154,13 @@ func (s *Source) dialect(sqlMode uint64) ddl.Dialect {
 }
 
 // Address implements cdc.Source.
-func (s *Source) Address() string { return s.cfg.Address }
+func (s *Source) Address() string { return cmp.Or(s.formerAddress, s.cfg.Address) }
+
+// KeepAddress implements cdc.Relocatable.
+func (s *Source) KeepAddress(former string) {
+	s.cfg.Log.Info("the server has moved, and keeps its earlier address as its name in the lake", "server", s.cfg.Address, "name", former)
+	s.formerAddress = former
+}
 
 // Health implements cdc.Source. The only open transactions that reach the binlog are XA's.
 func (s *Source) Health() cdc.Health {
@@ -188,11 +195,18 @@ const (
 
 func (s *Source) now(ctx context.Context) (position, error) {
 	// One connection answers both, in case the address now leads to another server.
-	var status, id [][]string
+	var status, id, later [][]string
+	question := "SELECT @@server_id"
+	if s.mariaDB {
+		question += ", @@gtid_binlog_pos"
+	}
 	err := s.pool.With(ctx, func(conn *wire.Conn) (err error) {
-		id, err = conn.Query(ctx, "SELECT @@server_id")
+		id, err = conn.Query(ctx, question)
 		if err == nil {
 			status, err = conn.Query(ctx, s.status)
+		}
+		if err == nil && s.mariaDB {
+			later, err = conn.Query(ctx, question)
 		}
 		return err
 	})
@@ -205,6 +219,9 @@ func (s *Source) now(ctx context.Context) (position, error) {
 	now, err := s.positionAt(status[0][statusFile], status[0][statusOffset])
 	if err == nil && s.on("gtid_mode") {
 		now.gtids, err = ParseGTIDs(status[0][statusGTIDs])
+	}
+	if err == nil && s.mariaDB {
+		now.domains, err = domainsBetween(id[0][1], later[0][1])
 	}
 	return now, err
 }

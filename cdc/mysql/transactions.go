@@ -22,9 +22,11 @@ import (
 // transaction is a committed transaction, or a statement that stands alone.
 type transaction struct {
 	work
-	gtid   gtid
-	micros int64 // of its commit
-	end    place
+	gtid gtid
+	// domainGTID is MariaDB's.
+	domainGTID mysql.MariadbGTID
+	micros     int64 // of its commit
+	end        place
 	// unseenXA names an XA transaction that was prepared before the reading began, or whose work was incomplete.
 	unseenXA string
 	// transactional means that an engine with transactions has committed it.
@@ -53,6 +55,9 @@ type transactionReader struct {
 	events *eventStream
 	// position is the boundary after the last transaction that was passed.
 	position position
+	// placedFrom is set after a failover of MariaDB. Before that place the server leaves out
+	// what the job has had from the other server, so no place says what has been read.
+	placedFrom *place
 	// idleAt is when the server last said that it had nothing more.
 	idleAt time.Time
 
@@ -88,11 +93,15 @@ func (s *Source) readTransactions(ctx context.Context, from position, replica ui
 	if err != nil {
 		return nil, err
 	}
+	from, placedFrom, err := s.prepareDomains(ctx, from, replica)
+	if err != nil {
+		return nil, err
+	}
 	events, err := s.openEvents(ctx, from, replica)
 	if err != nil {
 		return nil, err
 	}
-	r := &transactionReader{source: s, events: events, position: from.clone(), prepared: map[string]work{}, tables: map[string]tableRef{}}
+	r := &transactionReader{source: s, events: events, position: from.clone(), placedFrom: placedFrom, prepared: map[string]work{}, tables: map[string]tableRef{}}
 	r.ancestors = map[schema.Name]bool{}
 	r.current.spool = s.spill.NewSpool()
 	// The place is still in the log, so none of those transactions comes after it. See takePreviousGTIDs.
@@ -151,13 +160,21 @@ func (r *transactionReader) noteOldest() {
 // pass moves the position past the transaction that step returned.
 func (r *transactionReader) pass() {
 	txn := &r.current
-	r.position.place = txn.end
+	r.position.place = place{}
+	r.moveTo(txn.end)
+	r.position.domains = r.position.domains.after(txn.domainGTID)
 	if txn.gtid.number == 0 {
 		r.position.gtids = nil
 	} else if r.position.gtids != nil {
 		r.position.gtids.AddGTIDWithTag(txn.gtid.source, txn.gtid.tag, txn.gtid.number)
 	}
 	r.discard()
+}
+
+func (r *transactionReader) moveTo(boundary place) {
+	if r.placedFrom == nil || boundary.reaches(*r.placedFrom) {
+		r.position.place = boundary
+	}
 }
 
 func (r *transactionReader) discard() {
@@ -182,7 +199,7 @@ func (r *transactionReader) step() (*transaction, error) {
 		}
 		return &r.current, nil
 	case !r.begun && r.events.at.File != "":
-		r.position.place = r.events.at
+		r.moveTo(r.events.at)
 	}
 	return nil, nil
 }
@@ -198,7 +215,11 @@ func (r *transactionReader) take(e event) (complete bool, err error) {
 	case replication.GTID_EVENT, replication.ANONYMOUS_GTID_EVENT, replication.GTID_TAGGED_LOG_EVENT, replication.MARIADB_GTID_EVENT:
 		r.discard() // of a transaction that a crash left unfinished
 		r.begun = true
-		return false, txn.readHeader(e)
+		err := txn.readHeader(e)
+		if err == nil && r.placedFrom != nil && !r.events.at.reaches(*r.placedFrom) && !r.position.domains.isFollowedBy(txn.domainGTID) {
+			txn.statements = append(txn.statements, lostChanges("after a failover, the binlog lacks some transactions before "+txn.domainGTID.String()))
+		}
+		return false, err
 	case replication.QUERY_EVENT, replication.EXECUTE_LOAD_QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT:
 		s, err := r.source.readStatement(e)
 		return err == nil && r.takeStatement(s), err
@@ -263,7 +284,7 @@ var rowlessEvents = []replication.EventType{
 // readHeader takes the event that begins a transaction.
 func (txn *transaction) readHeader(e event) error {
 	if e.kind == replication.MARIADB_GTID_EVENT {
-		txn.readMariaDBHeader(e.body)
+		txn.readMariaDBHeader(e)
 		return nil
 	}
 	var header replication.GtidTaggedLogEvent
@@ -279,12 +300,12 @@ func (txn *transaction) readHeader(e event) error {
 	return nil
 }
 
-func (txn *transaction) readMariaDBHeader(body []byte) {
+func (txn *transaction) readMariaDBHeader(e event) {
 	const standalone, hasCommitID = 1, 2
 	const startsAlter, undoesAlter = 2, 8 // with binlog_alter_two_phase
 	const isXA = 64 | 128
-	in := wire.Cursor{Rest: body}
-	in.Bytes(12)
+	in := wire.Cursor{Rest: e.body}
+	txn.domainGTID = mysql.MariadbGTID{SequenceNumber: in.Uint(8), DomainID: uint32(in.Uint(4)), ServerID: e.origin}
 	flags := in.Uint(1)
 	if flags&hasCommitID != 0 {
 		in.Bytes(8)

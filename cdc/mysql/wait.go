@@ -26,6 +26,13 @@ func (s *Source) AwaitVisible(ctx context.Context, at cdc.Position) error {
 			return now.Covers(want), err
 		}
 	case s.mariaDB:
+		if want.Server != s.identity() { // after a failover, this server's log has all of it
+			now, err := s.now(ctx)
+			if err != nil {
+				return err
+			}
+			want = now
+		}
 		isVisible = func() (bool, error) { return s.committedPlaceReaches(ctx, want.place) }
 	default:
 		isVisible = s.committersAreThrough(ctx)

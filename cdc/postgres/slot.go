@@ -84,7 +84,7 @@ func (s *Source) checkSlot(ctx context.Context, name string, saved ...cdc.Positi
 		case p.unkept:
 			continue
 		case p.Database != s.identity:
-			cause = "it is of another cluster or database than " + s.Address()
+			return state, fmt.Errorf("%w: it is of another cluster or database than %s", cdc.ErrOtherSource, s.Address())
 		case !state.exists:
 			cause = "there is no slot " + s.cfg.Slot + " any more"
 		case state.isLost:
@@ -149,6 +149,37 @@ func (s *Source) enableFailover(ctx context.Context) error {
 		return fmt.Errorf("have standbys keep the slot %s: %w", s.cfg.Slot, classify(err))
 	}
 	return nil
+}
+
+// SlotName implements cdc.ReplicationSlot.
+func (s *Source) SlotName() string { return s.cfg.Slot }
+
+// DropSlot removes the slot, and the publication if that is the job's alone. It returns what it has removed.
+func DropSlot(ctx context.Context, cfg Config) (removed []string, err error) {
+	s, err := Open(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	state, err := s.slot(ctx, cfg.Slot)
+	if err != nil {
+		return nil, err
+	}
+	if state.exists {
+		if err := s.exec(ctx, "SELECT pg_drop_replication_slot($1)", []byte(cfg.Slot)); err != nil {
+			return nil, fmt.Errorf("drop the slot %s: %w", cfg.Slot, err)
+		}
+		removed = append(removed, "the slot "+cfg.Slot)
+	}
+	var isPublished bool
+	err = s.row(ctx, "SELECT EXISTS (SELECT FROM pg_publication WHERE pubname = $1)", []any{cfg.Publication}, &isPublished)
+	if err != nil || !isPublished || !s.ownsPublication {
+		return removed, err
+	}
+	if err := s.exec(ctx, "DROP PUBLICATION "+quote(cfg.Publication)); err != nil {
+		return nil, fmt.Errorf("drop the publication %s: %w", cfg.Publication, err)
+	}
+	return append(removed, "the publication "+cfg.Publication), nil
 }
 
 // ConfirmFlush implements cdc.ReplicationSlot.

@@ -39,6 +39,8 @@ type Catalog interface {
 	// Commit returns the base with the updates, and nothing that others have done since.
 	// After any error but ErrConflict, only the table can tell the outcome.
 	Commit(ctx context.Context, change Change) (table.Metadata, error)
+	// Drop removes a table that was loaded, with its files.
+	Drop(ctx context.Context, name string, metadata table.Metadata) error
 	// Files reads and writes the files of a table that was loaded or created.
 	Files(name string, metadata table.Metadata) store.Store
 	Close()

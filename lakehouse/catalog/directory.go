@@ -240,6 +240,38 @@ func (d *Directory) Commit(_ context.Context, change Change) (table.Metadata, er
 	return next, nil
 }
 
+// Drop implements Catalog. The newest version goes last, so an interrupted drop leaves a table that can be dropped again.
+func (d *Directory) Drop(_ context.Context, name string, _ table.Metadata) error {
+	newest, err := d.find(name)
+	if err != nil {
+		return err
+	}
+	d.latest.Delete(name)
+	return removeTable(d.files, d.location(name), newest.file.Path)
+}
+
+// removeTable removes the files under a table's location, and the one at last after the others.
+func removeTable(files store.Store, location, last string) error {
+	entries, err := files.Walk(location)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if store.Same(entry.Path, last) {
+			continue
+		}
+		if err := files.Remove(entry.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if err := files.Remove(last); err != nil {
+		return err
+	}
+	// Only some stores have directories, and an empty one does no harm.
+	_, _ = files.Remove(location+"/metadata"), files.Remove(location)
+	return nil
+}
+
 // checkBase takes what a load has given just before a commit.
 func checkBase(current, base table.Metadata, err error) error {
 	if errors.Is(err, ErrNoTable) {

@@ -161,6 +161,11 @@ func (g *glueRegistry) swap(ctx context.Context, name, from string, to pointed) 
 	return glueFailure(err)
 }
 
+func (g *glueRegistry) remove(ctx context.Context, name string) error {
+	_, err := g.client.DeleteTable(ctx, &glue.DeleteTableInput{CatalogId: g.id, DatabaseName: g.database, Name: &name})
+	return glueFailure(err)
+}
+
 // glueTable keeps what people have written about a table and its columns.
 func glueTable(old *types.Table, from string, to pointed) *types.TableInput {
 	comments := map[string]*string{}

@@ -181,4 +181,9 @@ func pointTo(t *hms.Table, from string, to pointed) *hms.Table {
 	return t
 }
 
+func (h *hiveRegistry) remove(ctx context.Context, name string) error {
+	const withFiles = false
+	return hiveFailure(h.metastore.call(ctx, func(c *connection) error { return c.DropTable(ctx, h.database, name, withFiles) }))
+}
+
 func (h *hiveRegistry) close() { h.metastore.close() }

@@ -167,6 +167,11 @@ func (j *jdbcRegistry) swap(ctx context.Context, name, from string, to pointed) 
 	return err
 }
 
+func (j *jdbcRegistry) remove(ctx context.Context, name string) error {
+	_, err := j.exec(ctx, "DELETE FROM iceberg_tables WHERE catalog_name = ? AND table_namespace = ? AND table_name = ?", j.name, j.database, name)
+	return err
+}
+
 // failure says what a driver's error means. All but a database's refusals may pass.
 func (j *jdbcRegistry) failure(err error) error {
 	if err == nil {

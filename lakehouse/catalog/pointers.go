@@ -30,6 +30,7 @@ type registry interface {
 	lookUp(ctx context.Context, name string) (pointer string, err error)
 	// swap fails with ErrConflict unless the pointer is from, which is "" for a new table.
 	swap(ctx context.Context, name, from string, to pointed) error
+	remove(ctx context.Context, name string) error
 	close()
 }
 
@@ -196,6 +197,18 @@ func (p *pointers) Commit(ctx context.Context, change Change) (_ table.Metadata,
 	}
 	removeOldVersions(p.Files(change.Name, next), change.Base, next)
 	return next, nil
+}
+
+func (p *pointers) Drop(ctx context.Context, name string, metadata table.Metadata) error {
+	current, err := p.lookUp(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := p.remove(ctx, name); err != nil {
+		return err
+	}
+	p.latest.Delete(name)
+	return removeTable(p.Files(name, metadata), metadata.Location(), current)
 }
 
 var versionNumber = regexp.MustCompile(`\d+`)

@@ -98,6 +98,18 @@ func (r *restCatalog) Load(ctx context.Context, name string) (table.Metadata, er
 	return r.remember(name, t), nil
 }
 
+// Drop has the server remove the files. Where that is not allowed, they stay.
+func (r *restCatalog) Drop(ctx context.Context, name string, _ table.Metadata) error {
+	id, err := r.identifier(name)
+	if err != nil {
+		return err
+	}
+	if err = r.client.PurgeTable(ctx, id); isDenial(err) {
+		err = r.client.DropTable(ctx, id)
+	}
+	return restFailure(err)
+}
+
 func (r *restCatalog) Create(ctx context.Context, name string, schema *iceberg.Schema, spec *iceberg.PartitionSpec, properties iceberg.Properties) (table.Metadata, error) {
 	id, err := r.identifier(name)
 	if err != nil {

@@ -86,6 +86,8 @@ func (c *checkpointer) save(ctx context.Context, round Round, tags state.Tags) (
 			record.Checkpoint, record.Claimed = own, nil
 		}
 		record.Tags, record.Names, record.Inspections = tags, b.Names.With(record.Names), b.Inspections
+		record.Slot = c.slotName()
+		record.SettleRequests(b.Time)
 	}
 
 	next := c.cfg.Record.Record
@@ -97,6 +99,15 @@ func (c *checkpointer) save(ctx context.Context, round Round, tags state.Tags) (
 		return false, err
 	}
 	return true, c.acknowledge(ctx, c.cfg.Record.Record.Checkpoint, b.Unwritten)
+}
+
+func (c *checkpointer) slotName() string {
+	for _, source := range c.cfg.Sources {
+		if slot, ok := source.(cdc.ReplicationSlot); ok {
+			return slot.SlotName()
+		}
+	}
+	return ""
 }
 
 // acknowledge tells the sources how far the lake has got. It goes by the saved checkpoint alone: the coordinator has read on

@@ -3,6 +3,8 @@ package config
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -41,6 +43,8 @@ type Job struct {
 
 	// Recopy selects tables to copy afresh.
 	Recopy *schema.Pattern
+	// RecopyWhenLost copies the tables afresh whose log is gone. Otherwise they stop.
+	RecopyWhenLost bool
 	// Bounded ends the run once it has caught up.
 	Bounded            bool
 	CommitInterval     time.Duration
@@ -87,6 +91,12 @@ func (j *Job) KeepsDeleted(layout *schema.Layout) bool {
 // IsAdditive reports whether a target of some layout only ever gains columns.
 func (j *Job) IsAdditive(layout *schema.Layout) bool {
 	return j.SchemaChange == Lenient || layout.Mode == schema.Append
+}
+
+// Digest stands for the options that decide what the targets hold.
+func (j *Job) Digest() string {
+	options := fmt.Append(nil, []any{j.SelectionID, *j.Shape, j.ExcludedColumns, j.Changelog, j.Keyless, j.SchemaChange, j.Lake.IgnoreDeletes})
+	return fmt.Sprintf("%.8x", sha256.Sum256(options))
 }
 
 // SourceKind is what messages call one of the job's sources.

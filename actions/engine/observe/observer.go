@@ -37,11 +37,14 @@ func Open(ctx context.Context, job config.Job) (*Observer, error) {
 		return nil, err
 	}
 	o := &Observer{Lake: lake, job: &job, selected: map[string]map[*route.Source][]schema.Name{}, records: map[string]state.Record{}}
-	err = o.connection.Open(ctx, o.job, true)
+	record, err := state.ReadRecord(ctx, lake.Job(job.Name))
+	if err == nil {
+		err = o.connection.Open(ctx, o.job, record.Positions, true)
+	}
 	switch {
 	case err != nil:
 	case job.Streams != nil:
-		err = o.findStreamed(ctx)
+		err = o.findStreamed(ctx, record)
 	default:
 		err = o.findListed(ctx)
 	}
@@ -71,11 +74,7 @@ func (o *Observer) findListed(ctx context.Context) error {
 }
 
 // findStreamed takes the targets from the lake, since a stream does not list its tables.
-func (o *Observer) findStreamed(ctx context.Context) error {
-	record, err := state.ReadRecord(ctx, o.Lake.Job(o.job.Name))
-	if err != nil {
-		return err
-	}
+func (o *Observer) findStreamed(ctx context.Context, record state.Record) error {
 	names, _, err := router.StreamTargets(ctx, o.job, o.Lake, record, o.connection.Sources)
 	if err == nil && names == nil {
 		return fmt.Errorf("%s has no table from these topics; run the sync first, with the same flags", o.job.Lake.Database)

@@ -39,6 +39,8 @@ type Known struct {
 	JobHasRun, TargetDropped bool
 	// CannotResume means that an unfinished copy is of no more use.
 	CannotResume bool
+	// LogIsGone means that the stored position is of no more use, and that the job is to copy the table for that.
+	LogIsGone bool
 }
 
 // AtStart decides on one table.
@@ -49,7 +51,7 @@ func AtStart(job *config.Job, name schema.Name, known Known) Start {
 		return LeaveOut
 	case !known.Stored && !recopies:
 		return Add
-	case !known.Stored, known.Detached:
+	case !known.Stored, known.Detached, known.LogIsGone:
 		return Recopy
 	case !recopies:
 		return Resume

@@ -26,6 +26,10 @@ var (
 	ErrNewKey = errors.New("a merged target has a new key")
 	// ErrRewrite ends an attempt, so that the next one leaves out a target whose rewrite begins, or includes one whose rewrite has ended.
 	ErrRewrite = errors.New("a rewrite begins or ends")
+	// ErrRequest ends an attempt, so that the next one takes up a request of another run, or goes on without the request's options.
+	ErrRequest = errors.New("another run has asked for a new copy")
+	// ErrNewTables ends an attempt that has left out some new tables, until its logs showed that they are no renamed ones.
+	ErrNewTables = errors.New("the new tables are due for their copy")
 	// ErrPausedDue ends an attempt, so that the next one includes the paused tables.
 	ErrPausedDue = errors.New("the paused tables are due for another try")
 )
@@ -48,6 +52,16 @@ func isAny(err error, kinds ...error) bool {
 // IsRetryable reports whether an attempt from the last commit may get past an error.
 func IsRetryable(err error) bool {
 	return isAny(err, cdc.ErrUnavailable, ErrNewKey, cdc.ErrReassigned) || lakehouse.IsRetryable(err)
+}
+
+// NeedsNewPlan reports whether an attempt has ended only because its plan is out of date.
+func NeedsNewPlan(err error) bool {
+	return isAny(err, cdc.ErrReassigned, cdc.ErrRetyped, ErrNewlyPublished, ErrUnlogged, ErrRewrite, ErrRequest, ErrNewTables, schema.ErrOnlySourceKnows)
+}
+
+// IsLogGone reports whether a new copy gets past an error: the source is the same, and will never have the log from a saved position again.
+func IsLogGone(err error) bool {
+	return errors.Is(err, cdc.ErrPositionLost) && !isAny(err, cdc.ErrOtherSource, cdc.ErrUnavailable)
 }
 
 // TargetError is an error that concerns only some targets. The job could go on without them.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"lakesync/cdc"
-	"lakesync/schema"
 )
 
 // Policy spaces the attempts of one run.
@@ -48,7 +47,7 @@ const (
 // Decide counts a failure, and returns what to do after how long.
 func (p *Policy) Decide(now time.Time, f Failure) (Action, time.Duration) {
 	switch {
-	case isAny(f.Err, cdc.ErrReassigned, cdc.ErrRetyped, ErrNewlyPublished, ErrUnlogged, ErrRewrite, schema.ErrOnlySourceKnows):
+	case NeedsNewPlan(f.Err):
 		return Replan, 0
 	case !f.Retryable:
 		return GiveUp, 0

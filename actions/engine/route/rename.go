@@ -31,7 +31,7 @@ func (m *Migration) Rename(ctx context.Context, s *Source, renames []cdc.Rename,
 			r.renamedTo = nil
 		}
 	}
-	// A name is taken only once its route has left it. The routes of a swap stay, and are copied again.
+	// A name is taken only once its route has left it. The routes of a swap stay, and get other rows.
 	for {
 		i := slices.IndexFunc(moves, func(next move) bool {
 			return !slices.ContainsFunc(moves, func(other move) bool { return other.route.Name() == next.To && other.route != next.route })
@@ -80,10 +80,7 @@ func (m *Migration) rename(ctx context.Context, r *Route, rename cdc.Rename) (fo
 	if !job.Feeds(rename.To, t.Name) {
 		return false, nil
 	}
-	table := rename.Next
-	if table == nil {
-		table, err = s.Conn.RestoreTable(rename.To, r.table.Definition())
-	}
+	table, err := r.renamed(rename)
 	if err != nil || !slices.Equal(table.Schema().Excluded, r.table.Schema().Excluded) {
 		return false, err
 	}
@@ -133,6 +130,14 @@ func (m *Migration) rename(ctx context.Context, r *Route, rename cdc.Rename) (fo
 		r.suspect(cascade.AnyColumn)
 	}
 	return isIntact && r.IsLive() && r.copy == nil && !r.flags.Staged, nil
+}
+
+// renamed returns the route's table under its new name.
+func (r *Route) renamed(rename cdc.Rename) (cdc.Table, error) {
+	if rename.Next != nil {
+		return rename.Next, nil
+	}
+	return r.Source.Conn.RestoreTable(rename.To, r.table.Definition())
 }
 
 // mainMarks returns nil if the route has no rows in the main branch.

@@ -3,9 +3,12 @@ package router
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/route"
+	"lakesync/actions/engine/state"
 	"lakesync/cdc"
 	"lakesync/schema"
 )
@@ -24,11 +27,15 @@ type Connection struct {
 }
 
 // Open connects for as long as ctx lasts. With peek it takes all of a job's streams, and leaves their group alone.
-func (c *Connection) Open(ctx context.Context, job *config.Job, peek bool) error {
+// recorded is where the job's checkpoint has each server.
+func (c *Connection) Open(ctx context.Context, job *config.Job, recorded state.Positions, peek bool) error {
 	if err := c.dial(ctx, job, peek); err != nil {
 		return err
 	}
 	c.Reached = true
+	if err := recogniseMoved(ctx, c.conns, recorded); err != nil {
+		return err
+	}
 	for _, conn := range c.conns {
 		// The position is taken before the listing, so that the log shows any table that the listing misses.
 		source, err := route.NewSource(ctx, conn)
@@ -74,6 +81,40 @@ func (c *Connection) dial(ctx context.Context, job *config.Job, peek bool) (err 
 	c.Assignment = assignment
 	for _, stream := range assignment.Streams() {
 		c.conns = append(c.conns, stream)
+	}
+	return nil
+}
+
+// recogniseMoved gives each of several servers that has a new address the one by which the job knows it. Its rows in merged targets bear that.
+// A server is recognised by a position that only its log has.
+func recogniseMoved(ctx context.Context, conns []cdc.Source, recorded state.Positions) error {
+	if len(conns) < 2 {
+		return nil
+	}
+	for _, former := range slices.Sorted(maps.Keys(recorded)) {
+		if slices.ContainsFunc(conns, func(conn cdc.Source) bool { return conn.Address() == former }) {
+			continue
+		}
+		var candidates []cdc.Relocatable
+		for _, conn := range conns {
+			server, canMove := conn.(cdc.Relocatable)
+			if !canMove || recorded[conn.Address()] != nil {
+				continue
+			}
+			position, err := conn.RestorePosition(recorded[former])
+			if err != nil {
+				return err
+			}
+			switch err := conn.CheckPositions(ctx, []cdc.Position{position}); {
+			case err == nil:
+				candidates = append(candidates, server)
+			case errors.Is(err, cdc.ErrUnavailable), !errors.Is(err, cdc.ErrPositionLost):
+				return err
+			}
+		}
+		if len(candidates) == 1 {
+			candidates[0].KeepAddress(former)
+		}
 	}
 	return nil
 }

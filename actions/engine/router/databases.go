@@ -32,7 +32,9 @@ func planDatabases(ctx context.Context, p *pass) error {
 		return err
 	}
 	for i, source := range r.routes.Sources {
-		if err := (databaseStart{p, source}).run(ctx, r.connection.Listings[i]); err != nil {
+		listing := r.connection.Listings[i]
+		awaitsRenames := !r.carry.hasSeenRenames && !p.job.Lake.ReadOnly && source.Slot == nil && source.MayBeRenamed(listing.Selected)
+		if err := (databaseStart{p, source, awaitsRenames}).run(ctx, listing); err != nil {
 			return err
 		}
 	}
@@ -52,6 +54,8 @@ func planDatabases(ctx context.Context, p *pass) error {
 type databaseStart struct {
 	pass   *pass
 	source *route.Source
+	// awaitsRenames means that the log may yet show that a new table is a known one.
+	awaitsRenames bool
 }
 
 func (d databaseStart) run(ctx context.Context, listing cdc.Listing) error {
@@ -133,6 +137,7 @@ func (d databaseStart) classify(selected []schema.Name) (added, again []schema.N
 	}
 	for _, name := range names {
 		facts := plan.Known{JobHasRun: p.jobHasRun(), TargetDropped: r.opener.openings[p.job.Naming.Target(name)].dropped}
+		facts.LogIsGone = slices.Contains(r.carry.LogIsGone, p.job.Naming.Target(name))
 		if known := d.source.Route(name); known != nil {
 			facts.Stored, facts.Detached, facts.Requested = true, !known.IsLive(), known.Flags().Requested
 			facts.CannotResume = r.carry.RestartRecopy || p.migration.IsContradicted(known.Target)
@@ -142,7 +147,9 @@ func (d databaseStart) classify(selected []schema.Name) (added, again []schema.N
 		case plan.ResumeRecopy:
 			r.resumedRecopy = true
 		case plan.Add:
-			added = append(added, name)
+			if !d.putsOff(name) {
+				added = append(added, name)
+			}
 		case plan.Recopy:
 			again = append(again, name)
 		case plan.LeaveOut:

@@ -23,13 +23,24 @@ func (r *Router) CommitsBefore(source *route.Source, events []cdc.Event) (target
 	return targets
 }
 
+// Sequel is what ApplyEvents leaves to do, apart from creating the new targets.
+type Sequel struct {
+	Moves Moves
+	// NewKey means that the log lacks columns which a target now needs. Only a new attempt can ask for those.
+	NewKey bool
+}
+
 // ApplyEvents changes the routes as a batch's events call for, and has the log follow them. The source's cursor stands at the batch's end.
-// A new target has yet to be created. newKey means that the log lacks columns which a target now needs: only a new attempt can ask for those.
-func (r *Router) ApplyEvents(ctx context.Context, source *route.Source, batch *cdc.Batch) (newKey bool, err error) {
+func (r *Router) ApplyEvents(ctx context.Context, source *route.Source, batch *cdc.Batch) (Sequel, error) {
 	p, skipped := r.newPass(false), maps.Clone(r.skips)
+	moves, err := r.findMoves(ctx, source, batch)
+	if err != nil {
+		return Sequel{}, err
+	}
+	p.moves = moves
 	events, err := p.migration.Rename(ctx, source, batch.Renames, batch.Events)
 	if err != nil {
-		return false, err
+		return Sequel{}, err
 	}
 	for _, e := range events {
 		target := r.job.Naming.Target(e.Table)
@@ -38,15 +49,15 @@ func (r *Router) ApplyEvents(ctx context.Context, source *route.Source, batch *c
 			continue
 		}
 		if err := p.applyEvent(ctx, source, e, batch); err != nil {
-			return false, retry.ForTarget(target, err)
+			return Sequel{}, retry.ForTarget(target, err)
 		}
 	}
 	if err := p.finish(ctx); err != nil {
-		return false, err
+		return Sequel{}, err
 	}
 	r.warnOfSkips(skipped)
 	if err := r.routes.MarkGaps(ctx); err != nil {
-		return false, err
+		return Sequel{}, err
 	}
 
 	for _, rename := range batch.Renames {
@@ -59,9 +70,10 @@ func (r *Router) ApplyEvents(ctx context.Context, source *route.Source, batch *c
 			known.Follow()
 		}
 	}
-	return slices.ContainsFunc(r.routes.Targets(), func(t *route.Target) bool {
+	newKey := slices.ContainsFunc(r.routes.Targets(), func(t *route.Target) bool {
 		return p.migration.Touches(t) && slices.ContainsFunc(t.Live(), (*route.Route).WantsMore)
-	}), nil
+	})
+	return Sequel{moves, newKey}, nil
 }
 
 func (p *pass) applyEvent(ctx context.Context, source *route.Source, e cdc.Event, batch *cdc.Batch) error {
@@ -87,8 +99,9 @@ func (p *pass) applyEvent(ctx context.Context, source *route.Source, e cdc.Event
 // lookAgain asks the source what now bears the name of an event's table.
 func (p *pass) lookAgain(ctx context.Context, source *route.Source, e cdc.Event) error {
 	known, target := source.Route(e.Table), p.router.routes.Target(p.job.Naming.Target(e.Table))
+	move := p.moves[e.Table]
 	var wait string
-	if known == nil {
+	if known == nil && move == nil {
 		wait = plan.WaitsForNextStart(p.job, target != nil && len(target.Routes()) > 0)
 	}
 	if source.Slot != nil && wait == "" {
@@ -104,6 +117,9 @@ func (p *pass) lookAgain(ctx context.Context, source *route.Source, e cdc.Event)
 		return p.absent(ctx, source, e.Table)
 	}
 	f := found[0]
+	if move != nil && f.Unfit == nil {
+		f = move.Found
+	}
 	_, skipped := plan.SkipForLake(p.job, f, false)
 	switch {
 	case known == nil && skipped:
@@ -118,7 +134,9 @@ func (p *pass) lookAgain(ctx context.Context, source *route.Source, e cdc.Event)
 		if err := known.CheckReplacement(f.Table, e); err != nil {
 			return err
 		}
-		p.job.Log.Warn("copying the table again", "table", known.Label(), "cause", e.Cause)
+		if move == nil {
+			p.job.Log.Warn("copying the table again", "table", known.Label(), "cause", e.Cause)
+		}
 	}
 	return p.found(ctx, source, f, known != nil && known.Flags().Requested)
 }

@@ -22,6 +22,7 @@ type pass struct {
 	job       *config.Job
 	starting  bool
 	migration *route.Migration
+	moves     Moves
 }
 
 func (r *Router) newPass(starting bool) *pass {

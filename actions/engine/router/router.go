@@ -26,8 +26,12 @@ type Carryover struct {
 	Pauses *retry.Pauses
 	// RestartRecopy has an interrupted --recopy begin again, which would otherwise resume.
 	RestartRecopy bool
+	// LogIsGone names the targets that the next plan is to copy afresh, since the source no longer has their log.
+	LogIsGone []string
 	// Underivable is as in route.NewSet.
 	Underivable map[string]error
+	// hasSeenRenames means that an attempt has followed the logs up to the present, so no start need put off a new table any more.
+	hasSeenRenames bool
 	// fed has the streams of each target, since a paused one has no routes to tell.
 	fed map[string][]string
 	// findings counts, by target, the attempts that inspections have ended since it was last complete.
@@ -64,6 +68,8 @@ type Router struct {
 	// streamStarts has where each stream's log began.
 	streamStarts  state.Positions
 	resumedRecopy bool
+	// putOff has the new tables that the start has left for the log to bring.
+	putOff []putOffTable
 }
 
 // New returns a router for sources that are yet to be opened.
@@ -161,6 +167,24 @@ func (r *Router) WrapLogError(source *route.Source, err error) error {
 		}
 	}
 	return lost
+}
+
+// Concerned returns the targets that an error concerns.
+func (r *Router) Concerned(err error) []string {
+	if failed, ok := errors.AsType[*retry.TargetError](err); ok && len(failed.Targets) > 0 {
+		return failed.Targets
+	}
+	return r.wanted
+}
+
+// Recopied returns the targets of the selected tables that --recopy names.
+func (r *Router) Recopied() (targets []string) {
+	for _, name := range r.connection.Inventory().Selected {
+		if r.job.Recopies(name) {
+			targets = append(targets, r.job.Naming.Target(name))
+		}
+	}
+	return schema.Distinct(targets)
 }
 
 // noteSource is for a target of which a log has told.

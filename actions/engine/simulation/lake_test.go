@@ -127,6 +127,8 @@ func (c lakeClient) Commit(_ context.Context, change catalog.Change) (table.Meta
 	return next[0], nil
 }
 
+func (lakeClient) Drop(context.Context, string, table.Metadata) error { return errors.ErrUnsupported }
+
 func (c lakeClient) Files(string, table.Metadata) store.Store { return fileClient(c) }
 
 func (lakeClient) Close() {}

@@ -111,7 +111,7 @@ func (w *world) stopAll() {
 }
 
 func (w *world) killAll() {
-	for _, p := range w.processes {
+	for _, p := range slices.Concat(w.processes, w.requesters) {
 		p.crashIn(0)
 		<-p.exited
 	}
@@ -148,6 +148,23 @@ func (w *world) recopy(random *rand.Rand) string {
 	w.stopAll()
 	p := w.startSync(host, func(job *config.Job) { job.Recopy, job.Bounded = pattern(tables), true })
 	return fmt.Sprintf("%s runs with --recopy %s", p, tables)
+}
+
+// requestRecopy leaves the run that asks to itself. It ends once it has an answer, or the job no holder.
+func (w *world) requestRecopy(random *rand.Rand) string {
+	if w.options.Source == stream {
+		return ""
+	}
+	tables := pick(random, ".*", customers.Table)
+	p := w.start(2, func(ctx context.Context, job config.Job) error {
+		ctx, cancel := context.WithTimeout(ctx, lease)
+		defer cancel()
+		job.Recopy, job.Standby = pattern(tables), false
+		_, err := engine.HandOver(ctx, job)
+		return err
+	})
+	w.requesters = append(w.requesters, p)
+	return fmt.Sprintf("%s asks for --recopy %s", p, tables)
 }
 
 // ask runs an action beside the job.

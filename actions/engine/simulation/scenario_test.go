@@ -72,3 +72,21 @@ func TestAStopWhileTheJobStarts(t *testing.T) {
 		time.AfterFunc(delay, w.startSync(0, asUsual).stop)
 	})
 }
+
+func TestAMalformedMessageBeforeASchemaChangeIsRejectedOnce(t *testing.T) {
+	atEveryMoment(t, options{Source: stream}, func(w *world, random *rand.Rand, delay time.Duration) {
+		w.catchUp()
+		w.stopAll()
+		w.servers[0].WriteMalformed()
+		w.truncateTable(random)
+		w.startSync(0, bounded).crashIn(delay)
+	})
+}
+
+func TestACrashWhileARequestIsTakenUp(t *testing.T) {
+	atEveryMoment(t, options{Source: binlog}, func(w *world, random *rand.Rand, delay time.Duration) {
+		w.catchUp()
+		w.requestRecopy(random)
+		w.processes[0].crashIn(commitInterval + 2*delay)
+	})
+}

@@ -42,6 +42,7 @@ var actions = []*action{
 	{4, (*world).stop},
 	{5, (*world).takeOver},
 	{3, (*world).recopy},
+	{3, (*world).requestRecopy},
 	{10, (*world).failLake},
 	{8, (*world).loseReplies},
 	{8, (*world).slowLake},

@@ -28,9 +28,10 @@ type world struct {
 	// cacheDir has a directory for each host.
 	cacheDir string
 	// processes have not been seen to exit. started counts all that ever were.
-	processes []*process
-	started   int
-	stamps    int64
+	processes  []*process
+	requesters []*process
+	started    int
+	stamps     int64
 }
 
 // outcome is what a simulation has shown.

@@ -38,6 +38,8 @@ const (
 	IsPaused      = "paused"
 	IsRewritten   = "being rewritten"
 	WithoutSource = "no longer synced"
+	isCopied      = "being copied"
+	isCompared    = "being compared with its source"
 )
 
 func (c Checkpoint) positionsOf(target string) Positions {

@@ -103,9 +103,9 @@ func (c Condition) Outside() string {
 	case c.Phase == Incomplete:
 		return "without one of its source tables"
 	case c.Phase == Reconciling:
-		return "being compared with its source"
+		return isCompared
 	case !c.IsAtBoundary():
-		return "being copied"
+		return isCopied
 	case c.Ahead:
 		return "ahead of the other tables"
 	}

@@ -21,6 +21,9 @@ type Record struct {
 	Names   schema.AcceptedNames `json:"names,omitempty"`
 	// Inspections is by server.
 	Inspections map[string]Inspection `json:"inspections,omitempty"`
+	// Slot names the job's replication slot, if its source has one.
+	Slot     string          `json:"slot,omitempty"`
+	Requests []RecopyRequest `json:"requests,omitempty"`
 }
 
 // Tags is how far a job has got with its automatic tags.
@@ -72,21 +75,35 @@ func decodeRecord(stored json.RawMessage) (record Record, err error) {
 }
 
 // Read takes the latest record.
-func (j *JobRecord) Read(ctx context.Context) (err error) {
-	j.Record, err = ReadRecord(ctx, j.Lease)
+func (j *JobRecord) Read(ctx context.Context) error {
+	record, err := ReadRecord(ctx, j.Lease)
+	if err == nil {
+		j.Record = record
+	}
 	return err
 }
 
-// Save has change bring the latest record up to date. change is called again if another worker of the group comes between.
+// Save has change bring the latest record up to date. change is called again if another run comes between.
 func (j *JobRecord) Save(ctx context.Context, change func(*Record)) error {
+	return j.revise(ctx, j.Lease.Save, func(record *Record) {
+		change(record)
+		record.Time = time.Now().UTC()
+	})
+}
+
+// Amend is Save for a run that does not hold the job.
+func (j *JobRecord) Amend(ctx context.Context, change func(*Record)) error {
+	return j.revise(ctx, j.Lease.Amend, change)
+}
+
+func (j *JobRecord) revise(ctx context.Context, write func(context.Context, lakehouse.Revision) error, change func(*Record)) error {
 	var saved Record
-	err := j.Lease.Save(ctx, func(stored json.RawMessage) (_ json.RawMessage, err error) {
+	err := write(ctx, func(stored json.RawMessage) (_ json.RawMessage, err error) {
 		saved, err = decodeRecord(stored)
 		if err != nil {
 			return nil, err
 		}
 		change(&saved)
-		saved.Time = time.Now().UTC()
 		return json.Marshal(saved)
 	})
 	if err == nil {

@@ -20,7 +20,9 @@ type DumpRequest struct {
 	// ServerID is ours as a replica. With zero, the dump ends at the log's end.
 	ServerID uint32
 	// GTIDs, if set, asks for all other transactions; else File and Offset apply.
-	GTIDs     *mysql.MysqlGTIDSet
+	GTIDs *mysql.MysqlGTIDSet
+	// Domains, if set, is MariaDB's GTID position, and applies in place of File.
+	Domains   *string
 	File      string
 	Offset    uint32
 	Heartbeat time.Duration
@@ -54,6 +56,9 @@ func (p *Pool) OpenDump(ctx context.Context, request DumpRequest) (*Dump, error)
 	_, err = conn.Query(ctx, fmt.Sprintf(`SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE',
 		@master_heartbeat_period = %d, @source_heartbeat_period = %[1]d,
 		@slave_uuid = '%s', @replica_uuid = '%[2]s', @mariadb_slave_capability = 4`, heartbeat, uuid.New()))
+	if err == nil && request.Domains != nil {
+		_, err = conn.Query(ctx, "SET @slave_connect_state = "+Literal(*request.Domains))
+	}
 	if err == nil && request.ServerID != 0 {
 		err = requireSecondConnection(ctx, conn)
 	}
