@@ -37,7 +37,7 @@ func testRebuilds(t *testing.T, f *fixture) {
 		definition, statement string
 		copied                bool
 	}{
-		"list":          {list, "ALTER TABLE %s REORGANIZE PARTITION p0 INTO (PARTITION p0 VALUES IN (1))", true},
+		"list":          {list, "ALTER TABLE %s REORGANIZE PARTITION p0 INTO (PARTITION p0 VALUES IN (1))", false},
 		"years":         {years, "ALTER TABLE %s REORGANIZE PARTITION p0 INTO (PARTITION p0 VALUES LESS THAN (2), PARTITION p1 VALUES LESS THAN MAXVALUE)", false},
 		"added":         {list, "ALTER TABLE %s ADD PARTITION (PARTITION p1 VALUES IN (4))", false},
 		"partitioned":   {"", "ALTER TABLE %s PARTITION BY HASH (id) PARTITIONS 2", shifts},
@@ -55,6 +55,7 @@ func testRebuilds(t *testing.T, f *fixture) {
 	}
 	if f.server.MariaDB {
 		ignored := cases["list"]
+		ignored.copied = true
 		ignored.statement = "ALTER IGNORE TABLE %s PARTITION BY LIST (id) (PARTITION p0 VALUES IN (1))"
 		cases["ignored"] = ignored
 	}

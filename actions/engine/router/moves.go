@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"lakesync/actions/engine/plan"
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/route"
 	"lakesync/cdc"
@@ -20,7 +21,8 @@ func (r *Router) findMoves(ctx context.Context, source *route.Source, batch *cdc
 	for _, rename := range batch.Renames {
 		// Without an event, the new name is not selected, or its route is that of a later table.
 		hasEvent := slices.ContainsFunc(batch.Events, func(e cdc.Event) bool { return e.Table == rename.To })
-		if !hasEvent || r.job.FixedTables && source.Route(rename.To) == nil {
+		waits := source.Route(rename.To) == nil && plan.WaitsForNextStart(r.job, false) != "" && !slices.Contains(r.putOff, putOffTable{source, rename.To})
+		if !hasEvent || waits {
 			continue
 		}
 		move, err := source.MoveOf(ctx, rename, batch.Events)
