@@ -52,7 +52,7 @@ func TestMySQLCopyOnWrite(t *testing.T) {
 		f.requireNoDeleteFiles("bag", earlier["bag"])
 
 		// The log deletes rows of a new copy that are already staged.
-		f.sql("ALTER TABLE t MODIFY v TEXT")
+		f.sql("ALTER TABLE t MODIFY v TEXT, ADD w INT AS (id + 1) STORED")
 		p := f.start(slowCopy(100)...)
 		p.await(func() error {
 			staged := f.read("t").Refs["lakesync_copy"]

@@ -102,7 +102,7 @@ func TestPostgreSQLDropJob(t *testing.T) {
 	drop(p.conf("slot.name=other")...).fails(2, "the slot of job shop is "+p.db)
 	require.Equal(t, "2", p.value(leftOver))
 
-	drop().exits(0).prints("the slot " + p.db + " and the publication " + p.db)
+	drop().exits(0).prints("the slot " + p.db + ", the publication " + p.db)
 	assert.Equal(t, "0", p.value(leftOver))
 	p.requireEqual("t")
 	drop().fails(1, "the database has no job shop")

@@ -107,10 +107,10 @@ var remedies = map[string]func(stop){
 	},
 	"was written under other options": func(s stop) {
 		s.sync()
-		s.stops("--partition_keys", "v")
+		s.stops("--primary_keys", "v")
 		s.getsPast()
-		s.sync("--partition_keys", "v", "--recopy", "t")
-		s.getsPast("--partition_keys", "v")
+		s.sync("--primary_keys", "v", "--recopy", "t")
+		s.getsPast("--primary_keys", "v")
 	},
 	"which the job no longer names": func(s stop) {
 		second := *s.fixture

@@ -22,7 +22,8 @@ func (s *Source) CheckPositions(ctx context.Context, saved []cdc.Position) error
 		// In one log the place decides: it is ahead of the server's GTID set
 		// while a transaction commits, and behind ours after a reset.
 		p := p.(position)
-		hasAll, sharesHistory := now.Covers(p), p.sharesHistory(now)
+		sharesHistory := p.sharesHistory(now)
+		hasAll := sharesHistory && now.Covers(p) // an empty set would fit any server
 		if s.mariaDB && p.Server != now.Server && p.domains.isKnown() {
 			if hasAll, sharesHistory, err = s.hasLogged(ctx, p.domains); err != nil {
 				return err

@@ -149,12 +149,12 @@ func (p *parser) alter(database string) Statement {
 	s := Statement{Kind: Alter, Command: AlterTable, Tables: []schema.Name{p.tableName(database)}}
 	p.skipWait()
 	s.clauses = *p
-	for !p.atEnd() {
+	for isFirst := true; !p.atEnd(); isFirst = false {
 		switch {
 		case p.accept("RENAME COLUMN", "RENAME INDEX", "RENAME KEY"):
 		case p.accept("RENAME TO", "RENAME AS", "RENAME =", "RENAME"):
 			s.Tables = append(s.Tables, p.tableName(database))
-			s.Renames = []cdc.Rename{{From: s.Tables[0], To: s.Tables[len(s.Tables)-1]}}
+			s.Renames = []cdc.Rename{{From: s.Tables[0], To: s.Tables[len(s.Tables)-1], Intact: isFirst && p.atEnd() && !dropsDuplicates}}
 		case p.accept("TABLE"): // an exchange with a partition
 			s.Tables = append(s.Tables, p.tableName(database))
 		case p.accept("."): // what follows is a name, whatever it looks like
