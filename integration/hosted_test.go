@@ -106,7 +106,7 @@ func TestInteropJavaRESTGetsOneSnapshotACommit(t *testing.T) {
 	assert.Contains(t, f.verify("--repair").exits(0).stdout.String(), "1 repaired")
 	f.act("compact", "--table", "t", "--compact_strategy", "full").exits(0)
 	f.sql("ALTER TABLE t MODIFY v TEXT")
-	f.sync()
+	f.sync("--recopy", "t")
 	f.requireEqual("t")
 
 	f.recopiesAShard(func() bool {
@@ -172,6 +172,7 @@ func (f *fixture) losesRows() {
 	f.sync()
 	f.sql("ALTER TABLE t MODIFY v TEXT", "DELETE FROM t WHERE id = 1")
 	f.sync()
+	f.sync("--recopy", "t")
 	f.requireEqual("t")
 	after := f.read("t")
 	assert.Equal(f.t, []string{"main"}, slices.Collect(maps.Keys(after.Refs)))

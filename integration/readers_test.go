@@ -99,14 +99,16 @@ func TestInteropSparkDuckDBAndPyIcebergRead(t *testing.T) {
 			require.NotEmpty(t, f.read("typed").Deletes)
 			check("with deletes and new types")
 
-			// Version 3 keeps the default in the schema. The new type of a partition's column takes a new copy.
-			f.sql("ALTER TABLE parts ADD COLUMN level INT DEFAULT 7", "UPDATE parts SET level = 8 WHERE id % 5 = 0")
+			// Version 3 keeps the default in the schema.
+			f.sql("ALTER TABLE parts ADD COLUMN level INT DEFAULT 7, ADD COLUMN since TIMESTAMP(6) NULL DEFAULT CURRENT_TIMESTAMP(6)", "UPDATE parts SET level = 8 WHERE id % 5 = 0")
 			f.sync()
 			filters = map[string][]string{"parts": {"true", "level = 7", "level = 8"}}
 			check("with a default")
 			f.sql("ALTER TABLE parts MODIFY day DATETIME", "DELETE FROM parts WHERE id % 19 = 0")
 			f.sync()
 			filters = map[string][]string{"parts": {"true", "day < '1970-01-01T00:00:00'"}}
+			check("after a rewrite into other partitions")
+			f.sync("--recopy", "parts")
 			check("after a new copy")
 
 			f.sql("DELETE FROM parts WHERE id % 23 = 0")

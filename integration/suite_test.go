@@ -65,7 +65,7 @@ func (f *fixture) followsSchemaChanges() {
 		"UPDATE orders SET placed = '2031-03-04' WHERE id % 5 = 0", "TRUNCATE scans", "CREATE TABLE later (id INT PRIMARY KEY, n INT)", "INSERT INTO later VALUES (1, 0)")
 	f.sync()
 	f.requireEqual("orders", "scans", "later")
-	// A new type for the partition's column takes a new copy, and a new spec.
+	// A new type for the partition's column takes a rewrite, and a new spec.
 	f.sql("ALTER TABLE orders MODIFY tier VARCHAR(5)", "DELETE FROM orders WHERE id % 19 = 0")
 	f.sync()
 	f.requireEqual("orders")

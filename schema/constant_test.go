@@ -14,7 +14,7 @@ import (
 // valuesOf reads a comma list in JSON.
 func valuesOf(t *testing.T, kind Type, list string) arrow.Array {
 	t.Helper()
-	values, _, err := array.FromJSON(memory.DefaultAllocator, kind.Arrow(), strings.NewReader("["+list+"]"), array.WithUseNumber())
+	values, _, err := array.FromJSON(memory.DefaultAllocator, kind.Arrow(), strings.NewReader("["+list+"]"))
 	require.NoError(t, err)
 	return values
 }

@@ -156,13 +156,15 @@ func reportOn(ctx context.Context, name string, job *lakehouse.Job, record state
 				t.Position = joinPositions(notes.Positions, entry.Streams)
 			}
 		}
-		if pause, isPaused := notes.Paused[target]; isPaused {
+		switch pause, isPaused := notes.Paused[target]; {
+		case isPaused:
 			t.Phase, t.Lag, t.LastError = state.Paused, lagSince(pause.SourceTime), &Failure{Time: pause.Since, Message: pause.Reason}
-		} else if t.Phase == state.Synced && entry.Outside == state.IsRewritten {
+		case t.Phase != state.Synced:
+		case entry.Outside == state.IsRewritten:
 			t.Phase = state.Rewriting
-		} else if t.Phase == state.Synced && notes.Verdicts[target].Differing > 0 {
+		case notes.Verdicts[target].Differing > 0:
 			t.Phase = state.Different
-		} else if t.Phase == state.Synced {
+		default:
 			t.Lag = report.Lag
 			if entry.Streams != nil && notes.SourceTimes != nil {
 				t.Lag = lagSince(notes.SourceTimes[entry.Streams[0]]) // one worker reads them all
