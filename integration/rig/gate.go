@@ -53,7 +53,7 @@ func (g *Gate) Meddle(w http.ResponseWriter, r *http.Request, pass http.Handler)
 			config["endpoints"] = append(config["endpoints"].([]any), "GET /v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials")
 			return nil
 		})
-	case tableRoute.MatchString(route) && r.Header.Get("X-Iceberg-Access-Delegation") == "vended-credentials":
+	case tableRoute.MatchString(route) && r.Method != http.MethodDelete && r.Header.Get("X-Iceberg-Access-Delegation") == "vended-credentials":
 		r.URL.Path, r.URL.RawPath = route, ""
 		g.amend(w, r, pass, func(table object) error { return g.vend(r, table) })
 	default:
