@@ -337,7 +337,9 @@ func TestEqualRowsAreCountedInAPause(t *testing.T) {
 			return []edit{{row: 100 + len(w.log), after: 5}}
 		}
 		require.NoError(t, w.read(t, 5, 5))
-		require.LessOrEqual(t, w.scans, 2)
+		if w.ordered { // otherwise a write from before the pause may stay in flight through further scans
+			require.LessOrEqual(t, w.scans, 2)
+		}
 	})
 }
 
