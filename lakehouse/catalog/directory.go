@@ -299,7 +299,7 @@ func (d *Directory) publish(name string, base version, metadata table.Metadata) 
 		func() bool { v.file, err = d.files.Stat(path); return err == nil },
 		func() bool { return base.number == 0 || d.isStill(base.file) },
 		func() bool { return base.number == 0 || d.readHint(name) <= v.number },
-		func() bool { return base.number > 0 || d.isListedLast(name, v) },
+		func() bool { return base.number > 0 || d.isListedLast(name, v.number) },
 	) {
 		return errors.Join(ErrOvertaken, err)
 	}
@@ -307,7 +307,7 @@ func (d *Directory) publish(name string, base version, metadata table.Metadata) 
 	return d.writeHint(name, v)
 }
 
-func (d *Directory) isListedLast(name string, v version) bool {
+func (d *Directory) isListedLast(name string, number int) bool {
 	last, err := d.find(name)
-	return err == nil && last.number == v.number
+	return err == nil && last.number == number
 }
