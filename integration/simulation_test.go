@@ -40,7 +40,9 @@ func TestSimulationCatchesPlantedFaults(t *testing.T) {
 			invariant: "a consistent snapshot equals the model", shrinks: true,
 		},
 		"a checkpoint includes a table that is being copied": {
-			file: "commit/checkpoint.go", right: "Outside: t.Condition.Outside(), ", wrong: "", invariant: "a checkpoint is one instant",
+			// A job with tags is spared, since it would fail earlier, at a table that has no snapshot to tag.
+			file: "commit/checkpoint.go", right: "t.Condition.Outside()", wrong: "map[bool]string{true: t.Condition.Outside()}[c.cfg.Job.Tagging.Period > 0]",
+			invariant: "a checkpoint is one instant",
 		},
 		"a tag is finished at a later checkpoint": {
 			file: "commit/tag.go", right: "SnapshotOf(saved[t.Name].Version)", wrong: "SnapshotOf(t.Table.Version())", invariant: "a tag is one instant",
