@@ -197,6 +197,8 @@ func TestMySQLDroppedPartitionsDoNotReadTheSource(t *testing.T) {
 		{"DATE", "LIST (MONTH(c)) (PARTITION winter VALUES IN (12, 1, 2), PARTITION spring VALUES IN (3))", dates,
 			[]string{"REORGANIZE PARTITION winter INTO (PARTITION winter VALUES IN (1, 2))", "DROP PARTITION spring"}},
 		{"VARCHAR(5)", "LIST COLUMNS (c) (PARTITION eu VALUES IN ('de', 'fr'), PARTITION other VALUES IN ('us', NULL))", []string{"'de'", "'us'", "NULL"}, []string{"DROP PARTITION other"}},
+		{"INT", "RANGE (c)" + lessThan("5", "9"), []string{"1", "2", "8"},
+			[]string{"ADD INDEX (c) PARTITION BY RANGE (c)" + lessThan("2", "9"), "TRUNCATE PARTITION p0", "ALTER c SET DEFAULT 1 PARTITION BY RANGE (c)" + lessThan("8", "9"), "DROP PARTITION p1"}},
 		{"INT", "RANGE (c) SUBPARTITION BY HASH (id) SUBPARTITIONS 2" + lessThan("5", "9"), []string{"1", "2", "8"}, []string{"DROP PARTITION p1", "TRUNCATE PARTITION ALL"}},
 	}
 	onEach(t, append(sample(t, []*flavor{mysql84, mysql57, mysql80, mysql9}, 1), mariaDB), func(t *testing.T, flavor *flavor) {

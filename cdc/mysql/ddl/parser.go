@@ -32,8 +32,11 @@ func (p *parser) advance() token {
 
 func (p *parser) atEnd() bool { return p.token.kind == 0 || p.at(";") }
 
-// atItemEnd reports whether an item of a comma list is over.
-func (p *parser) atItemEnd() bool { return p.atEnd() || p.at(",", ")") }
+// atItemEnd reports whether an item of a comma list is over. A table's new partitioning follows the last item without a comma.
+func (p *parser) atItemEnd() bool {
+	ahead := *p
+	return p.atEnd() || p.at(",", ")") || p.at("PARTITION", "REMOVE") && ahead.accept("PARTITION BY", "REMOVE PARTITIONING")
+}
 
 // at reports whether the next token is one of the keywords or symbols.
 func (p *parser) at(any ...string) bool {
