@@ -142,6 +142,18 @@ func TestAlterations(t *testing.T) {
 	}
 }
 
+// A partitioning that went unnoticed would have a later DROP PARTITION delete the wrong rows.
+func TestNoClauseHidesANewPartitioning(t *testing.T) {
+	table := shownTable(t)
+	clauses := append(slices.Collect(maps.Keys(alterations)), "ADD INDEX (n)", "ALTER n SET DEFAULT 1", "ORDER BY n", "COMMENT 'c'", "ADD CHECK (n > 0)", "DROP PRIMARY KEY, ADD PRIMARY KEY (id, n)")
+	for _, clause := range slices.DeleteFunc(clauses, func(clause string) bool { return strings.Contains(clause, "PARTITION") }) {
+		o, err := Parse("ALTER TABLE t "+clause+" PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (5))", "db", Dialect{}).Apply(table)
+		if err == nil {
+			assert.NotNil(t, o.Table.Partitioning, clause)
+		}
+	}
+}
+
 func TestStorageEngines(t *testing.T) {
 	for _, c := range []struct{ shown, stored, to, want string }{
 		{"InnoDB", "", "MyISAM", "MYISAM"},
