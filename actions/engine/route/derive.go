@@ -28,25 +28,13 @@ type notDerivable struct{ error }
 
 // derivations returns the conversions that take all rows to a layout, or fails with a notDerivable.
 // inPlace means that the present files can be read by that layout.
-func (s reshaper) derivations(ctx context.Context, next *schema.Layout, inPlace bool) (conversions []lakehouse.Conversion, err error) {
+func (s reshaper) derivations(ctx context.Context, next *schema.Layout, inPlace bool) ([]lakehouse.Conversion, error) {
 	t := s.target
 	if err := s.checkDerivable(ctx, next); err != nil {
 		return nil, err
 	}
 	from := t.Table.Main().Layout()
-	for i, marks := range t.marksIn(from, t.mainRecipe) {
-		r := t.routes[i]
-		if marks == nil {
-			continue
-		}
-		conversion, err := s.derivation(r, from, next, inPlace)
-		if err != nil {
-			return nil, err
-		}
-		conversion.Marks = marks
-		conversions = append(conversions, conversion)
-	}
-	return conversions, nil
+	return t.byRoute(from, t.mainRecipe, anyRoute, func(r *Route) (lakehouse.Conversion, error) { return s.derivation(r, from, next, inPlace) })
 }
 
 func (s reshaper) derivation(r *Route, from, next *schema.Layout, inPlace bool) (lakehouse.Conversion, error) {

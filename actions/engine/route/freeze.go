@@ -67,27 +67,25 @@ func (s *Set) Freeze(epoch int64) commit.Round {
 
 // FreezeOnly is Freeze for a round that commits only some targets, and their side tables. No cascade may have changed those since the last round.
 func (s *Set) FreezeOnly(epoch int64, includes func(target string) bool) commit.Round {
-	round := commit.Round{SideTables: s.SideTables.Freeze(includes)}
-	for _, t := range s.Targets() {
-		part := commit.Target{Name: t.Name, Table: t.Table}
-		if includes(t.Name) {
-			part = t.freeze(epoch)
-		}
-		round.Targets = append(round.Targets, part)
-	}
-	return round
+	sideTables := s.SideTables.Freeze(includes)
+	return commit.Round{SideTables: sideTables, Targets: s.freezeTargets(epoch, func(t *Target) bool { return includes(t.Name) })}
 }
 
 // FreezeNew is Freeze for a round that does nothing but create the targets that the catalog lacks.
-func (s *Set) FreezeNew(epoch int64) (round commit.Round) {
+func (s *Set) FreezeNew(epoch int64) commit.Round {
+	return commit.Round{Targets: s.freezeTargets(epoch, func(t *Target) bool { return !t.Table.Exists() })}
+}
+
+// freezeTargets lists every target, and gives only the included ones something to commit.
+func (s *Set) freezeTargets(epoch int64, includes func(*Target) bool) (parts []commit.Target) {
 	for _, t := range s.Targets() {
 		part := commit.Target{Name: t.Name, Table: t.Table}
-		if !t.Table.Exists() {
+		if includes(t) {
 			part = t.freeze(epoch)
 		}
-		round.Targets = append(round.Targets, part)
+		parts = append(parts, part)
 	}
-	return round
+	return parts
 }
 
 // isHeld reports whether a target cannot be committed. After a failover the log may bring a route

@@ -25,13 +25,22 @@ func (t *Target) marksIn(layout *schema.Layout, recipe map[string]string) []sche
 }
 
 // conversions says how to carry the rows of some routes to another layout, from one that was made by a recipe.
-func (t *Target) conversions(from *schema.Layout, recipe map[string]string, to *schema.Layout, carried func(*Route) bool) (conversions []lakehouse.Conversion, err error) {
+func (t *Target) conversions(from *schema.Layout, recipe map[string]string, to *schema.Layout, carried func(*Route) bool) ([]lakehouse.Conversion, error) {
+	return t.byRoute(from, recipe, carried, func(r *Route) (lakehouse.Conversion, error) { return r.carrying(from, to) })
+}
+
+func anyRoute(*Route) bool { return true }
+
+// byRoute returns a conversion for each chosen route that has rows under a layout, with the marks of those rows.
+func (t *Target) byRoute(from *schema.Layout, recipe map[string]string, chosen func(*Route) bool,
+	conversionOf func(*Route) (lakehouse.Conversion, error),
+) (conversions []lakehouse.Conversion, err error) {
 	for i, marks := range t.marksIn(from, recipe) {
 		r := t.routes[i]
-		if marks == nil || !carried(r) {
+		if marks == nil || !chosen(r) {
 			continue
 		}
-		conversion, err := r.carrying(from, to)
+		conversion, err := conversionOf(r)
 		if err != nil {
 			return nil, err
 		}
@@ -65,9 +74,8 @@ func (t *Target) beginRewrite(ctx context.Context, next *schema.Layout, cause st
 
 // carry carries out plan.Carry. The job waits for it, since copies may have to begin in the new files.
 func (t *Target) carry(ctx context.Context, next *schema.Layout, obstacle string) error {
-	all := func(*Route) bool { return true }
 	if staging := t.Table.Staging(); staging != nil {
-		conversions, err := t.conversions(staging.Layout(), t.recipe, next, all)
+		conversions, err := t.conversions(staging.Layout(), t.recipe, next, anyRoute)
 		if err == nil {
 			err = staging.Convert(ctx, next, conversions...)
 		}
@@ -75,7 +83,7 @@ func (t *Target) carry(ctx context.Context, next *schema.Layout, obstacle string
 			return err
 		}
 	}
-	conversions, err := t.conversions(t.Table.Main().Layout(), t.mainRecipe, next, all)
+	conversions, err := t.conversions(t.Table.Main().Layout(), t.mainRecipe, next, anyRoute)
 	if err == nil {
 		err = t.beginRewrite(ctx, next, obstacle, conversions)
 	}

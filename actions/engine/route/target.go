@@ -149,7 +149,7 @@ func (t *Target) forget(match func(*Route) bool) {
 }
 
 // LeaveOut takes the target out of the attempt, before anything is written to it.
-func (t *Target) LeaveOut() { t.forget(func(*Route) bool { return true }) }
+func (t *Target) LeaveOut() { t.forget(anyRoute) }
 
 // OpenSideTables opens those that the target needs. It writes nothing. others names all targets of the job.
 func (t *Target) OpenSideTables(ctx context.Context, others []string) error {
