@@ -30,6 +30,8 @@ type Interest struct {
 	Commits bool
 	// Fitting has a Stream leave out the changes that the definition does not cover, and not alter it.
 	Fitting bool
+	// WorkingTables asks for a Created event when an online schema change of the table begins.
+	WorkingTables bool
 }
 
 // Moves reports whether an update's new row might not replace its old one. Without a key it never does, even if they are equal.
@@ -154,6 +156,8 @@ const (
 	// Unreadable means that rows changed, and the log does not say how. A new
 	// copy mends the table, but not the cause.
 	Unreadable
+	// Created means that a working table has been made, without rows. It comes only with Interest.WorkingTables.
+	Created
 )
 
 // Event is a change to a table that is not a change of single rows.
@@ -163,7 +167,7 @@ type Event struct {
 	// Cause says for people what happened.
 	Cause string
 
-	// Next is the table after an Altered event.
+	// Next is the table after an Altered or a Created event.
 	Next Table
 	// Effect is what an Altered event did to the rows.
 	Effect

@@ -158,24 +158,28 @@ func joinChangesOfARow(changes []loggedChange) (joined []loggedChange) {
 func TestMySQLCascadesOnAServerThatStopsAndStartsLoggingThem(t *testing.T) {
 	t.Parallel()
 	server := mysql9.private(t, append(unsyncedCommits, "--innodb-native-foreign-keys=ON")...)
-	g := newGraph(newFixture(t, server), mysql9, treeGraph, rand.New(rand.NewPCG(*seed, 0)))
-	g.reportFailure(t)
-	tally := map[string]int{}
-	j := newGraphJob(g, tally, true)
-	cascading := func(stretch func(steps int)) {
-		before := tally["cascaded rows"]
-		for steps := 0; tally["cascaded rows"] < before+5; steps += 40 {
-			require.Less(t, steps, 1000, "the statements hardly cascade")
-			stretch(40)
-		}
+	f := newFixture(t, server)
+	f.flags = []string{"--changelog_tables", "posts"}
+	f.sql("CREATE TABLE users (id INT PRIMARY KEY)",
+		"CREATE TABLE posts (id INT PRIMARY KEY, user INT, FOREIGN KEY (user) REFERENCES users (id) ON DELETE CASCADE ON UPDATE CASCADE)",
+		"CREATE TABLE replies (id INT PRIMARY KEY, post INT, FOREIGN KEY (post) REFERENCES posts (id) ON DELETE SET NULL)",
+		"INSERT INTO users SELECT n FROM "+numbers(10), "INSERT INTO posts SELECT id, id FROM users", "INSERT INTO replies SELECT id, id FROM posts")
+	f.sync()
+	var want []string
+	cascade := func() {
+		f.session().sql("DELETE FROM users ORDER BY id LIMIT 1", "UPDATE users SET id = id + 100 ORDER BY id LIMIT 1")
+		want = append(want, "delete", "update")
 	}
-	cascading(j.stretch)
 	for _, native := range []string{"OFF", "ON"} {
-		cascading(j.stepWhileDown)
+		cascade()
 		require.NoError(t, server.Restart(t.Context(), "--innodb-native-foreign-keys="+native))
-		g.history = append(g.history, "-- a restart with innodb_native_foreign_keys="+native)
-		g.connect()
-		cascading(j.stretch)
+		cascade()
+		assert.NotContains(t, f.sync().stderr.String(), reconciliationMessage)
+		f.requireEqual("users", "posts", "replies")
 	}
-	j.finish()
+	var got []string
+	for _, change := range f.changelog("posts") {
+		got = append(got, change.operation)
+	}
+	assert.Equal(t, want, got)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"lakesync/integration/rig"
+	"lakesync/schema"
 )
 
 // patience bounds a wait for something that must happen. It is no measure of speed.
@@ -364,7 +365,7 @@ func (f *fixture) targets() []string {
 	if f.remote != nil {
 		names = must(f.scan("", rig.Scan{Mode: rig.Tables})).Files
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "lakesync_") })
+	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "lakesync_") && !schema.IsWorkingTarget(name) })
 }
 
 // Flags that stretch the copy of a small table.

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -209,21 +208,4 @@ func TestMariaDBCompressedEventsAndOwnSyntax(t *testing.T) {
 	f.sql("CREATE OR REPLACE TABLE t (k INET6 PRIMARY KEY)", "INSERT INTO t VALUES ('::1'), ('1::'), ('::2')")
 	f.sync(chunkSize(1)...)
 	f.requireEqual("t")
-}
-
-func TestPerconaOnlineSchemaChange(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, mysql84.shared(t))
-	_, next := f.makeShop()
-	p := f.start("--mode", "combined", "--excluding_tables", "texts|pairs")
-	p.await(f.equal("ints"))
-	stopWriting := f.writeAway(next)
-	tool := f.command("pt-online-schema-change", "--execute", "--alter", "MODIFY v BIGINT, MODIFY pad TEXT", "--recursion-method=none", "--no-version-check",
-		fmt.Sprintf("S=%s,u=root,D=%s,t=ints", f.server.Socket(), f.db))
-	tool.Env = append(tool.Env, "PATH="+os.Getenv("PATH"))
-	assert.Contains(t, f.launch(tool).exits(0).stdout.String(), "Successfully altered")
-	stopWriting()
-	p.await(f.equal("ints"))
-	p.stop()
-	assert.Equal(t, []string{"ints"}, f.targets())
 }

@@ -20,6 +20,8 @@ type Conversion struct {
 	// Probe, if set, spares the files that are right as they are. Removal, if set, tells the rows that go.
 	Probe   *schema.Probe
 	Removal *schema.StoredRemoval
+	// Kept, if set, overrides one field of what Convert returns.
+	Kept *KeptField
 }
 
 // pendingConversion is what BeginConversion has left to FinishConversion.
@@ -59,7 +61,7 @@ func (b *Branch) BeginConversion(ctx context.Context, layout *schema.Layout, con
 	return b.changeLayout(layout)
 }
 
-// BeginImport is BeginConversion for the rows of another table, and a branch that has none. No conversion may have a Probe.
+// BeginImport is BeginConversion for the rows of another table, and a branch that has none of their keys. No conversion may have a Probe.
 func (b *Branch) BeginImport(rows FrozenRows, conversions ...Conversion) {
 	b.conversion = &pendingConversion{from: rows.view, conversions: conversions}
 }
@@ -86,6 +88,11 @@ func (b *Branch) IsConverting() bool { return b.conversion != nil }
 // FinishConversion writes the files, each in a goroutine of the lake's. It needs memory for a row group in each of those, however large the table.
 func (b *Branch) FinishConversion(ctx context.Context) error {
 	pending := b.conversion
+	for _, each := range pending.conversions {
+		if each.Kept != nil {
+			defer each.Kept.close()
+		}
+	}
 	parts, err := pending.from.parts()
 	if err != nil {
 		return err
@@ -139,7 +146,7 @@ func (c fileConverter) run(ctx context.Context, into *Branch) (*rowWriter, error
 		return nil, nil
 	}
 	w := into.table.storage().newRowWriter(into.format, mergedFile)
-	err := c.part.Read(ctx, func(columns []arrow.Array) error { return c.write(w, columns) })
+	err := c.part.Read(ctx, func(columns []arrow.Array) error { return c.write(ctx, w, columns) })
 	if err == nil {
 		err = w.finish()
 	}
@@ -149,7 +156,7 @@ func (c fileConverter) run(ctx context.Context, into *Branch) (*rowWriter, error
 	return w, err
 }
 
-func (c fileConverter) write(w *rowWriter, columns []arrow.Array) error {
+func (c fileConverter) write(ctx context.Context, w *rowWriter, columns []arrow.Array) error {
 	for _, each := range c.conversions {
 		chosen := columns
 		if len(each.Marks) > 0 {
@@ -159,6 +166,9 @@ func (c fileConverter) write(w *rowWriter, columns []arrow.Array) error {
 			continue
 		}
 		converted, err := each.Convert(chosen)
+		if err == nil && each.Kept != nil {
+			err = each.Kept.restore(ctx, converted)
+		}
 		if err != nil {
 			return err
 		}

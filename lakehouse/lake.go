@@ -25,6 +25,7 @@ import (
 	"lakesync/lakehouse/keyindex"
 	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/store"
+	"lakesync/schema"
 )
 
 // Config describes the target database.
@@ -111,13 +112,13 @@ func Databases(ctx context.Context, cfg Config) ([]string, error) {
 	return l.catalog.Databases(ctx)
 }
 
-// List returns the names of the database's tables, and apart from them of its jobs.
+// List returns the names of the database's tables, and apart from them of its jobs. It leaves out the jobs' working tables.
 func (l *Lake) List(ctx context.Context) (tables, jobs []string, err error) {
 	names, err := l.catalog.List(ctx)
 	for _, name := range names {
 		if job, isJob := strings.CutPrefix(name, jobPrefix); isJob {
 			jobs = append(jobs, job)
-		} else {
+		} else if !schema.IsWorkingTarget(name) {
 			tables = append(tables, name)
 		}
 	}

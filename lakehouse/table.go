@@ -101,6 +101,16 @@ func (t *Table) Close() {
 	t.Compactor.forget(slices.Clone(t.Compactor.rewrites))
 }
 
+// Drop removes the table from the catalog, with its files and its cache. It is of no more use then, and does not exist.
+func (t *Table) Drop(ctx context.Context) error {
+	t.Close()
+	if err := t.lake.catalog.Drop(ctx, t.name, t.metadata); err != nil {
+		return err
+	}
+	t.metadata, t.main, t.staging = nil, nil, nil
+	return t.lake.RemoveCache(t.name)
+}
+
 // formatVersion returns the format version that the next commit leaves the table in.
 func (t *Table) formatVersion() int {
 	cfg := t.lake.cfg

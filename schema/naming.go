@@ -1,9 +1,18 @@
 package schema
 
-import "strings"
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+)
 
 // ReservedPrefix begins the names of lakesync's own tables.
 const ReservedPrefix = "lakesync_"
+
+const workingPrefix = ReservedPrefix + "working_"
+
+// IsWorkingTarget reports whether a target is that of a working table.
+func IsWorkingTarget(target string) bool { return strings.HasPrefix(target, workingPrefix) }
 
 // Naming maps source tables to targets. The keys of its maps are lower case.
 type Naming struct {
@@ -23,6 +32,9 @@ type Naming struct {
 
 // Target returns the name of the table that source is written to.
 func (n Naming) Target(source Name) string {
+	if source.IsWorking() { // two jobs may sync one table into one database
+		return fmt.Sprintf("%s%.6x", workingPrefix, sha256.Sum256([]byte(source.Working.ID+n.Target(source.Original()))))
+	}
 	if n.Single != "" {
 		return n.Single
 	}

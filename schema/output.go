@@ -12,6 +12,14 @@ const (
 	OperationTime Metadata = "op_ts"
 )
 
+// TimeField returns the name of the targets' OperationTime column, or "" if they have none.
+func (s *Shape) TimeField() string {
+	if !slices.Contains(s.Metadata, OperationTime) {
+		return ""
+	}
+	return s.Name(s.MetadataPrefix + string(OperationTime))
+}
+
 type origin int
 
 const (

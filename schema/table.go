@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -13,10 +14,34 @@ type Name struct {
 	// Schema is set only where one log has several databases, each with its schemas.
 	Schema string `json:"schema,omitempty"`
 	Table  string `json:"table"`
+	// Working is set for the table that an online schema change fills. Table then names the original, by which all options go.
+	Working WorkingTable `json:"working,omitzero"`
+}
+
+// WorkingTable identifies one that is to replace its original.
+type WorkingTable struct {
+	// Name is the server's. ID tells the table from others that have had that name, on any server.
+	Name string `json:"name"`
+	ID   string `json:"id"`
+}
+
+// IsWorking reports whether the name is that of a working table.
+func (n Name) IsWorking() bool { return n.Working.Name != "" }
+
+// Original returns the name of the table that a working table is to replace, and any other name as it is.
+func (n Name) Original() Name {
+	n.Working = WorkingTable{}
+	return n
+}
+
+// OnServer returns the name as the server knows it.
+func (n Name) OnServer() Name {
+	n.Table = cmp.Or(n.Working.Name, n.Table)
+	return n.Original()
 }
 
 func (n Name) String() string {
-	text := n.Table
+	text := n.OnServer().Table
 	if n.Schema != "" {
 		text = n.Schema + "." + text
 	}

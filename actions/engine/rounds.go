@@ -130,6 +130,7 @@ func (r *rounds) advance(ctx context.Context) (allPassed bool, err error) {
 // freezeTables takes the targets whose rewrite is left out of the round.
 func (r *rounds) freezeTables() commit.Round {
 	round := r.routes.Freeze(r.lease.Epoch())
+	round.Obsolete = r.router.Obsolete()
 	round.Targets = slices.DeleteFunc(round.Targets, func(t commit.Target) bool {
 		isLeft := r.routes.Target(t.Name).IsBeingRewritten()
 		if isLeft {

@@ -78,7 +78,7 @@ func noSuchJob(ctx context.Context, lake *lakehouse.Lake, name string) error {
 	return fmt.Errorf("the database has no job %s; it has %s", name, schema.Enumerate(jobs))
 }
 
-// removeCaches passes over the targets that another job has taken over.
+// removeCaches passes over the targets that another job has taken over. It drops those of working tables, which only the job has use for.
 func removeCaches(ctx context.Context, lake *lakehouse.Lake, job string, record state.Record) error {
 	for _, name := range schema.Distinct(slices.Collect(maps.Keys(record.Tables)), record.Claimed) {
 		table, err := lake.OpenTable(ctx, name)
@@ -87,6 +87,11 @@ func removeCaches(ctx context.Context, lake *lakehouse.Lake, job string, record 
 		}
 		if owner := state.Owner(table); owner != job && owner != "" {
 			continue
+		}
+		if schema.IsWorkingTarget(name) && table.Exists() {
+			if err := table.Drop(ctx); err != nil {
+				return fmt.Errorf("drop %s: %w", table, err)
+			}
 		}
 		if err := lake.RemoveCache(name); err != nil {
 			return fmt.Errorf("remove the cache of %s: %w", name, err)

@@ -18,7 +18,7 @@ const copyBatchBytes = 1 << 20
 
 // Estimate implements cdc.Copyable.
 func (t *table) Estimate(ctx context.Context) (rows, bytes int64, err error) {
-	name := t.schema.Name
+	name := t.schema.Name.OnServer()
 	result, err := t.source.pool.Query(ctx, fmt.Sprintf(
 		"SELECT TABLE_ROWS, DATA_LENGTH FROM information_schema.TABLES WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s",
 		wire.Literal(name.Database), wire.Literal(name.Table)))

@@ -52,7 +52,7 @@ func (r *definitionReader) definition(ctx context.Context, name schema.Name) (*d
 	}
 	sql, err := r.show(ctx, name)
 	if denied(err) { // as it is for a view, without SHOW VIEW
-		if tables, _, listErr := s.tablesIn(ctx, name.Database); listErr == nil && !slices.Contains(tables, name.Table) {
+		if tables, _, listErr := s.tablesIn(ctx, name.Database); listErr == nil && !slices.Contains(tables, name.OnServer().Table) {
 			return nil, nil
 		}
 		return nil, notReadable(err)

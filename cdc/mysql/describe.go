@@ -19,7 +19,7 @@ import (
 var systemDatabases = []string{"information_schema", "mysql", "performance_schema", "sys"}
 
 func quoteName(name schema.Name) string {
-	return ddl.Quote(name.Database) + "." + ddl.Quote(name.Table)
+	return ddl.Quote(name.Database) + "." + ddl.Quote(name.OnServer().Table)
 }
 
 func missing(err error) bool {
@@ -212,7 +212,7 @@ func notReadable(denial error) unfit {
 
 // isShadow reports whether an online schema change made the table for another.
 func (s *Source) isShadow(ctx context.Context, name schema.Name) (bool, error) {
-	if !ddl.IsShadow(name.Table) {
+	if name.IsWorking() || !ddl.IsShadow(name.Table) {
 		return false, nil
 	}
 	tables, _, err := s.tablesIn(ctx, name.Database)

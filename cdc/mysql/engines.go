@@ -78,7 +78,7 @@ func (o *otherTables) lookUp(ctx context.Context, name schema.Name) (otherTable,
 		return table, nil
 	}
 	rows, err := o.source.pool.Query(ctx, fmt.Sprintf("SELECT IFNULL(ENGINE, TABLE_TYPE) FROM information_schema.TABLES WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s",
-		wire.Literal(name.Database), wire.Literal(name.Table)))
+		wire.Literal(name.Database), wire.Literal(name.OnServer().Table)))
 	if len(rows) > 0 {
 		table.engine = strings.ToUpper(rows[0][0])
 	}

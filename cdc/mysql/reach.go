@@ -13,6 +13,9 @@ import (
 func (l *binlog) eventsOf(txn *transaction) ([]cdc.Event, error) {
 	var events []cdc.Event
 	for _, s := range withSideEffects(txn.statements) {
+		if created := l.createdWorkingTable(txn, s); created != nil {
+			return []cdc.Event{*created}, nil
+		}
 		for _, name := range l.concerned(s) {
 			f := l.followers[l.source.fold(name)]
 			name = l.spelling(name)
@@ -91,7 +94,7 @@ func (l *binlog) mayWrite(s statement, name schema.Name) bool {
 	return s.Kind == ddl.Write && (isNamed || s.MayWriteOthers && (s.session.databases == nil || l.source.isIn(name, s.session.databases)))
 }
 
-// renamesOf leaves out the working tables of online schema changes, which are no shards under any name.
+// renamesOf leaves out the tables that an online schema change creates or sets aside, which are no shards under any name.
 func (l *binlog) renamesOf(txn *transaction) (renames []cdc.Rename) {
 	for _, s := range txn.statements {
 		for _, rename := range s.Renames {

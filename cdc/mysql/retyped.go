@@ -27,7 +27,7 @@ func NewNumericColumns(target func(schema.Name) string) *NumericColumns {
 }
 
 func (n *NumericColumns) key(table schema.Name, column string) targetColumn {
-	return targetColumn{n.target(table), strings.ToLower(column)}
+	return targetColumn{n.target(table.Original()), strings.ToLower(column)}
 }
 
 func (n *NumericColumns) add(table schema.Name, column string) (isNew bool) {

@@ -50,7 +50,7 @@ func endSnapshot(ctx context.Context, conn *wire.Conn) error {
 
 // requireInnoDB returns otherwise for a table of another engine, whose reads would not keep to a snapshot.
 func (t *table) requireInnoDB(ctx context.Context, conn *wire.Conn, otherwise error) error {
-	name := t.schema.Name
+	name := t.schema.Name.OnServer()
 	rows, err := conn.Query(ctx, fmt.Sprintf("SELECT ENGINE FROM information_schema.TABLES WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s",
 		wire.Literal(name.Database), wire.Literal(name.Table)))
 	if err != nil {

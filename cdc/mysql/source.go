@@ -94,6 +94,7 @@ func (s server) identity() string {
 
 // fold returns the spelling under which the server knows a table.
 func (s server) fold(name schema.Name) schema.Name {
+	name = name.OnServer()
 	if s.variables["lower_case_table_names"] == "0" {
 		return name
 	}

@@ -346,6 +346,7 @@ func (r *transactionReader) mappedTable(body []byte) (ref tableRef, columns []by
 		ref.name = schema.Name{Database: string(database[:len(database)-1]), Table: string(table[:len(table)-1])}
 		ref.ancestor = r.ancestors[r.source.fold(ref.name)]
 		ref.selected, err = r.source.selects(ref.name)
+		ref.selected = ref.selected || ddl.IsWorking(r.source.fold(ref.name).Table) // its original may be
 		if len(r.tables) >= maxRememberedTables {
 			clear(r.tables)
 		}

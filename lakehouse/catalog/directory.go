@@ -268,7 +268,13 @@ func removeTable(files store.Store, location, last string) error {
 		return err
 	}
 	// Only some stores have directories, and an empty one does no harm.
-	_, _ = files.Remove(location+"/metadata"), files.Remove(location)
+	directories := []string{location, location + "/data"}
+	for _, entry := range entries {
+		directories = append(directories, entry.Path[:strings.LastIndex(entry.Path, "/")])
+	}
+	for _, directory := range slices.Backward(slices.Compact(slices.Sorted(slices.Values(directories)))) {
+		_ = files.Remove(directory)
+	}
 	return nil
 }
 

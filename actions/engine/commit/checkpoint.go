@@ -78,6 +78,11 @@ func (c *checkpointer) save(ctx context.Context, round Round, tags state.Tags) (
 	for _, t := range round.Targets {
 		own.Tables[t.Name] = state.Entry{Version: t.Table.Version(), Outside: t.Condition.Outside(), Streams: t.Streams}
 	}
+	for _, t := range round.Obsolete {
+		if t.Table.Exists() { // without a version, so that it resumes from its own position
+			own.Tables[t.Name] = state.Entry{Outside: state.IsWorking}
+		}
+	}
 	maps.Copy(own.Tables, b.Checkpoint.Tables)
 	update := func(record *state.Record) {
 		if c.cfg.Assignment != nil {

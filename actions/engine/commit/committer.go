@@ -127,7 +127,8 @@ func (e *executor) commit(ctx context.Context, round Round) Result {
 		return result
 	}
 	e.upkeep.noteCommitted(committed)
-	if round.Boundary == nil {
+	result.Err = e.dropObsolete(ctx, round)
+	if result.Err != nil || round.Boundary == nil {
 		return result
 	}
 	result.Concluded = true

@@ -21,6 +21,8 @@ type Round struct {
 	Targets []Target
 	// SideTables has all that are open, of which those with Cursors are committed. They go first: after a crash the log is read again, and a side table skips what it has.
 	SideTables []SideTable
+	// Obsolete has the targets that are to be dropped.
+	Obsolete []Obsolete
 	// Boundary is nil for a round that only creates or claims targets, or commits some of them before a schema change.
 	Boundary *Boundary
 }

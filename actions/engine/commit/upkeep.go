@@ -22,14 +22,16 @@ type upkeep struct {
 	sideTables []SideTable
 	// committed has the targets that this attempt has changed. Only those are compacted.
 	committed map[string]bool
-	// lastInLane is closed once the latest task of a lane has ended, so that tasks run in the order of their start. mu guards it.
+	// lastInLane is closed once the latest task of a lane has ended, so that tasks run in the order of their start.
 	lastInLane [lakehouse.Lanes]chan struct{}
+	// unfinished counts the tasks of each table. mu guards it, and lastInLane.
+	unfinished map[string]int
 	mu         sync.Mutex
 	running    sync.WaitGroup
 }
 
 func newUpkeep(job *config.Job) *upkeep {
-	return &upkeep{job: job, committed: map[string]bool{}}
+	return &upkeep{job: job, committed: map[string]bool{}, unfinished: map[string]int{}}
 }
 
 func (u *upkeep) watch(round Round) { u.targets, u.sideTables = round.Targets, round.SideTables }
@@ -89,7 +91,7 @@ func (u *upkeep) startSweeps(ctx context.Context) {
 	var sweeps []func()
 	for _, t := range u.targets {
 		for _, task := range t.Table.Sweeper.Tasks() {
-			sweeps = append(sweeps, func() { u.report(ctx, t.Name, task.Run(ctx)) })
+			sweeps = append(sweeps, u.counted(ctx, t.Name, task))
 		}
 	}
 	if sweeps != nil {
@@ -98,19 +100,40 @@ func (u *upkeep) startSweeps(ctx context.Context) {
 }
 
 func (u *upkeep) start(ctx context.Context, table string, tasks []lakehouse.MaintenanceTask) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
 	for _, task := range tasks {
-		previous, done := u.lastInLane[task.Lane], make(chan struct{})
+		run, done := u.counted(ctx, table, task), make(chan struct{})
+		u.mu.Lock()
+		previous := u.lastInLane[task.Lane]
 		u.lastInLane[task.Lane] = done
+		u.mu.Unlock()
 		u.running.Go(func() {
 			defer close(done)
 			if previous != nil {
 				<-previous
 			}
-			u.report(ctx, table, task.Run(ctx))
+			run()
 		})
 	}
+}
+
+// counted returns the function that runs a task. The table is busy until that has returned.
+func (u *upkeep) counted(ctx context.Context, table string, task lakehouse.MaintenanceTask) func() {
+	add := func(tasks int) {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.unfinished[table] += tasks
+	}
+	add(1)
+	return func() {
+		defer add(-1)
+		u.report(ctx, table, task.Run(ctx))
+	}
+}
+
+func (u *upkeep) isBusyWith(table string) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.unfinished[table] > 0
 }
 
 func (u *upkeep) report(ctx context.Context, table string, err error) {

@@ -24,14 +24,14 @@ func (j *Job) spellings(name schema.Name) []string {
 
 // Recopies reports whether --recopy names a table, by its own name or its target's.
 func (j *Job) Recopies(name schema.Name) bool {
-	matches, _ := j.Recopy.Filter(j.spellings(name)) // CheckRecopy reports any error
+	matches, _ := j.Recopy.Filter(j.spellings(name.Original())) // CheckRecopy reports any error
 	return len(matches) > 0
 }
 
 // HasChangelog reports whether --changelog_tables names a table, by its own name or its target's.
 func (j *Job) HasChangelog(name schema.Name) bool {
 	matches, _ := j.Changelog.Filter(j.spellings(name)) // CheckNames reports any error
-	return len(matches) > 0
+	return len(matches) > 0 && !name.IsWorking()
 }
 
 // CheckRecopy fails if --recopy is given, and matches none of the selected tables.

@@ -183,6 +183,9 @@ func (o *Observer) IsWholeJob(ctx context.Context, target string) bool {
 		return false
 	}
 	for name := range record.Tables {
+		if schema.IsWorkingTarget(name) {
+			continue
+		}
 		stored := o.stored(ctx, name)
 		isLeftOut := func(r state.Route) bool { return !r.Detached && !o.job.Feeds(r.Name, name) }
 		if stored.Job != o.job.Name || slices.ContainsFunc(stored.Routes, isLeftOut) {

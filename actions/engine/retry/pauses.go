@@ -19,6 +19,8 @@ type Pauses struct {
 	causes map[string]error
 	// rewriting has the labels of each target's source tables, for those that are left out while their files are converted.
 	rewriting map[string][]string
+	// abandoned has the targets of the working tables that have had an error. The job is right without those, so they are never tried again.
+	abandoned map[string]bool
 	// tries counts the attempts that have included paused targets, and retryAt is when the next is due.
 	tries   int
 	retryAt time.Time
@@ -26,12 +28,12 @@ type Pauses struct {
 
 // NewPauses returns those of a job that has none.
 func NewPauses(job *config.Job) *Pauses {
-	return &Pauses{job: job, causes: map[string]error{}, rewriting: map[string][]string{}}
+	return &Pauses{job: job, causes: map[string]error{}, rewriting: map[string][]string{}, abandoned: map[string]bool{}}
 }
 
 // Has reports whether a target is left out, after an error or for a rewrite.
 func (p *Pauses) Has(target string) bool {
-	return p.causes[target] != nil || p.rewriting[target] != nil
+	return p.causes[target] != nil || p.rewriting[target] != nil || p.abandoned[target]
 }
 
 // BeginRewrite leaves out a target with some source tables, until EndRewrite.
@@ -56,6 +58,9 @@ func (p *Pauses) Clear() { clear(p.causes) }
 // forbids that, or if none of the wanted targets would remain. A stream may always bring another table.
 func (p *Pauses) Pause(err error, wanted []string) bool {
 	failed, ok := errors.AsType[*TargetError](err)
+	if ok && p.abandon(failed) {
+		return true
+	}
 	if !ok || !p.isAllowed(err) || !slices.ContainsFunc(failed.Targets, func(name string) bool { return !p.Has(name) }) {
 		return false
 	}
@@ -70,6 +75,17 @@ func (p *Pauses) Pause(err error, wanted []string) bool {
 		}
 	}
 	return true
+}
+
+// abandon reports whether the error concerns a working table that was still followed. If it concerns others too, the next attempt meets it again.
+func (p *Pauses) abandon(failed *TargetError) (some bool) {
+	for _, name := range failed.Targets {
+		if schema.IsWorkingTarget(name) && !p.abandoned[name] {
+			p.abandoned[name], some = true, true
+			p.job.Log.Warn("giving up the working table of an online schema change, so its original will be copied again", "target", name, "cause", failed.Err)
+		}
+	}
+	return some
 }
 
 func (p *Pauses) isAllowed(err error) bool {

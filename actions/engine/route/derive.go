@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ type alteration struct {
 	cause string
 	// changesRows means that the stored rows are wrong under the new definition, whatever the layout.
 	changesRows bool
+	// isSpelledOut is as in plan.Alteration.
+	isSpelledOut bool
 }
 
 // notDerivable says why a target needs its source for a change.
@@ -32,6 +35,12 @@ func (s reshaper) derivations(ctx context.Context, next *schema.Layout, inPlace 
 	t := s.target
 	if err := s.checkDerivable(ctx, next); err != nil {
 		return nil, err
+	}
+	if isEmpty, err := t.Table.Main().IsEmpty(); isEmpty || err != nil { // no statement makes rows of none
+		return []lakehouse.Conversion{}, err
+	}
+	if slices.ContainsFunc(s.changedRoutes(), func(r *Route) bool { return !s.change.altered[r].isSpelledOut }) {
+		return nil, notDerivable{errors.New("only the server knows what has become of the rows")}
 	}
 	from := t.Table.Main().Layout()
 	return t.byRoute(from, t.mainRecipe, anyRoute, func(r *Route) (lakehouse.Conversion, error) { return s.derivation(r, from, next, inPlace) })
@@ -64,23 +73,16 @@ func (s reshaper) derivation(r *Route, from, next *schema.Layout, inPlace bool) 
 
 // checkDerivable fails with a notDerivable unless the main branch has every row of the source, and no other.
 func (s reshaper) checkDerivable(ctx context.Context, next *schema.Layout) error {
-	t, job := s.target, s.target.set.job
-	isUnsettled := func(r *Route) bool {
-		return s.change.awaitsCopy(r) || r.flags.Doubt != cascade.NoDoubt || r.ahead != nil
+	t := s.target
+	if err := cmp.Or(t.checkRowForRow(next), t.set.underivable[t.Name]); err != nil {
+		return notDerivable{err}
 	}
-	switch {
-	case !t.isMirror(), job.KeepsDeleted(next):
-		return notDerivable{errors.New("the target is no mirror")}
-	case t.keysRepeat:
-		return notDerivable{errors.New("several rows of the source may share a key")}
-	case t.set.underivable[t.Name] != nil:
-		return notDerivable{t.set.underivable[t.Name]}
-	case t.Table.Staging() != nil, slices.ContainsFunc(t.Live(), isUnsettled):
+	if !t.isSettled() || len(s.change.recopy) > 0 {
 		return notDerivable{errors.New("the target does not have all rows yet")}
 	}
 	readsValues := !slices.Equal(t.Table.Main().Layout().Key, next.Key) && t.Table.Main().Layout().HasSourceField() == next.HasSourceField()
 	for _, altered := range s.change.altered {
-		readsValues = readsValues || len(altered.Conversions) > 0 || altered.Removal != nil
+		readsValues = readsValues || len(altered.Conversions) > 0 || altered.Removal != nil || altered.changesRows && !altered.isSpelledOut
 	}
 	if !readsValues {
 		return nil
@@ -91,6 +93,23 @@ func (s reshaper) checkDerivable(ctx context.Context, next *schema.Layout) error
 		return notDerivable{errors.New("some of its rows or values are in the dead letters")}
 	}
 	return err
+}
+
+// checkRowForRow says why the target, under a layout, does not have one row for each of the source's and no other, if so.
+func (t *Target) checkRowForRow(layout *schema.Layout) error {
+	switch {
+	case !t.isMirror(), t.set.job.KeepsDeleted(layout):
+		return errors.New("the target is no mirror")
+	case t.keysRepeat:
+		return errors.New("several rows of the source may share a key")
+	}
+	return nil
+}
+
+// isSettled reports whether no copy or comparison is due, and no value is ahead of the log.
+func (t *Target) isSettled() bool {
+	isUnsettled := func(r *Route) bool { return r.awaitsCopy() || r.flags.Doubt != cascade.NoDoubt || r.ahead != nil }
+	return t.Table.Staging() == nil && !slices.ContainsFunc(t.Live(), isUnsettled)
 }
 
 // FinishSmallRewrites carries out those that a Migration has begun, and that would hold up the job for about a second at most.

@@ -77,13 +77,18 @@ func (m *Migration) Add(source *Source, f cdc.Found, t *Target) error {
 	if err := naming.CheckAlike(f.Table.Schema(), others, len(t.routes)-len(change.added) > 1); err != nil {
 		return err
 	}
-	r := &Route{Source: source, Target: t, label: t.newLabel(source, name, nil)}
+	change.added = append(change.added, m.attach(source, f, t))
+	return nil
+}
+
+func (m *Migration) attach(source *Source, f cdc.Found, t *Target) *Route {
+	r := &Route{Source: source, Target: t, label: t.newLabel(source, f.Table.Schema().Name, nil)}
 	r.flags.Partial = f.WithoutCopy
 	m.start(r, f)
+	m.changeOf(t)
 	source.register(r)
 	t.routes = append(t.routes, r)
-	change.added = append(change.added, r)
-	return nil
+	return r
 }
 
 // newLabel returns a label that no route of the target has, other than the one that is to bear it.
@@ -125,6 +130,10 @@ func (m *Migration) Reattach(r *Route) {
 // Detach keeps a route's rows, and follows its table no further. A new copy that is not complete gives way to the rows from before it.
 func (m *Migration) Detach(ctx context.Context, r *Route, cause string) error {
 	if !r.IsLive() {
+		return nil
+	}
+	if r.Name().IsWorking() {
+		r.GiveUp(cause)
 		return nil
 	}
 	t := r.Target
@@ -200,9 +209,9 @@ func (m *Migration) Alter(r *Route, e cdc.Event) error {
 	r.table = e.Next
 
 	change := m.changeOf(t)
-	change.altered[r] = alteration{old: a.Old, RowChange: e.RowChange, cause: e.Cause, changesRows: a.ChangesRows()}
+	change.altered[r] = alteration{old: a.Old, RowChange: e.RowChange, cause: e.Cause, changesRows: a.ChangesRows(), isSpelledOut: a.IsSpelledOut()}
 	switch {
-	case a.ChangesRows() && a.IsSpelledOut() && r.copy == nil: // Reshape finds out whether the lake will do
+	case a.ChangesRows() && r.copy == nil: // Reshape finds out whether the lake will do
 	case a.ChangesRows() || r.copy != nil && r.copy.Splits.Order() != r.copyable().Order():
 		log.Info("copying the table again", "table", r.label, "cause", e.Cause)
 		change.recopy = append(change.recopy, r)

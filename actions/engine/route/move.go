@@ -2,9 +2,9 @@ package route
 
 import (
 	"context"
+	"maps"
 	"slices"
 
-	"lakesync/actions/engine/derive/cascade"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/schema"
@@ -53,8 +53,13 @@ func (s *Source) MoveOf(ctx context.Context, rename cdc.Rename, events []cdc.Eve
 // hasAllRows reports whether the main branch holds the rows of the route's table, and nothing else.
 func (r *Route) hasAllRows() bool {
 	t := r.Target
-	isSettled := r.IsLive() && !r.awaitsCopy() && r.flags.Doubt == cascade.NoDoubt && r.ahead == nil && !r.flags.Partial
-	return isSettled && len(t.routes) == 1 && t.isMirror() && t.Table.Staging() == nil && !t.Table.Trimmed() && !t.keysRepeat
+	isWhole := r.IsLive() && !r.flags.Partial && !t.Table.Trimmed()
+	return isWhole && len(t.routes) == 1 && t.isSettled() && t.checkRowForRow(r.branch().Layout()) == nil
+}
+
+// canReceive reports whether a Move could stand in for a copy of the route.
+func (r *Route) canReceive() bool {
+	return r.Target.checkRowForRow(r.branch().Layout()) == nil && !r.projection.MayReject()
 }
 
 // Receive ends the copy of a route that has just begun with a move's table, if the move's rows will do instead.
@@ -66,26 +71,35 @@ func (r *Route) Receive(ctx context.Context, move *Move) error {
 	}
 	layout := r.branch().Layout()
 	migration, err := job.Shape.Migrate(r.described(), move.stored, schema.RowChange{}, layout)
-	if err != nil || len(t.routes) > 1 || !t.isMirror() || job.KeepsDeleted(layout) || t.keysRepeat || r.projection.MayReject() || t.set.underivable[t.Name] != nil {
+	isAlone := !t.IsBeingRewritten() && !slices.ContainsFunc(t.routes, func(other *Route) bool { return other != r && other.awaitsCopy() })
+	if err != nil || !isAlone || !r.canReceive() || t.set.underivable[t.Name] != nil {
 		delete(t.set.underivable, t.Name)
 		job.Log.Info("copying the renamed table, since its earlier target's rows do not fit", "table", r.label, "from", move.from)
 		return nil //nolint:nilerr // the copy goes on
 	}
 	job.Log.Info("moving the rows of a renamed table", "table", r.label, "from", move.from)
+	conversion := lakehouse.Conversion{Convert: migration.Convert}
+	// The working table's rows have the times at which the tool copied them.
+	if move.stored.Table.Name.Original() == r.Name() {
+		conversion.Kept, err = t.Table.Main().KeepField(ctx, job.Shape.TimeField(), layout)
+		if err != nil {
+			return err
+		}
+	}
 	r.endCopy()
 	r.cascades.last = move.lastCascade
 	if err := t.promote(ctx); err != nil {
 		return err
 	}
-	t.Table.Main().BeginImport(move.rows, lakehouse.Conversion{Convert: migration.Convert})
+	t.Table.Main().BeginImport(move.rows, conversion)
 	return nil
 }
 
 // MayBeRenamed reports whether the source no longer lists some table whose rows could follow it to another name.
 func (s *Source) MayBeRenamed(listed []schema.Name) bool {
-	isListed := map[schema.Name]bool{}
+	unlisted := maps.Clone(s.byName)
 	for _, name := range listed {
-		isListed[name] = true
+		delete(unlisted, name)
 	}
-	return slices.ContainsFunc(s.routes, func(r *Route) bool { return !isListed[r.Name()] && r.hasAllRows() })
+	return slices.ContainsFunc(slices.Collect(maps.Values(unlisted)), func(r *Route) bool { return !r.Name().IsWorking() && r.hasAllRows() })
 }

@@ -151,7 +151,9 @@ func (r *Route) Follow() {
 func (r *Route) wants() cdc.Interest {
 	audited := r.Target.Changelog.IsOn()
 	mayBeCounted := r.Source.CanCopy() && r.branch().Layout().Mode == schema.Multiset
-	return cdc.Interest{Identity: r.projection.Identity(), OldRows: audited, Commits: audited || mayBeCounted || r.projection.MayReject()}
+	return cdc.Interest{
+		Identity: r.projection.Identity(), OldRows: audited, Commits: audited || mayBeCounted || r.projection.MayReject(), WorkingTables: r.wantsWorkingTables(),
+	}
 }
 
 // WantsMore reports whether the route needs other columns of its log than it has asked for.

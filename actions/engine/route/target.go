@@ -38,6 +38,8 @@ type Target struct {
 	// unmerged has the target give up _source if it is left with one route. Either its other routes were on a server that
 	// the job no longer names, or it has only just got a second, which may turn out to be the first under a new name.
 	unmerged bool
+	// original is set for the target of a working table. It names that of the original.
+	original string
 	// released means that the table has been handed on, to be rewritten in the background.
 	released bool
 	// committed is its state as of its last commit, or nil if it needs a commit whatever its state.
@@ -87,7 +89,7 @@ func (t *Target) SetLacking(labels []string) { t.lacking = labels }
 
 // Condition returns what its routes say about its rows.
 func (t *Target) Condition() state.Condition {
-	c := state.Condition{Phase: state.PhaseWithoutRoutes(t.lacking), Partial: t.Table.Trimmed()}
+	c := state.Condition{Phase: state.PhaseWithoutRoutes(t.lacking), Partial: t.Table.Trimmed(), Working: t.IsWorking()}
 	positions := map[*Source]cdc.Position{}
 	for _, r := range t.Live() {
 		c.Phase = c.Phase.Join(r.Phase())

@@ -79,6 +79,7 @@ func (d databaseStart) run(ctx context.Context, listing cdc.Listing) error {
 	if err := d.findTables(ctx, listing.Selected); err != nil {
 		return err
 	}
+	reviewWorking(d.source, findings)
 	for _, f := range findings {
 		known := d.source.Route(f.Name)
 		if known == nil || !known.IsLive() || known.HasJumped() { // it has just been described
@@ -118,7 +119,7 @@ func (d databaseStart) findTables(ctx context.Context, selected []schema.Name) e
 		if err := p.pauseDuringStartup(p.job.Naming.Target(name), err); err != nil {
 			return err
 		}
-		if !exists && d.source.Route(name) == nil {
+		if !exists && d.source.Route(name) == nil && !name.IsWorking() {
 			p.router.skip(d.source, name, "it is the working table of an online schema change, or has just been dropped")
 		}
 	}

@@ -77,7 +77,14 @@ func (r *Router) ApplyEvents(ctx context.Context, source *route.Source, batch *c
 }
 
 func (p *pass) applyEvent(ctx context.Context, source *route.Source, e cdc.Event, batch *cdc.Batch) error {
+	if e.Kind == cdc.Created {
+		return p.addWorking(ctx, source, e)
+	}
 	known := source.Route(e.Table)
+	// The source may by now have the next change's working table under the name.
+	if e.Table.IsWorking() && slices.ContainsFunc(batch.Renames, func(r cdc.Rename) bool { return r.From == e.Table }) {
+		return p.detach(ctx, known, "it has been renamed")
+	}
 	if known != nil && known.IsLive() {
 		if err := known.NoteEvent(e, batch.Time); err != nil {
 			return err

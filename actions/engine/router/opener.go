@@ -76,7 +76,8 @@ func (o *opener) open(ctx context.Context, p *pass, name string) (*opening, erro
 	found := &opening{}
 	o.openings[name] = found
 	paused := o.carry.Pauses.Has(name)
-	if strings.HasPrefix(name, schema.ReservedPrefix) || paused && o.connection.Assignment != nil {
+	isWorking := schema.IsWorkingTarget(name)
+	if strings.HasPrefix(name, schema.ReservedPrefix) && !isWorking || paused && o.connection.Assignment != nil {
 		return found, nil
 	}
 	table, err := o.openTable(ctx, name)
@@ -92,7 +93,7 @@ func (o *opener) open(ctx context.Context, p *pass, name string) (*opening, erro
 	if err == nil && o.job.ExcludedColumns != nil {
 		o.noteExclusions(stored)
 	}
-	if paused { // an error is for the attempt that includes the target to report
+	if paused && (!isWorking || err != nil) { // an error is for the attempt that includes the target to report
 		return found, nil
 	}
 	if err != nil {
@@ -100,7 +101,11 @@ func (o *opener) open(ctx context.Context, p *pass, name string) (*opening, erro
 	}
 
 	found.target = o.routes.AddTarget(name, table)
+	if isWorking && len(stored.Routes) > 0 {
+		found.target.NoteOriginal(stored.Routes[0].Name)
+	}
 	switch {
+	case paused: // it has been given up, and is left to be dropped
 	case table.State() == nil:
 		recorded := o.record.Record.Tables[name]
 		found.dropped = recorded.Table != "" && recorded.Outside != state.WithoutSource

@@ -42,6 +42,9 @@ func (p *pass) found(ctx context.Context, source *route.Source, f cdc.Found, req
 	known, label := source.Route(table.Name), p.job.Label(source.Address(), table.Name)
 	delete(p.router.skips, label)
 	if skip, skipped := plan.SkipForLake(p.job, f, known != nil); skipped {
+		if table.Name.IsWorking() {
+			return p.detach(ctx, known, skip.Reason)
+		}
 		// A running job waits for the cause to pass: a key is often added by the next statement.
 		if p.starting && p.job.Naming.Single != "" {
 			return skip.Stop("cannot sync %s: %s", table.Name, skip.Reason)
@@ -187,7 +190,9 @@ func (p *pass) checkNames(selected []schema.Name) (err error) {
 	inventory.Selected = selected
 	for _, t := range r.routes.Targets() {
 		for _, route := range t.Routes() {
-			inventory.Add(route.Table().Schema(), route.IsLive())
+			if !t.IsWorking() {
+				inventory.Add(route.Table().Schema(), route.IsLive())
+			}
 		}
 	}
 	accepted := []schema.AcceptedNames{r.record.Record.Names}
@@ -239,6 +244,9 @@ func (p *pass) pauseDuringStartup(target string, err error) error {
 // isMistakeInOptions reports whether a target's usage error at a start is taken for one, which
 // stops the job before it writes anything. Otherwise the source has outgrown the options.
 func (p *pass) isMistakeInOptions(target string) bool {
+	if schema.IsWorkingTarget(target) {
+		return false
+	}
 	if !p.jobHasRun() {
 		return true
 	}

@@ -33,7 +33,7 @@ func (r *Router) Outcome() status.Outcome {
 	for name, labels := range r.rewriting() {
 		o.Tables = append(o.Tables, status.TableSummary{Target: name, Sources: labels, Phase: state.Rewriting})
 	}
-	for _, t := range slices.DeleteFunc(r.routes.Targets(), (*route.Target).IsBeingRewritten) {
+	for _, t := range slices.DeleteFunc(r.usersTargets(), (*route.Target).IsBeingRewritten) {
 		c := t.Condition()
 		o.Tables = append(o.Tables, status.TableSummary{Target: t.Name, Sources: t.Labels(), Phase: c.Phase, Consistent: c.IsConsistent()})
 		if c.IsAtBoundary() {
@@ -49,6 +49,11 @@ func (r *Router) Outcome() status.Outcome {
 	return o
 }
 
+// usersTargets leaves out those of working tables.
+func (r *Router) usersTargets() []*route.Target {
+	return slices.DeleteFunc(r.routes.Targets(), (*route.Target).IsWorking)
+}
+
 // Describe returns what the planned attempt would do.
 func (r *Router) Describe() *status.Plan {
 	r.warnOfHazards()
@@ -58,7 +63,7 @@ func (r *Router) Describe() *status.Plan {
 	described := &status.Plan{
 		Job: r.job.Name, Database: r.job.Lake.Database, Tables: []status.TargetPlan{}, Skipped: outcome.Skipped, Paused: outcome.Paused, Shortfall: notes.ShortfallError(),
 	}
-	for _, t := range r.routes.Targets() {
+	for _, t := range r.usersTargets() {
 		action, branch := "resume", t.Table.Main()
 		switch {
 		case !t.Table.Exists():
@@ -77,7 +82,7 @@ func (r *Router) Describe() *status.Plan {
 
 // Announce logs what the attempt is about to do, and what may go wrong with it.
 func (r *Router) Announce() {
-	log := r.job.Log.With("job", r.job.Name, "tables", len(r.routes.Targets()))
+	log := r.job.Log.With("job", r.job.Name, "tables", len(r.usersTargets()))
 	if r.connection.Assignment != nil {
 		log.Info("syncing", "topics", len(r.routes.Sources))
 	} else {

@@ -252,7 +252,14 @@ func (r *Router) rewriting() map[string][]string {
 }
 
 // IsRewriting reports whether some target is left out for a rewrite, or is about to be.
-func (r *Router) IsRewriting() bool { return len(r.rewriting()) > 0 }
+func (r *Router) IsRewriting() bool {
+	return len(r.carry.Pauses.Rewriting()) > 0 || slices.ContainsFunc(r.routes.Targets(), (*route.Target).IsBeingRewritten)
+}
+
+func (r *Router) isRewriting(target string) bool {
+	t := r.routes.Target(target)
+	return r.carry.Pauses.Rewriting()[target] != nil || t != nil && t.IsBeingRewritten()
+}
 
 // skip is for a table that is left out by the user's choice.
 func (r *Router) skip(source *route.Source, name schema.Name, reason string) {

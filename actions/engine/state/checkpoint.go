@@ -38,6 +38,7 @@ const (
 	IsPaused      = "paused"
 	IsRewritten   = "being rewritten"
 	WithoutSource = "no longer synced"
+	IsWorking     = "a working table"
 	isCopied      = "being copied"
 	isCompared    = "being compared with its source"
 )
@@ -153,7 +154,7 @@ func (c Checkpoint) Versions(job string) (map[string]lakehouse.Version, error) {
 		switch entry.Outside {
 		case "":
 			versions[name] = entry.Version
-		case WithoutSource:
+		case WithoutSource, IsWorking:
 		default:
 			return nil, fmt.Errorf("%s is %s, so job %s has no checkpoint of all its tables; try again once it has caught up", name, entry.Outside, job)
 		}

@@ -87,6 +87,8 @@ type Condition struct {
 	Partial bool
 	// Ahead means that a stream is being read again, for another target, and has yet to get to where this one stands.
 	Ahead bool
+	// Working means that the target is that of a working table.
+	Working bool
 }
 
 // IsAtBoundary is IsConsistent, but for rows that were left out on request.
@@ -98,6 +100,8 @@ func (c Condition) IsConsistent() bool { return c.IsAtBoundary() && !c.Partial }
 // Outside returns why a checkpoint cannot include the target, or "".
 func (c Condition) Outside() string {
 	switch {
+	case c.Working:
+		return IsWorking
 	case c.Phase == Detached:
 		return WithoutSource
 	case c.Phase == Incomplete:

@@ -9,13 +9,18 @@ import (
 // ParseCreateTable reads the output of SHOW CREATE TABLE.
 func ParseCreateTable(sql string, dialect Dialect) (*Table, error) {
 	p := newParser(sql, dialect)
+	p.expect("CREATE TABLE")
+	p.name()
+	return p.tableDefinition()
+}
+
+// tableDefinition reads what follows the table's name there.
+func (p *parser) tableDefinition() (*Table, error) {
 	t := &Table{Detailed: true}
 	var columns []declaration
 	var uniques []index
 	var periods []period
 	var keys keyChanges
-	p.expect("CREATE TABLE")
-	p.name()
 	p.list(func() {
 		if p.token.kind == quotedName {
 			columns = append(columns, p.column())
@@ -55,7 +60,7 @@ func ParseCreateTable(sql string, dialect Dialect) (*Table, error) {
 			t.RowEnd = d.Name
 		}
 	}
-	t.noteDependencies(columns, dialect)
+	t.noteDependencies(columns, p.Dialect)
 	// The server lists the primary key first.
 	for _, idx := range uniques {
 		key := t.keyColumns(idx.parts, periods)

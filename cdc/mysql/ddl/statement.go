@@ -55,7 +55,9 @@ type Statement struct {
 	// Failed means that the server logged it with an error, since it took effect in part.
 	Failed bool
 
-	clauses parser // of an Alter
+	// clauses follow the table's name in an Alter, and in a Create that is sure to have made its table. database is the latter's default.
+	clauses  parser
+	database string
 }
 
 // Parse classifies a statement that ran with database as its default.
@@ -175,10 +177,16 @@ func (p *parser) create(database string) Statement {
 		kind = Replace
 	}
 	switch {
-	case p.accept("TABLE IF NOT EXISTS", "TABLE"):
+	case p.accept("TABLE"):
+		mayExist := p.accept("IF NOT EXISTS")
 		name := p.tableName(database)
+		s := Statement{Kind: kind, Tables: []schema.Name{name}, Renames: created(name)}
+		if !mayExist {
+			s.clauses, s.database = *p, database
+		}
 		// Under the row format the server logs CREATE TABLE ... SELECT without its query. MySQL lets it write no other table.
-		return Statement{Kind: kind, Tables: []schema.Name{name}, Renames: created(name), MayWriteOthers: p.MariaDB && p.hasQuery()}
+		s.MayWriteOthers = p.MariaDB && p.hasQuery()
+		return s
 	case kind == Replace && p.accept("DATABASE", "SCHEMA"):
 		return Statement{Kind: DropDatabase, Name: p.name()}
 	case p.accept("INDEX", "UNIQUE INDEX", "FULLTEXT INDEX", "SPATIAL INDEX", "VECTOR INDEX"):
