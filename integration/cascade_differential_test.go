@@ -26,7 +26,6 @@ func stepsPerGraph() int { return min(max(*cascadeSteps/6, 150), 500) }
 // What a job logs when it reads a table's rows after the first copy.
 const (
 	reconciliationMessage = "comparing the table with its source"
-	rewriteMessage        = "rewriting the table"
 	recopyMessage         = "copying the table again"
 )
 

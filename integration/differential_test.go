@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,12 +24,26 @@ var steps = flag.Int("steps", 100, "the steps of the differential test, over all
 // stepsPerTable keeps a failure's history short enough to read.
 const stepsPerTable = 20
 
+// readsSource matches the lines with which a job tells that it reads a table's rows after the first copy.
+var readsSource = regexp.MustCompile(`msg="copying the .*`)
+
+// readShare counts steps, and those after which the job has read the source.
+type readShare struct{ steps, read int }
+
+func (s *readShare) add(hasRead bool) {
+	s.steps++
+	if hasRead {
+		s.read++
+	}
+}
+
 // TestMySQLDifferential makes random tables, values and DDL. After each step the
 // tracked definition has to equal information_schema, and the lake a SELECT. The
 // server's zone has summer time, and the sessions have zones of their own.
 func TestMySQLDifferential(t *testing.T) {
 	onEach(t, flavors, func(t *testing.T, flavor *flavor) {
-		server := flavor.private(t, centralEurope)
+		server := flavor.private(t, append(unsyncedCommits, centralEurope)...)
+		var all, plain readShare
 		for episode := range uint64((*steps/len(flavors) + stepsPerTable - 1) / stepsPerTable) {
 			t.Run(strconv.FormatUint(episode, 10), func(t *testing.T) {
 				m := &mutator{
@@ -44,12 +59,14 @@ func TestMySQLDifferential(t *testing.T) {
 				m.create()
 				var p *process
 				var logged string
+				reads, hadRows := 0, false
 				for range stepsPerTable {
 					if p != nil && m.IntN(8) == 0 { // this step happens while the job is down
 						p.kill()
 						logged += p.stderr.String()
 						p = nil
 					}
+					m.alters, m.isPlain = 0, true
 					m.step()
 					if p == nil {
 						p = m.start("--keyless_tables", "sync", "--job_name", "job", "--commit_interval", "20ms")
@@ -59,14 +76,24 @@ func TestMySQLDifferential(t *testing.T) {
 					require.NoError(t, m.server.Compare(t.Context(), m.db, "t", lake))
 					require.Equal(t, "true", head(lake)["lakesync.consistent"])
 					require.Equal(t, m.describedByServer(), trackedDefinition(t, lake))
+
+					before := reads
+					reads = len(readsSource.FindAllString(logged+p.stderr.String(), -1))
+					if m.alters == 1 && hadRows { // a copy for one statement may spare the next its own, and an empty table needs none
+						all.add(reads > before)
+						if m.isPlain {
+							plain.add(reads > before)
+						}
+					}
+					hadRows = len(lake.Rows) > 0
 				}
 				m.verify("--keyless_tables", "sync").exits(0)
 				p.stop()
 				m.sql("DROP DATABASE $DB")
-				logged += p.stderr.String()
-				t.Logf("steps=%d ddl=%d copies=%d rewrites=%d", stepsPerTable, m.alters, strings.Count(logged, recopyMessage), strings.Count(logged, rewriteMessage))
+				t.Log(strings.Join(readsSource.FindAllString(logged+p.stderr.String(), -1), "\n"))
 			})
 		}
+		t.Logf("steps with one DDL statement on a table with rows: %+v; without generated columns, and in a zone without summer time: %+v", all, plain)
 	})
 }
 
@@ -103,8 +130,10 @@ type mutator struct {
 	root    session
 	kinds   map[string]columnCase // by column name; values that once fitted it
 	serial  int
-	alters  int
 	history []string
+	// alters counts the step's DDL. isPlain means that none of it has met a generated column or the server's own zone.
+	alters  int
+	isPlain bool
 }
 
 func pick[T any](random interface{ IntN(int) int }, from ...T) T { return from[random.IntN(len(from))] }
@@ -237,9 +266,12 @@ func (m *mutator) columns(condition string) (names []string) {
 func (m *mutator) step() {
 	for range 1 + m.IntN(2) {
 		m.attempt("SET sql_mode = '%s'", pick(m, "", "", "STRICT_ALL_TABLES", "ANSI", "NO_BACKSLASH_ESCAPES"))
-		m.attempt("SET time_zone = '%s', div_precision_increment = %d", pick(m, "SYSTEM", "SYSTEM", "SYSTEM", "+05:45"), pick(m, 4, 4, 1))
-		for tries := m.IntN(4); tries > 0 && !m.alter(m.columns("TRUE")); tries-- {
+		zone, alters, all := pick(m, "SYSTEM", "SYSTEM", "+05:45"), m.alters, m.columns("TRUE")
+		hadGenerated := len(m.columns("EXTRA LIKE '% GENERATED%'")) > 0
+		m.attempt("SET time_zone = '%s', div_precision_increment = %d", zone, pick(m, 4, 4, 1))
+		for tries := m.IntN(4); tries > 0 && !m.alter(all); tries-- {
 		}
+		m.isPlain = m.isPlain && (m.alters == alters || zone != "SYSTEM" && !hadGenerated)
 		m.attempt("SET time_zone = '%s', div_precision_increment = DEFAULT", pick(m, "SYSTEM", "+00:00", "+00:00", "-09:30"))
 		columns := m.columns("EXTRA NOT LIKE '% GENERATED%'")
 		for range m.IntN(4) {
@@ -284,17 +316,39 @@ func (m *mutator) alter(columns []string) (altered bool) {
 	case 13, 14, 15:
 		altered = m.attempt("SET system_versioning_alter_history = KEEP; %s",
 			pick(m, "ALTER TABLE t ADD SYSTEM VERSIONING", "ALTER TABLE t ADD SYSTEM VERSIONING", "ALTER TABLE t DROP SYSTEM VERSIONING", "DELETE HISTORY FROM t"))
+	case 16, 17, 18:
+		altered = m.alterOnline(columns)
 	default:
-		var clauses []string
-		for range 1 + m.IntN(5)/2 {
-			clauses = append(clauses, m.clause(columns))
-		}
-		altered = m.attempt("ALTER TABLE t %s", strings.Join(clauses, pick(m, ", ", " /* , */ ,\n")))
+		altered = m.attempt("ALTER TABLE t %s", m.clauses(columns))
 	}
 	if altered {
 		m.alters++
 	}
 	return altered
+}
+
+// alterOnline changes the table as gh-ost or pt-online-schema-change would, but copies only some rows.
+func (m *mutator) alterOnline(columns []string) bool {
+	defer m.attempt("DROP TABLE IF EXISTS _t_new, _t_old")
+	shown := strings.Replace(m.query("SHOW CREATE TABLE $DB.t")[0][1], "`t`", "`_t_new`", 1)
+	if !m.attempt("%s", pick(m, "CREATE TABLE _t_new LIKE t", shown)) || !m.attempt("ALTER TABLE _t_new %s", m.clauses(columns)) {
+		return false
+	}
+	var shared []string
+	for _, row := range m.query(`SELECT COLUMN_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = '$DB' AND TABLE_NAME IN ('t', '_t_new')
+		AND EXTRA NOT LIKE '% GENERATED%' GROUP BY COLUMN_NAME HAVING COUNT(*) = 2`) {
+		shared = append(shared, rig.Quote(row[0]))
+	}
+	return m.attempt("INSERT IGNORE INTO _t_new (%s) SELECT %[1]s FROM t WHERE id <> %d", strings.Join(shared, ", "), m.IntN(12)) &&
+		m.attempt("RENAME TABLE t TO _t_old, _t_new TO t")
+}
+
+func (m *mutator) clauses(columns []string) string {
+	var clauses []string
+	for range 1 + m.IntN(5)/2 {
+		clauses = append(clauses, m.clause(columns))
+	}
+	return strings.Join(clauses, pick(m, ", ", " /* , */ ,\n"))
 }
 
 func (m *mutator) clause(columns []string) string {

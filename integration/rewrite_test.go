@@ -52,6 +52,20 @@ func TestMySQLRewriteInTheBackgroundSurvivesAKill(t *testing.T) {
 	assert.ElementsMatch(t, before.Rows, must(f.scan("t", rig.Scan{Snapshot: before.Refs["main"]})).Rows)
 }
 
+func TestMySQLOtherTablesGoOnDuringARewrite(t *testing.T) {
+	t.Parallel()
+	f := newLargeTable(t)
+	before := f.read("t")
+	f.sql("ALTER TABLE t MODIFY v VARCHAR(9)")
+	p := f.startFaulty([]faults.Fault{{Kind: faults.Hang, Op: store.OpWrite, Path: "/t/data/", At: 1}}, "--commit_interval", "100ms")
+	p.awaitLog("rewriting the table")
+	f.sql("ALTER TABLE other ADD v INT DEFAULT 1", "INSERT INTO other VALUES (1, 2)")
+	p.await(f.equal("other"))
+	assert.Regexp(t, `\bt +rewriting`, f.act("status").exits(0).stdout.String())
+	assert.Equal(t, before.Rows, f.read("t").Rows)
+	p.kill()
+}
+
 func TestMySQLLargeTablesAreRenamedAndSwappedInTheBackground(t *testing.T) {
 	t.Parallel()
 	f := newLargeTable(t)

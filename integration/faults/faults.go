@@ -27,6 +27,7 @@ const (
 	FullDisk  Kind = "full disk"  // it fails if it needs room
 	Kill      Kind = "kill"       // the process dies before it
 	Suspend   Kind = "suspend"    // the process gets SIGSTOP before it
+	Hang      Kind = "hang"       // it never returns, and other calls go on
 )
 
 // Fault strikes Count calls in a row, or one, from call number At.
@@ -70,6 +71,9 @@ func (p *Plan) Interceptor() (store.Interceptor, error) {
 			}
 		case Kill:
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+			select {}
+		case Hang:
+			oneAtATime.Unlock()
 			select {}
 		case Suspend:
 			suspend()
