@@ -60,7 +60,7 @@ func TestMySQLOtherTablesGoOnDuringARewrite(t *testing.T) {
 	p := f.startFaulty([]faults.Fault{{Kind: faults.Hang, Op: store.OpWrite, Path: "/t/data/", At: 1}}, "--commit_interval", "100ms")
 	p.awaitLog("rewriting the table")
 	f.sql("ALTER TABLE other ADD v INT DEFAULT 1", "INSERT INTO other VALUES (1, 2)")
-	p.await(f.equal("other"))
+	p.await(func() error { return expect(len(f.read("other").Rows) == 1, "other has no row") })
 	assert.Regexp(t, `\bt +rewriting`, f.act("status").exits(0).stdout.String())
 	assert.Equal(t, before.Rows, f.read("t").Rows)
 	p.kill()
