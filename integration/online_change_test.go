@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -80,6 +81,24 @@ func TestMySQLCutOverInTheBackgroundSurvivesAKillAndKeepsTheTimes(t *testing.T) 
 	assert.Equal(t, times, f.timesOf("t"))
 	assert.Equal(t, []string{"other", "t"}, f.targets())
 	f.verify().exits(0)
+}
+
+func TestMySQLKillWhileAWorkingTablesTargetIsDropped(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, mysql84.shared(t))
+	f.sql("CREATE TABLE t (id INT PRIMARY KEY)")
+	f.sync()
+	for _, removal := range []int{1, 2, 4, 6} {
+		f.sql("CREATE TABLE _t_gho LIKE t", "INSERT INTO _t_gho SELECT COUNT(*) FROM t", "INSERT INTO _t_gho SELECT * FROM t")
+		f.sync()
+		f.sql("RENAME TABLE t TO _t_del, _t_gho TO t", "DROP TABLE _t_del")
+		f.startFaulty([]faults.Fault{{Kind: faults.Kill, Op: store.OpRemove, Path: "/lakesync_working_", At: removal}}, "--until", "caught_up").ends()
+		require.Len(t, f.targets(), 2, removal)
+		assert.Zero(t, f.sync("--output", "json").summary().CopiedRows, removal)
+		f.requireEqual("t")
+		// A kill after the last file leaves empty directories, which are no table.
+		require.Empty(t, must(filepath.Glob(f.location("lakesync_working_*")+"/*/*")), removal)
+	}
 }
 
 func TestMySQLDropJobDropsAWorkingTablesTarget(t *testing.T) {
