@@ -50,6 +50,8 @@ linters:
           deny: [{pkg: lakesync/factory}, {pkg: lakesync/actions}, {pkg: lakesync/cdc}, {pkg: lakesync/integration}]
         schema:
           files: ["${base-path}/schema/**"]
+          list-mode: lax
+          allow: [lakesync/schema]
           deny: [{pkg: lakesync/}, {pkg: os, desc: schema does no I/O}, {pkg: net, desc: schema does no I/O}]
   exclusions:
     rules:

@@ -145,7 +145,10 @@ func printPlan(w io.Writer, plan *status.Plan) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Job %s\n", plan.Job)
 	for _, t := range plan.Tables {
-		fmt.Fprintf(&text, "\n%s %s.%s from %s\n", t.Action, plan.Database, t.Target, strings.Join(t.Sources, ", "))
+		fmt.Fprintf(&text, "\n%s %s from %s\n", t.Action, t.Table, strings.Join(t.Sources, ", "))
+		for _, source := range t.Sources {
+			printStages(&text, source, t.Stages[source])
+		}
 		printLayout(&text, t.LayoutPlan)
 	}
 	if len(plan.Skipped)+len(plan.Paused) > 0 {
@@ -154,6 +157,12 @@ func printPlan(w io.Writer, plan *status.Plan) error {
 	printSkipped(&text, plan.Skipped)
 	printPaused(&text, plan.Paused)
 	return printColumns(w, text.String())
+}
+
+func printStages(text *strings.Builder, source string, stages []string) {
+	for _, stage := range stages {
+		fmt.Fprintf(text, "  %s: %s\n", cell(source), strings.Join(strings.Fields(stage), " "))
+	}
 }
 
 func printLayout(text *strings.Builder, t status.LayoutPlan) {

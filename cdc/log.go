@@ -22,6 +22,8 @@ type Log interface {
 type Interest struct {
 	// Identity marks the columns that an old row has to carry.
 	Identity []bool
+	// Mode is that of the target, by which a filter knows how a row leaves it.
+	Mode schema.Mode
 	// OldRows asks for all their columns, and for the old row of every update.
 	OldRows bool
 	// OldRowsIfLogged lets a log that lacks the old rows do without them, where it would otherwise fail.
@@ -32,6 +34,11 @@ type Interest struct {
 	Fitting bool
 	// WorkingTables asks for a Created event when an online schema change of the table begins.
 	WorkingTables bool
+}
+
+// InterestOf returns the least that a projection needs.
+func InterestOf(p *schema.Projection) Interest {
+	return Interest{Identity: p.Identity(), Mode: p.Mode()}
 }
 
 // Moves reports whether an update's new row might not replace its old one. Without a key it never does, even if they are equal.
@@ -78,6 +85,8 @@ type Rename struct {
 	Intact bool
 	// Next is the table under its new name, if its definition mentions names. Otherwise the old definition holds.
 	Next Table
+	// Restaged means that it has other stages under its new name.
+	Restaged bool
 	// CascadesMissed is as in Effect.
 	CascadesMissed bool
 }
@@ -183,6 +192,11 @@ type Effect struct {
 	// CascadesMissed is set when the log cannot tell of all cascades that have reached them, or will
 	// up to the source's present position. The rows then have to be compared with the source's.
 	CascadesMissed bool
+
+	// SourceOrigins is Origins before any stages, for a table that has some.
+	SourceOrigins map[string]string
+	// Absent names the columns of a Stream's table that the message at hand does not have.
+	Absent []string
 }
 
 // ChangesValues reports whether a column that the table had before may now have other values.

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/xrash/smetrics"
-
 	"lakesync/schema"
 )
 
@@ -55,12 +53,7 @@ func canonical(args []string, options []option) ([]string, error) {
 
 // suggest names the candidate nearest to a misspelled name, if any is near.
 func suggest(prefix, name string, candidates []string) string {
-	nearest, least := "", 0.75
-	for _, candidate := range candidates {
-		if similarity := smetrics.JaroWinkler(strings.ToLower(name), strings.ToLower(candidate), 0.7, 4); similarity > least {
-			nearest, least = candidate, similarity
-		}
-	}
+	nearest := schema.Nearest(name, candidates)
 	if nearest == "" {
 		return ""
 	}

@@ -16,8 +16,8 @@ var meaninglessCopyKeys = []string{
 
 // refusingRowFilters adds the keys by which Debezium would leave something out.
 func refusingRowFilters(refused map[string]string) map[string]string {
-	for _, key := range []string{"column.*clude.list", "column.mask.*", "column.truncate.*", "table.*clude.list", "skipped.operations", "snapshot.select.statement.overrides*"} {
-		refused["debezium."+key] = "--excluding_columns, --including_tables and ignore-delete may serve"
+	for _, key := range []string{"column.*clude.list", "table.*clude.list", "skipped.operations", "snapshot.select.statement.overrides*"} {
+		refused["debezium."+key] = "--projection, --filter, --including_tables and ignore-delete may serve"
 	}
 	return refused
 }

@@ -34,7 +34,13 @@ func selectionID(job config.Job) string {
 		}
 		patterns = append(patterns, "-"+filter.Exclude.Text())
 	}
+	for _, p := range job.Selection.Qualified.Include {
+		patterns = append(patterns, "+"+p.Text(), "-"+job.Selection.Qualified.Exclude.Text())
+	}
 	identity, _ := json.Marshal([]any{patterns, job.Naming}) // strings and maps of strings cannot fail
+	if job.Naming.KeepsDatabase {                            // a pipeline file's patterns all begin with that flag
+		return nameJob(strings.TrimPrefix(patterns[0], "+(?i)"), identity)
+	}
 	return nameJob(patterns[0], identity)
 }
 

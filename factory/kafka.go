@@ -94,7 +94,7 @@ func (k *kafkaLayer) options() []option {
 			usage: "How often to look for new topics and partitions."},
 		{name: "fail-on-data-loss", value: boolean, fallback: "true", set: into(&source.SkipLost, untruth),
 			usage: "With false, go on past offsets that Kafka no longer has."},
-		{name: "server-time-zone", value: "ZONE", set: into(&k.sync.shape.Zone, zone),
+		{name: "server-time-zone", value: "ZONE", set: into(&k.sync.shape.Zone, schema.ParseZone),
 			usage: "The zone in which computed columns and type mappings read an instant. By default the process's."},
 		{name: "properties.isolation.level", set: only("read_committed", "an aborted transaction must not reach the lake")},
 	}, map[string]string{"scan.bounded.*": "use --until caught_up", "schema.registry.*": "the registry takes a URL and a basic login"})}
@@ -165,6 +165,7 @@ func (k *kafkaLayer) finish() error {
 	source.Selection, source.ExcludeColumns, source.MetadataPrefix = job.Selection, job.ExcludedColumns, k.sync.shape.MetadataPrefix
 	source.Shape, source.Naming, source.IgnoreCase = k.sync.shape, job.Naming, k.sync.shape.LowerCase
 	source.PassMalformed, source.KeepsTruncated = k.sync.shape.RejectUnconvertible, k.sync.lake.IgnoreDeletes || job.SchemaChange == config.Lenient
+	source.HasSecrets = job.ExcludedColumns != nil || !job.Stages.IsEmpty()
 	source.BufferBytes = k.sync.memoryLimit / 16
 	job.Streams = kafka.New(*source)
 	return nil

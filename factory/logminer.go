@@ -16,6 +16,7 @@ import (
 	"lakesync/actions/engine/config"
 	"lakesync/cdc"
 	"lakesync/cdc/logminer"
+	"lakesync/schema"
 )
 
 var (
@@ -65,14 +66,14 @@ func (m *logMinerLayer) options() []option {
 	const byParts = "give hostname, port and database-name"
 	return []option{{
 		name: m.name + "_conf", value: "KEY=VALUE", required: true, repeats: true, usage: "A setting of the source.",
-		conf: &conf{
+		conf: m.sync.withMasks(&conf{
 			keys:        slices.Concat(m.connectionKeys(), m.miningKeys(), m.sync.databaseKeys(m.name)),
 			meaningless: slices.Concat(meaninglessCopyKeys, []string{"scan.incremental.snapshot.chunk.key-column", "debezium.*"}),
 			refused: refusingRowFilters(map[string]string{
 				"url": byParts, "jdbc.url": byParts, "tables": "give schema-name, and --including_tables",
 				"scan.startup.specific-offset.*": "a table begins with a copy, or at latest-offset",
 			}),
-		},
+		}),
 	}}
 }
 
@@ -106,7 +107,7 @@ func (m *logMinerLayer) miningKeys() []option {
 	return []option{
 		{name: "schema-name", value: "PATTERN", required: true, set: appending(&m.sync.job.Selection.Databases.Include, pattern("--"+m.name+"_conf schema-name")),
 			usage: "The source schemas, as the catalog spells them. They are what the other flags call databases."},
-		{name: "server-time-zone", value: "ZONE", fallback: "UTC", set: into(&m.sync.shape.Zone, zone),
+		{name: "server-time-zone", value: "ZONE", fallback: "UTC", set: into(&m.sync.shape.Zone, schema.ParseZone),
 			usage: "The zone in which computed columns and type mappings read a timestamp that has one."},
 		m.sync.startupMode(&m.source.WithoutCopy),
 		{name: "debezium.log.mining.sleep.time.default.ms", value: "N", fallback: "1000", set: into(&m.pollMillis, number(10, 60_000)),

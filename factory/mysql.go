@@ -17,6 +17,7 @@ import (
 	"lakesync/actions/engine/config"
 	"lakesync/cdc"
 	"lakesync/cdc/mysql"
+	"lakesync/schema"
 )
 
 var mysqlSyncDatabase = command{
@@ -67,7 +68,7 @@ func (m *mysqlLayer) options() []option {
 	const jdbcTLS = "the TLS settings that lakesync knows are in its reference"
 	return []option{{
 		name: "mysql_conf", value: "KEY=VALUE", required: true, repeats: true, usage: "A setting of the source.",
-		conf: &conf{
+		conf: m.sync.withMasks(&conf{
 			keys: slices.Concat(m.connectionKeys(), m.sync.databaseKeys("mysql"), m.startupKeys(), m.copyKeys(), m.tls.keys()),
 			meaningless: slices.Concat(meaninglessCopyKeys, []string{
 				"scan.parse.online.schema.changes.enabled", "use.legacy.json.format", "scan.startup.specific-offset.skip-events",
@@ -78,7 +79,7 @@ func (m *mysqlLayer) options() []option {
 				"jdbc.properties.*truststore*": jdbcTLS, "jdbc.properties.serverrsapublickeyfile": "use TLS with sslMode=VERIFY_CA",
 				"debezium.database.ssl.*": "use the jdbc.properties.* names", "debezium.gtid.source.*": "every transaction is read",
 			}),
-		},
+		}),
 	}}
 }
 
@@ -95,7 +96,7 @@ func (m *mysqlLayer) connectionKeys() []option {
 			usage: "The source databases."},
 		{name: "server-id", value: "N|N-M", set: into(&m.serverIDs, serverIDRange),
 			usage: "The replica id to use, or a range to pick it from. By default a random one above 2^30."},
-		{name: "server-time-zone", value: "ZONE", set: into(&m.sync.shape.Zone, zone),
+		{name: "server-time-zone", value: "ZONE", set: into(&m.sync.shape.Zone, schema.ParseZone),
 			usage: "The zone in which computed columns and type mappings read a TIMESTAMP. By default the process's."},
 		{name: "binlog-format", value: "ROW", set: only("ROW", "no other format tells what became of each row"), usage: "The format that the binlog must have."},
 		{name: "connect.timeout", aliases: []string{"jdbc.properties.connectTimeout"}, value: "DURATION", fallback: "30s", set: into(&source.ConnectTimeout, zeroAs(never)),

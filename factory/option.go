@@ -58,15 +58,22 @@ type conf struct {
 // notes is what the user should know about options that were accepted.
 type notes struct {
 	meaningless []string
-	unknown     []string
+	unknown     []unknownKey
+	notices     []string
 }
+
+// unknownKey is one of a conf flag. Its suggestion is as suggest gives it.
+type unknownKey struct{ flag, key, suggestion string }
 
 func (n *notes) log(log *slog.Logger) {
 	if n.meaningless != nil {
 		log.Info("these options have no meaning here", "options", strings.Join(n.meaningless, ", "))
 	}
-	for _, key := range n.unknown {
-		log.Warn("ignoring the unknown key " + key)
+	for _, u := range n.unknown {
+		log.Warn("ignoring the unknown key " + u.key + " of " + u.flag + u.suggestion)
+	}
+	for _, notice := range n.notices {
+		log.Warn(notice)
 	}
 }
 
@@ -191,7 +198,7 @@ func (c *conf) applyUndeclared(flag, key, value string, notes *notes) error {
 		notes.meaningless = append(notes.meaningless, key)
 	default:
 		known := append(names(c.keys), slices.DeleteFunc(slices.Clone(c.meaningless), func(k string) bool { return strings.Contains(k, "*") })...)
-		notes.unknown = append(notes.unknown, key+" of "+flag+suggest("", key, known))
+		notes.unknown = append(notes.unknown, unknownKey{flag, key, suggest("", key, known)})
 	}
 	return nil
 }

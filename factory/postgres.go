@@ -21,6 +21,7 @@ import (
 	"lakesync/actions/engine/config"
 	"lakesync/cdc"
 	"lakesync/cdc/postgres"
+	"lakesync/schema"
 )
 
 var postgresSyncDatabase = command{
@@ -60,7 +61,7 @@ func newPostgresLayer(base *syncLayer) layer { return &postgresLayer{sync: base}
 func (p *postgresLayer) options() []option {
 	return []option{{
 		name: "postgres_conf", value: "KEY=VALUE", required: true, repeats: true, usage: "A setting of the source.",
-		conf: &conf{
+		conf: p.sync.withMasks(&conf{
 			keys: slices.Concat(p.connectionKeys(), p.slotKeys(), p.sync.databaseKeys("postgres")),
 			meaningless: slices.Concat(meaninglessCopyKeys, []string{
 				"decoding.plugin.name", "heartbeat.interval.ms", "changelog-mode", "scan.lsn-commit.*", "scan.incremental.snapshot.chunk.key-column", "debezium.*",
@@ -68,7 +69,7 @@ func (p *postgresLayer) options() []option {
 			refused: refusingRowFilters(map[string]string{
 				"debezium.database.ssl*": "the TLS settings that lakesync knows are in its reference", "debezium.slot.drop.on.stop": "the next run needs the slot",
 			}),
-		},
+		}),
 	}}
 }
 
@@ -99,7 +100,7 @@ func (p *postgresLayer) connectionKeys() []option {
 		{name: "database-name", value: "NAME", required: true, set: into(&p.database, someText), usage: "The source database."},
 		{name: "schema-name", value: "PATTERN", fallback: "public", set: appending(&p.sync.job.Selection.Databases.Include, pattern("--postgres_conf schema-name")),
 			usage: "The source schemas. They are what the other flags call databases."},
-		{name: "server-time-zone", value: "ZONE", fallback: "UTC", set: into(&p.sync.shape.Zone, zone),
+		{name: "server-time-zone", value: "ZONE", fallback: "UTC", set: into(&p.sync.shape.Zone, schema.ParseZone),
 			usage: "The zone in which computed columns and type mappings read a `timestamptz`."},
 		{name: "connect.timeout", value: "DURATION", fallback: "30s", set: into(&p.timeout, zeroAs(never)), usage: "How long to wait for a connection."},
 		tls("sslmode", "MODE", "`disable`, `prefer` (the default), `require`, `verify-ca` or `verify-full`."),

@@ -70,10 +70,10 @@ type producerConf struct {
 }
 
 func (p *publishFactory) options() []option {
-	shared := slices.DeleteFunc(slices.Concat(p.scope.options(), p.sync.shapeOptions(), p.sync.runOptions(), p.sync.watchOptions()), func(o option) bool {
+	shared := slices.DeleteFunc(slices.Concat(p.scope.options(), p.sync.shapeOptions(), p.sync.stageOptions(), p.sync.runOptions(), p.sync.watchOptions()), func(o option) bool {
 		return !slices.Contains([]string{
 			"including_tables", "excluding_tables", "including_dbs", "excluding_dbs", "excluding_columns", "type_mapping", "keyless_tables",
-			"until", "recopy", "dry_run", "retry_for", "metrics_addr", "metrics_file",
+			"projection", "filter", "route", "hmac_key_file", "until", "recopy", "dry_run", "retry_for", "metrics_addr", "metrics_file",
 		}, o.name)
 	})
 	interval := option{name: "commit_interval", value: "DURATION", fallback: "1s", set: into(&p.sync.job.CommitInterval, duration),
@@ -132,10 +132,12 @@ func (p *publishFactory) build(out *actions.Output, console *actions.Console) (a
 	} else if 2*p.sync.job.CommitInterval > p.producer.TransactionTimeout {
 		return nil, errors.New("--commit_interval has to be at most half of properties.transaction.timeout.ms, after which Kafka aborts a transaction")
 	}
+	p.sync.finishStages()
 	// The rows of child tables are kept in a lake under the cache directory, which one goroutine writes.
 	p.sync.job.BufferBytes, p.sync.lake.Cores = p.sync.shareMemory(1), usualCores()
 	producer := &p.producer
 	p.source.describeTo(producer)
+	producer.Naming = p.sync.job.Naming
 	producer.Connection, producer.BufferBytes, p.sync.job.Lake = p.client.Connection, p.sync.memoryLimit/8, p.sync.lake
 	if producer.MaxMessageBytes > 1<<20 {
 		const limit = "max.message.bytes"

@@ -39,6 +39,8 @@ var registry = []command{
 	verifying(damengSyncDatabase, "Compare the targets of dameng_sync_database with their sources; it takes the same flags"),
 	verifying(damengSyncTable, "Compare the target of dameng_sync_table with its sources; it takes the same flags"),
 
+	pipelineSync, pipelineVerify,
+
 	lakeStatus, kafkaStatus, show,
 
 	compact, compactDatabase, compactManifest, expireSnapshots, removeOrphanFiles,
@@ -53,6 +55,8 @@ type command struct {
 	summary string
 	example string
 	factory func() factory
+	// takesFile means that it has a pipeline file among its flags.
+	takesFile bool
 }
 
 func (c command) readsSource() bool {

@@ -83,6 +83,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer, console *
 	if err != nil {
 		return err
 	}
+	if c.takesFile && !wantsHelp {
+		return runPipeline(ctx, c, args[1:], stdout, console)
+	}
 	flags := []string{"--help"}
 	if !wantsHelp {
 		if flags, err = canonical(args[1:], c.factory().options()); err != nil {

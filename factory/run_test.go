@@ -174,7 +174,7 @@ func TestValues(t *testing.T) {
 		assert.Equal(t, want, got)
 	}
 	for text, want := range map[string]string{"Z": "+00:00", "+08:00": "+08:00", "GMT+8": "+08:00", "UTC-03:30": "-03:30", "Asia/Kolkata": "+05:30"} {
-		location, err := zone(text)
+		location, err := schema.ParseZone(text)
 		require.NoError(t, err)
 		assert.Equal(t, want, time.Unix(1e9, 0).In(location).Format("-07:00"))
 	}

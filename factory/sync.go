@@ -12,6 +12,7 @@ import (
 	"lakesync/actions"
 	"lakesync/actions/engine/config"
 	"lakesync/schema"
+	"lakesync/schema/expression"
 )
 
 // syncLayer is what every sync takes. A scope adds to it what a sync of a
@@ -22,6 +23,8 @@ type syncLayer struct {
 	shape schema.Shape
 	// oneTable means that the scope is that of one table.
 	oneTable bool
+	// ofPipeline means that the scope is that of a pipeline file, which needs no --database.
+	ofPipeline bool
 	// sourceMetadata adds each of the metadata columns that only the source has.
 	sourceMetadata map[string]func()
 
@@ -60,7 +63,12 @@ func syncingTable(source func(*syncLayer) layer) func() factory {
 }
 
 func (f syncFactory) options() []option {
-	return slices.Concat(f.sync.targetOptions(), f.source.options(), f.scope.options(), f.sync.shapeOptions(), f.sync.runOptions(), f.sync.qualityOptions(), f.sync.watchOptions(), f.sync.processOptions())
+	return slices.Concat(f.sync.targetOptions(), f.source.options(), f.scope.options(), f.sync.syncOptions())
+}
+
+// syncOptions are those that follow the scope's.
+func (s *syncLayer) syncOptions() []option {
+	return slices.Concat(s.shapeOptions(), s.stageOptions(), s.runOptions(), s.qualityOptions(), s.watchOptions(), s.processOptions())
 }
 
 func (f syncFactory) build(out *actions.Output, console *actions.Console) (actions.Action, error) {
@@ -75,9 +83,11 @@ func (f syncFactory) finishJob(out *actions.Output, console *actions.Console) er
 	f.sync.job.Log, out.JSON = console.Log, f.sync.asJSON
 	err := errors.Join(f.sync.finish(), f.scope.finish())
 	f.sync.job.SelectionID = selectionID(f.sync.job)
+	f.sync.job.Naming.Home, f.sync.lake.Qualified = f.sync.lake.Database, f.sync.job.Naming.IsQualified()
 	if err = errors.Join(err, f.source.finish()); err != nil {
 		return err
 	}
+	f.sync.finishStages()
 	if f.sync.job.RecopyWhenLost && f.sync.job.Streams != nil {
 		return errors.New("--on_lost_position recopy needs tables to copy, and a topic has none; --kafka_conf fail-on-data-loss=false goes on without the lost messages")
 	}
@@ -91,7 +101,11 @@ func (f syncFactory) finishJob(out *actions.Output, console *actions.Console) er
 }
 
 func (s *syncLayer) targetOptions() []option {
-	return append(s.warehouseOptions(), s.databaseOption(),
+	database := s.databaseOption()
+	if s.ofPipeline {
+		database.required, database.usage = false, "The database for the job's record and dead letters. By default the one that all routes lead to, or that all tables come from, or else `lakesync`."
+	}
+	return append(s.warehouseOptions(), database,
 		option{name: "table_conf", value: "KEY=VALUE", repeats: true, conf: s.tableConf(), usage: "A setting of every target."})
 }
 
@@ -121,7 +135,7 @@ func (s *syncLayer) shapeOptions() []option {
 		{name: "partition_keys", value: "COLUMNS", set: into(&s.shape.Partition, schema.ParsePartitions),
 			usage: "Partition by these columns, or by `year(c)`, `month(c)`, `day(c)`, `hour(c)`, `bucket(N,c)`, `truncate(N,c)`."},
 		typeMappingOption(&s.shape.Mapping),
-		{name: "computed_column", value: "NAME=FUNCTION(ARGS)", repeats: true, set: appending(&s.shape.Computed, schema.ParseComputed),
+		{name: "computed_column", value: "NAME=FUNCTION(ARGS)", repeats: true, set: appending(&s.shape.Computed, expression.ParseComputed),
 			usage: "Add a column computed from another."},
 		{name: "metadata_column", value: "NAMES", repeats: true, set: s.addMetadata,
 			usage: "Add any of the columns `database_name`, `table_name`, `op_ts`; from Kafka also `topic`, `partition`, `offset`, `timestamp`, `timestamp_type`."},

@@ -293,7 +293,12 @@ func (m *mutator) write(columns []string) {
 	case 1:
 		m.attempt("UPDATE t SET %s WHERE id >= %d ORDER BY id LIMIT 1", assignments, m.IntN(12))
 	default:
-		m.attempt("REPLACE INTO t SET %s", assignments)
+		verb := "REPLACE"
+		// MariaDB's REPLACE may keep a stored column that another zone has computed, and log the new value.
+		if m.flavor == mariaDB && len(m.columns("EXTRA LIKE '%STORED GENERATED%'")) > 0 {
+			verb = "INSERT"
+		}
+		m.attempt("%s INTO t SET %s", verb, assignments)
 	}
 }
 

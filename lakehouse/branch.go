@@ -145,7 +145,8 @@ func (b *Branch) changeLayout(layout *schema.Layout) error {
 	if err := b.setLayout(layout); err != nil {
 		return err
 	}
-	if len(b.files.data) > 0 && before.lastFieldID() > b.table.LastFieldID() {
+	// Another branch that still has the id may give it up next, so it does not count.
+	if len(b.files.data) > 0 && before.lastFieldID() > max(b.format.lastFieldID(), b.table.lastRetiredFieldID()) {
 		b.table.superseded = before
 	}
 	for _, f := range b.files.data {

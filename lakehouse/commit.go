@@ -84,6 +84,7 @@ func (t *Table) Create(ctx context.Context, state json.RawMessage) error {
 func (t *Table) changedProperties(state json.RawMessage) (iceberg.Properties, error) {
 	t.stored.Version, t.stored.Layout, t.stored.Staging, t.stored.State = stateVersion, t.main.Layout(), nil, state
 	t.stored.StagedHead = nil
+	t.noteHome()
 	if t.staging != nil {
 		t.stored.Staging = t.staging.Layout()
 		if t.lake.limits.NoBranches {
@@ -95,7 +96,7 @@ func (t *Table) changedProperties(state json.RawMessage) (iceberg.Properties, er
 	if comment := t.main.Layout().Comment; comment != "" || t.properties()[commentProperty] != "" {
 		properties[commentProperty] = comment
 	}
-	maps.Copy(properties, t.lake.cfg.Properties)
+	maps.Copy(properties, t.givenProperties())
 	return properties, err
 }
 

@@ -29,8 +29,9 @@ func (t *Table) copiesOnWrite() bool {
 	if t.lake.limits.NoPositionDeletes && t.formatVersion() < 3 {
 		return true
 	}
+	properties := t.givenProperties()
 	return slices.ContainsFunc([]string{DeleteModeProperty, UpdateModeProperty, MergeModeProperty}, func(key string) bool {
-		mode, given := t.lake.cfg.Properties[key]
+		mode, given := properties[key]
 		if !given && t.metadata != nil {
 			mode = t.metadata.Properties()[key]
 		}

@@ -64,6 +64,9 @@ const jobPrefix = schema.ReservedPrefix + "job_"
 // TableName is that of the table which holds the record.
 func (j *Job) TableName() string { return jobPrefix + j.name }
 
+// IsQualified is as in Config, for the lake that the job was got from.
+func (j *Job) IsQualified() bool { return j.lake.cfg.Qualified }
+
 // Read loads the record. It fails with ErrJobHeld if this run has lost the job.
 func (j *Job) Read(ctx context.Context) error {
 	j.mu.Lock()

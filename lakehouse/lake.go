@@ -32,8 +32,10 @@ import (
 type Config struct {
 	Catalog  catalog.Config
 	Database string
+	// Qualified means that a table's name with a dot has another database before that.
+	Qualified bool
 	// OpenCatalog, if set, gives the catalog instead of Catalog. The simulation has one in memory.
-	OpenCatalog func() catalog.Catalog
+	OpenCatalog func(database string) catalog.Catalog
 	// Properties are set on every target, Defaults on new ones only.
 	Properties, Defaults iceberg.Properties
 	// IgnoreDeletes keeps deleted rows in the targets.
@@ -59,11 +61,13 @@ type Config struct {
 // Lake is the target database. It is safe for concurrent use; its tables are not.
 type Lake struct {
 	cfg       Config
-	catalog   catalog.Catalog
-	limits    catalog.Limits
-	indexes   *keyindex.Budget
-	workers   pool.Pool
-	ioWorkers pool.Pool
+	databases *catalog.Databases
+	// home has the tables of the lake's own database, and catalog those that it can name.
+	home, catalog catalog.Catalog
+	limits        catalog.Limits
+	indexes       *keyindex.Budget
+	workers       pool.Pool
+	ioWorkers     pool.Pool
 	// commitRewrites bounds the memory of the rewrites that commits wait for, however many tables commit at once.
 	commitRewrites *semaphore.Weighted
 }
@@ -71,24 +75,21 @@ type Lake struct {
 // Open returns the lake, having seen that its servers answer. It writes nothing until a table or job is created.
 func Open(ctx context.Context, cfg Config) (*Lake, error) {
 	cfg.Catalog.Storage.CacheDir = cfg.CacheDir
-	opened, err := cfg.openCatalog(ctx)
-	if err != nil {
-		return nil, err
-	}
-	l := &Lake{cfg: cfg, catalog: opened, limits: cfg.Catalog.Limits(), indexes: keyindex.NewBudget(cfg.IndexMemory), workers: pool.New(cfg.Cores)}
+	databases := catalog.NewDatabases(func(database string) (catalog.Catalog, error) { return cfg.openCatalog(ctx, database) })
+	l := &Lake{cfg: cfg, databases: databases, limits: cfg.Catalog.Limits(), indexes: keyindex.NewBudget(cfg.IndexMemory), workers: pool.New(cfg.Cores)}
 	l.commitRewrites = semaphore.NewWeighted(maxCommitRewrites)
 	l.ioWorkers = l.workers
 	if cfg.IOConcurrency > cfg.Cores {
 		l.ioWorkers = pool.New(cfg.IOConcurrency)
 	}
-	return l, nil
+	return l.In(cfg.Database, cfg.Qualified)
 }
 
-func (c Config) openCatalog(ctx context.Context) (catalog.Catalog, error) {
+func (c Config) openCatalog(ctx context.Context, database string) (catalog.Catalog, error) {
 	if c.OpenCatalog != nil {
-		return c.OpenCatalog(), nil
+		return c.OpenCatalog(database), nil
 	}
-	return catalog.Open(ctx, c.Catalog, c.Database, c.ReadOnly)
+	return catalog.Open(ctx, c.Catalog, database, c.ReadOnly)
 }
 
 // asAction returns the lake for writes that may be committed onto a later version. It is closed with l.
@@ -99,7 +100,7 @@ func (l *Lake) asAction() *Lake {
 }
 
 // Close ends the connections, once all tables are closed.
-func (l *Lake) Close() { l.catalog.Close() }
+func (l *Lake) Close() { l.databases.Close() }
 
 // Databases lists those of a catalog.
 func Databases(ctx context.Context, cfg Config) ([]string, error) {
@@ -126,7 +127,8 @@ func (l *Lake) List(ctx context.Context) (tables, jobs []string, err error) {
 }
 
 func (l *Lake) cacheDirOf(table string) string {
-	name := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", l.cfg.Catalog.Identity(), l.cfg.Database, table)))
+	database, table := l.cfg.locate(table)
+	name := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", l.cfg.Catalog.Identity(), database, table)))
 	return filepath.Join(l.cfg.CacheDir, "keys", name)
 }
 

@@ -81,7 +81,7 @@ func (j *Job) renewed() storedJob {
 // ends. Where the lake is no local directory it is in the cache, which runs may not share.
 func (j *Job) lockPath(run string, create bool) (path string, shared bool, err error) {
 	dir := filepath.Join(j.lake.cfg.CacheDir, "locks")
-	directory, shared := j.lake.catalog.(*catalog.Directory)
+	directory, shared := j.lake.home.(*catalog.Directory)
 	shared = shared && j.lake.cfg.Catalog.IsLocal()
 	if shared {
 		dir, err = directory.LockDir(j.TableName(), create)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"lakesync/lakehouse/store"
+	"lakesync/schema"
 )
 
 // RemoveOrphans removes the files from before a time that a table does not
@@ -48,7 +49,7 @@ func (l *Lake) findOrphans(ctx context.Context, t *Table, before time.Time) ([]s
 	if err != nil {
 		return nil, err
 	}
-	since, running, err := l.runningSince(ctx)
+	since, running, err := l.runningSince(ctx, t)
 	if err == nil {
 		t, err = l.OpenExisting(ctx, t.name)
 	}
@@ -70,11 +71,23 @@ func (l *Lake) findOrphans(ctx context.Context, t *Table, before time.Time) ([]s
 }
 
 // runningSince returns when the earliest of the runs began that may be at work.
-// Any job counts, since it may be about to take a table over from its owner.
-func (l *Lake) runningSince(ctx context.Context) (earliest time.Time, running bool, err error) {
-	_, jobs, err := l.List(ctx)
-	for _, name := range jobs {
-		job := l.Job(name)
+// Any job of the database counts, since it may be about to take the table over from its owner. So do those at the owner's home.
+func (l *Lake) runningSince(ctx context.Context, t *Table) (earliest time.Time, running bool, err error) {
+	var jobs []*Job
+	for _, database := range schema.Distinct([]string{l.cfg.Database, t.home()}) {
+		lake, err := l.In(database, false)
+		if err != nil {
+			return earliest, false, err
+		}
+		_, names, err := lake.List(ctx)
+		if err != nil {
+			return earliest, false, err
+		}
+		for _, name := range names {
+			jobs = append(jobs, lake.Job(name))
+		}
+	}
+	for _, job := range jobs {
 		if err := job.Read(ctx); err != nil {
 			return earliest, false, err
 		}
@@ -84,7 +97,7 @@ func (l *Lake) runningSince(ctx context.Context) (earliest time.Time, running bo
 			}
 		}
 	}
-	return earliest, running, err
+	return earliest, running, nil
 }
 
 var metadataVersion = regexp.MustCompile(`^v?(\d+)[.-].*metadata\.json`)

@@ -27,11 +27,12 @@ const stagingRef = history.StagingRef
 
 // Table is one target. One goroutine uses it at a time.
 type Table struct {
-	lake     *Lake
-	name     string
-	tracker  *fileTracker
-	metadata table.Metadata // nil until the table is created
-	stored   storedTable
+	ownProperties map[string]string
+	lake          *Lake
+	name          string
+	tracker       *fileTracker
+	metadata      table.Metadata // nil until the table is created
+	stored        storedTable
 
 	main    *Branch // nil until the table has a layout
 	staging *Branch
@@ -73,7 +74,9 @@ type storedTable struct {
 	Staging *schema.Layout `json:"staging,omitempty"`
 	// StagedHead stands in for the staging branch under a catalog that has no branches.
 	StagedHead *table.Snapshot `json:"staged_head,omitempty"`
-	State      json.RawMessage `json:"state"`
+	// Home is the database with the record of the job that has last synced the table, unless that is the table's own.
+	Home  string          `json:"home,omitempty"`
+	State json.RawMessage `json:"state"`
 }
 
 // OpenTable opens a target, whether it exists yet or not.
@@ -93,7 +96,10 @@ func (l *Lake) OpenTable(ctx context.Context, name string) (*Table, error) {
 	return t, nil
 }
 
-func (t *Table) String() string { return t.lake.cfg.Database + "." + t.name }
+func (t *Table) String() string { return t.lake.cfg.FullName(t.name) }
+
+// Name returns the one by which the table was opened.
+func (t *Table) Name() string { return t.name }
 
 // Close removes the files that were not committed. Nothing may be writing any.
 func (t *Table) Close() {
@@ -178,12 +184,18 @@ func (t *Table) Main() *Branch { return t.main }
 func (t *Table) Staging() *Branch { return t.staging }
 
 // LastFieldID returns the highest field id that was ever given out.
-func (t *Table) LastFieldID() (last schema.FieldID) {
-	if t.metadata != nil {
-		last = schema.FieldID(t.metadata.LastColumnID())
-	}
+func (t *Table) LastFieldID() schema.FieldID {
+	last := t.lastRetiredFieldID()
 	for _, b := range t.branches() {
 		last = max(last, b.format.lastFieldID())
+	}
+	return last
+}
+
+// lastRetiredFieldID returns the highest field id that stays taken, whatever layouts the branches get.
+func (t *Table) lastRetiredFieldID() (last schema.FieldID) {
+	if t.metadata != nil {
+		last = schema.FieldID(t.metadata.LastColumnID())
 	}
 	if t.superseded != nil {
 		last = max(last, t.superseded.lastFieldID())
@@ -256,8 +268,23 @@ func (t *Table) properties() iceberg.Properties {
 	if t.metadata != nil {
 		properties = maps.Clone(t.metadata.Properties())
 	}
-	maps.Copy(properties, t.lake.cfg.Properties)
+	maps.Copy(properties, t.givenProperties())
 	return properties
+}
+
+// SetProperties gives the table some beside those of Config.Properties, from its next commit on.
+func (t *Table) SetProperties(own map[string]string) {
+	t.ownProperties = own
+	if t.metadata != nil && own != nil {
+		t.setMetadata(t.metadata)
+	}
+}
+
+func (t *Table) givenProperties() iceberg.Properties {
+	given := iceberg.Properties{}
+	maps.Copy(given, t.lake.cfg.Properties)
+	maps.Copy(given, t.ownProperties)
+	return given
 }
 
 func (t *Table) files() store.Store { return t.tracker.files(t.metadata) }

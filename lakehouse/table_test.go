@@ -218,6 +218,17 @@ func TestLongValuesLeaveNoFalseBounds(t *testing.T) {
 	assert.NotContains(t, bounds, 2)
 }
 
+func TestTheIDOfAColumnThatBothBranchesHadIsNotGivenOutAgain(t *testing.T) {
+	target, wider := open(t, testLake(t), pairs()), pairs()
+	wider.Fields = append(wider.Fields, schema.Field{ID: 3, Name: "gone", Type: schema.Long.Type()})
+	require.NoError(t, target.Main().Evolve(t.Context(), wider))
+	require.NoError(t, target.Stage(wider))
+	target.Main().Apply(longs([]int64{1}, []int64{2}, []int64{3}), []bool{false}, nil)
+	require.NoError(t, target.Main().Evolve(t.Context(), pairs()))
+	require.NoError(t, target.Staging().Evolve(t.Context(), pairs()))
+	assert.EqualValues(t, 3, target.LastFieldID())
+}
+
 func TestTheIDOfAColumnThatNoCommitHasSeenIsNotGivenOutAgain(t *testing.T) {
 	lake := testLake(t)
 	target, wider := open(t, lake, pairs()), pairs()

@@ -15,35 +15,37 @@ type appender[T any] interface {
 }
 
 // mapValues builds an array of type t from the rows of in. NULL stays NULL.
-// With failedValues it still returns the array, which has NULL in their rows.
+// With FailedValues it still returns the array, which has NULL in their rows.
 func mapValues[T any](in arrow.Array, t Type, value func(row int) (T, error)) (arrow.Array, error) {
 	out := array.NewBuilder(memory.DefaultAllocator, t.Arrow()).(appender[T])
 	out.Reserve(in.Len())
-	var failed failedValues
+	var failed FailedValues
 	for row := range in.Len() {
 		if in.IsNull(row) {
 			out.AppendNull()
 		} else if v, err := value(row); err != nil {
 			out.AppendNull()
-			failed = append(failed, failedValue{row, err})
+			failed = append(failed, FailedValue{row, err})
 		} else {
 			out.Append(v)
 		}
 	}
-	return out.NewArray(), failed.orNil()
+	return out.NewArray(), failed.OrNil()
 }
 
-// failedValues are the values of one column that could not be converted.
-type failedValues []failedValue
+// FailedValues are the values of one column that could not be converted or computed.
+type FailedValues []FailedValue
 
-type failedValue struct {
-	row int
-	err error
+// FailedValue is one of FailedValues.
+type FailedValue struct {
+	Row int
+	Err error
 }
 
-func (m failedValues) Error() string { return m[0].err.Error() }
+func (m FailedValues) Error() string { return m[0].Err.Error() }
 
-func (m failedValues) orNil() error {
+// OrNil returns nil if there are none.
+func (m FailedValues) OrNil() error {
 	if m == nil {
 		return nil
 	}

@@ -21,7 +21,7 @@ func cast(values arrow.Array, from Column, to Type, zone *time.Location) (arrow.
 	case from.Type == to:
 		return values, nil
 	case to.Kind == String:
-		return mapValues(values, to, text(values, from, zone))
+		return mapValues(values, to, Text(values, from, zone))
 	case kind == Int && to.Kind == Long:
 		value := integers(values)
 		return mapValues(values, to, func(row int) (int64, error) { return value(row), nil })
@@ -80,8 +80,8 @@ func toDecimal(value decimal.Decimal, t Type) (n decimal128.Num, fits bool) {
 	return decimal128.FromBigInt(unscaled.BigInt()), true
 }
 
-// text reads values in the text form that Paimon gives them.
-func text(values arrow.Array, column Column, zone *time.Location) func(row int) (string, error) {
+// Text reads values in the text form that Paimon gives them.
+func Text(values arrow.Array, column Column, zone *time.Location) func(row int) (string, error) {
 	if column.Type.Kind == Binary {
 		bytes := values.(*array.Binary)
 		return func(row int) (string, error) {
@@ -99,10 +99,10 @@ func formatter(values arrow.Array, column Column, zone *time.Location) func(row 
 	switch kind := column.Type.Kind; kind {
 	case Float:
 		floats := values.(*array.Float32)
-		return func(row int) string { return formatFloat(float64(floats.Value(row)), 32) }
+		return func(row int) string { return FormatFloat(float64(floats.Value(row)), 32) }
 	case Double:
 		doubles := values.(*array.Float64)
-		return func(row int) string { return formatFloat(doubles.Value(row), 64) }
+		return func(row int) string { return FormatFloat(doubles.Value(row), 64) }
 	case Decimal:
 		value := decimals(values)
 		return func(row int) string { return value(row).String() }
@@ -129,8 +129,8 @@ func formatter(values arrow.Array, column Column, zone *time.Location) func(row 
 	}
 }
 
-// formatFloat writes the shortest digits that identify f, in Java's notation.
-func formatFloat(f float64, bits int) string {
+// FormatFloat writes the shortest digits that identify f, in Java's notation.
+func FormatFloat(f float64, bits int) string {
 	withPoint := func(digits string) string {
 		if strings.Contains(digits, ".") {
 			return digits

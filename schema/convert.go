@@ -16,9 +16,9 @@ func Widen(values arrow.Array, from, to Type) (widened arrow.Array, cellErrors [
 		return array.MakeArrayOfNull(memory.DefaultAllocator, to.Arrow(), values.Len()), nil
 	}
 	widened, err := cast(values, Column{Type: from}, to, time.UTC)
-	failed, _ := errors.AsType[failedValues](err) // no widening fails as a whole
+	failed, _ := errors.AsType[FailedValues](err) // no widening fails as a whole
 	for _, m := range failed {
-		cellErrors = append(cellErrors, ConversionError{Row: m.row, Value: values.ValueStr(m.row), Err: m.err})
+		cellErrors = append(cellErrors, ConversionError{Row: m.Row, Value: values.ValueStr(m.Row), Err: m.Err})
 	}
 	return widened, cellErrors
 }

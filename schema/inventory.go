@@ -46,6 +46,17 @@ func (inv Inventory) tableScope(listed []string) scope {
 	return scope{candidates(listed), slices.Concat(inv.Tables, each(inv.known(), tableOf))}
 }
 
+// qualifiedTableScope has the selected tables as "database.table". Any listed table may be in any listed database.
+func (inv Inventory) qualifiedTableScope() scope {
+	s := scope{candidates: candidates(each(inv.Selected, Name.String))}
+	for _, database := range Distinct(databasesOf(inv.Selected)) {
+		for _, table := range Distinct(inv.Tables) {
+			s.others = append(s.others, database+"."+table)
+		}
+	}
+	return s
+}
+
 // selectedScope has the selected tables, by the names that an option takes for each.
 func (inv Inventory) selectedScope(spell func(Name) candidate) (s scope) {
 	for _, name := range inv.Selected {
@@ -79,7 +90,7 @@ func qualifiedScope(synced, former []*Table, naming Naming) (s scope) {
 	seen := map[string]bool{}
 	for _, t := range synced {
 		target := naming.Target(t.Name)
-		for _, column := range t.Columns {
+		for _, column := range slices.Concat(t.Columns, t.AtSource().Columns) {
 			name := t.Name.Table + "." + column.Name
 			if !seen[name] && !column.Metadata {
 				seen[name] = true
@@ -90,6 +101,20 @@ func qualifiedScope(synced, former []*Table, naming Naming) (s scope) {
 	for _, t := range slices.Concat(synced, former) {
 		for _, column := range t.Excluded {
 			s.others = append(s.others, t.Name.Table+"."+column)
+		}
+	}
+	return s
+}
+
+// fullyQualifiedScope has the source's columns as "database.table.column".
+func fullyQualifiedScope(tables []*Table) (s scope) {
+	for _, t := range tables {
+		prefix := t.Name.Original().String() + "."
+		for _, column := range t.AtSource().Columns {
+			s.candidates = append(s.candidates, candidate{names: []string{prefix + column.Name}, wrongForms: []string{column.Name, t.Name.Table + "." + column.Name}})
+		}
+		for _, column := range t.Excluded {
+			s.others = append(s.others, prefix+column)
 		}
 	}
 	return s

@@ -37,7 +37,7 @@ func (c StoredColumn) IsLossless() bool {
 // ToField converts values of the column. One that the field cannot hold is in no stored row, and becomes NULL.
 func (c StoredColumn) ToField(values arrow.Array) (arrow.Array, error) {
 	converted, err := cast(values, c.Column, c.Field.Type, c.zone)
-	if _, byRow := errors.AsType[failedValues](err); byRow {
+	if _, byRow := errors.AsType[FailedValues](err); byRow {
 		return converted, nil
 	}
 	return converted, err

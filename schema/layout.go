@@ -90,7 +90,9 @@ type Partition struct {
 const identityTransform = "identity"
 
 var (
-	timeTransform  = regexp.MustCompile(`^(?i:(year|month|day|hour)s?)\s*\(\s*(.+?)\s*\)$`)
+	timeTransform = regexp.MustCompile(`^(?i:(year|month|day|hour)s?)\s*\(\s*(.+?)\s*\)$`)
+	// Flink CDC writes bucket[16](id).
+	bracketedWidth = regexp.MustCompile(`^(\w+)\[(\d+)\]\(`)
 	widthTransform = regexp.MustCompile(`^(?i:(bucket|truncate))\s*\(\s*(\d+)\s*,\s*(.+?)\s*\)$`)
 )
 
@@ -101,7 +103,7 @@ func ParsePartitions(list string) ([]Partition, error) {
 		p := Partition{Column: item, Transform: identityTransform}
 		if m := timeTransform.FindStringSubmatch(item); m != nil {
 			p = Partition{Column: m[2], Transform: strings.ToLower(m[1])}
-		} else if m := widthTransform.FindStringSubmatch(item); m != nil {
+		} else if m := widthTransform.FindStringSubmatch(bracketedWidth.ReplaceAllString(item, "$1($2,")); m != nil {
 			width, err := strconv.ParseInt(m[2], 10, 32)
 			if err != nil || width == 0 {
 				return nil, Usagef("%q needs a number from 1 to 2147483647", item)

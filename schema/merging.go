@@ -8,7 +8,7 @@ import "slices"
 // CheckAlike fails if table would be merged with an unlike one, and no option asks for that. A target that already
 // has several tables, as isSharded tells, also takes one that is some added or dropped columns apart from one of them.
 func (n Naming) CheckAlike(table *Table, others []*Table, isSharded bool) error {
-	if !table.InSchema || n.MergesUnlike || n.PerDatabase || n.Single != "" {
+	if !table.InSchema || n.MergesUnlike || n.PerDatabase || n.Single != "" || n.Routed(table.Name) != nil {
 		return nil
 	}
 	namesakes := slices.DeleteFunc(slices.Clone(others), func(other *Table) bool {

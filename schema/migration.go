@@ -27,37 +27,41 @@ type Migration struct {
 	fields  []derivation
 	removal *Removal
 	// tested has the derivation of each of the removal's columns.
-	tested []derivation
+	tested derivations
 }
 
-// derivation makes a column of one stored field, or of none.
+// derivation makes a column of some stored fields.
 type derivation struct {
-	// input is the place of that field, or -1.
-	input int
-	// make is nil if the values are the input's as they stand, or NULL without an input.
-	make func(input arrow.Array, rows int) (arrow.Array, error)
+	// inputs has the places of those fields.
+	inputs []int
+	// make is nil if the values are the one input's as they stand, or NULL without an input.
+	make func(columns []arrow.Array, rows int) (arrow.Array, error)
 }
 
-var nulls = derivation{input: -1}
+var nulls = derivation{}
+
+// storedAt returns the derivation that is a stored field, or NULL for -1.
+func storedAt(place int) derivation {
+	if place < 0 {
+		return nulls
+	}
+	return derivation{inputs: []int{place}}
+}
 
 func (d derivation) evaluate(columns []arrow.Array, rows int, t Type) (arrow.Array, error) {
-	var input arrow.Array
-	if d.input >= 0 {
-		input = columns[d.input]
-	}
 	switch {
 	case d.make != nil:
-		return d.make(input, rows)
-	case input == nil:
+		return d.make(columns, rows)
+	case d.inputs == nil:
 		return array.MakeArrayOfNull(memory.DefaultAllocator, t.Arrow(), rows), nil
 	}
-	return input, nil
+	return columns[d.inputs[0]], nil
 }
 
 // then returns the derivation that passes this one's values, which are of some type, through a step.
 func (d derivation) then(t Type, step Conversion) derivation {
-	return derivation{input: d.input, make: func(input arrow.Array, rows int) (arrow.Array, error) {
-		values, err := derivation{input: min(d.input, 0), make: d.make}.evaluate([]arrow.Array{input}, rows, t)
+	return derivation{inputs: d.inputs, make: func(columns []arrow.Array, rows int) (arrow.Array, error) {
+		values, err := d.evaluate(columns, rows, t)
 		if err != nil {
 			return nil, err
 		}
@@ -66,7 +70,29 @@ func (d derivation) then(t Type, step Conversion) derivation {
 }
 
 func constant(values func(rows int) (arrow.Array, error)) derivation {
-	return derivation{input: -1, make: func(_ arrow.Array, rows int) (arrow.Array, error) { return values(rows) }}
+	return derivation{make: func(_ []arrow.Array, rows int) (arrow.Array, error) { return values(rows) }}
+}
+
+// derivations are those of the columns that a function reads.
+type derivations []derivation
+
+func (all derivations) inputs() (places []int) {
+	for _, d := range all {
+		places = append(places, d.inputs...)
+	}
+	return distinctPlaces(places)
+}
+
+// evaluate is for derivations that each have an input.
+func (all derivations) evaluate(columns []arrow.Array, rows int) (values []arrow.Array, err error) {
+	values = make([]arrow.Array, len(all))
+	for i, d := range all {
+		values[i], err = d.evaluate(columns, rows, Type{})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
 }
 
 func unsure(column string, err error) error {
@@ -98,17 +124,18 @@ func (m *Migration) Probe() *Probe {
 	probe, suspects := &Probe{}, map[int]derivation{} // for each field that may differ, what the files have in it
 	for i, field := range m.to.Fields {
 		d := m.fields[i]
-		inFiles := derivation{input: slices.IndexFunc(m.from.Fields, func(f Field) bool { return f.ID == field.ID })}
+		place := slices.IndexFunc(m.from.Fields, func(f Field) bool { return f.ID == field.ID })
+		inFiles := storedAt(place)
 		switch {
-		case inFiles.input >= 0 && m.from.Fields[inFiles.input].Type != field.Type:
+		case place >= 0 && m.from.Fields[place].Type != field.Type:
 			return nil
-		case inFiles.input < 0 && field.Initial != "", d.make == nil && d.input == inFiles.input:
+		case place < 0 && field.Initial != "", d.make == nil && slices.Equal(d.inputs, inFiles.inputs):
 			continue
-		case inFiles.input < 0 && d.input < 0:
+		case place < 0 && len(d.inputs) == 0:
 			return nil
 		}
 		suspects[i] = inFiles
-		probe.Fields = append(probe.Fields, d.input, inFiles.input)
+		probe.Fields = slices.Concat(probe.Fields, d.inputs, inFiles.inputs)
 	}
 	probe.Fields = distinctPlaces(probe.Fields)
 	probe.Differs = func(columns []arrow.Array, rows int) (bool, error) {
@@ -128,7 +155,7 @@ func (m *Migration) Probe() *Probe {
 }
 
 func distinctPlaces(places []int) []int {
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(places))), func(place int) bool { return place < 0 })
+	return slices.Compact(slices.Sorted(slices.Values(places)))
 }
 
 // StoredRemoval is a Removal for stored rows.
@@ -143,17 +170,10 @@ func (m *Migration) Removal() *StoredRemoval {
 	if m.removal == nil {
 		return nil
 	}
-	var fields []int
-	for _, d := range m.tested {
-		fields = append(fields, d.input)
-	}
-	return &StoredRemoval{Fields: distinctPlaces(fields), Matches: func(columns []arrow.Array, rows int) (matches []bool, err error) {
-		values := make([]arrow.Array, len(m.tested))
-		for i, d := range m.tested {
-			values[i], err = d.evaluate(columns, rows, Type{})
-			if err != nil {
-				return nil, unsure(m.removal.Columns[i], err)
-			}
+	return &StoredRemoval{Fields: m.tested.inputs(), Matches: func(columns []arrow.Array, rows int) (matches []bool, err error) {
+		values, err := m.tested.evaluate(columns, rows)
+		if err != nil {
+			return nil, unsure(Enumerate(m.removal.Columns), err)
 		}
 		matches = make([]bool, rows)
 		test := m.removal.Matches(values)

@@ -27,17 +27,10 @@ func (s *Shape) Migrate(shard Shard, stored StoredRows, change RowChange, to *La
 		}
 		m.fields = append(m.fields, d)
 	}
-	if change.Removal == nil {
-		return m, nil
+	if change.Removal != nil {
+		m.tested, err = p.allStoredValues(change.Removal.Columns)
 	}
-	for _, name := range change.Removal.Columns {
-		d, err := p.storedValues(name)
-		if err != nil {
-			return nil, fmt.Errorf("column %s: %w", name, err)
-		}
-		m.tested = append(m.tested, d)
-	}
-	return m, nil
+	return m, err
 }
 
 // migrationPlanner finds the derivations of a Migration.
@@ -68,22 +61,22 @@ func (p migrationPlanner) field(field Field, source int) (derivation, error) {
 	from := p.stored.Layout
 	if source < 0 {
 		if kept := from.Index(field.Name); kept >= 0 && from.Fields[kept].Type == field.Type && p.isOfOtherShards(field.Name) {
-			return derivation{input: kept}, nil
+			return storedAt(kept), nil
 		}
 		return nulls, nil
 	}
 	out, kept := p.projection.outputs[source], p.unchangedIn(source)
 	if kept >= 0 && from.Fields[kept].Type == field.Type && (!field.Required || from.Fields[kept].Required) {
-		return derivation{input: kept}, nil
+		return storedAt(kept), nil
 	}
 	d, err := p.output(source)
-	if err != nil || d.input < 0 && d.make == nil && !field.Required {
+	if err != nil || d.inputs == nil && d.make == nil && !field.Required {
 		return d, err
 	}
 	return d.then(out.column.Type, func(values arrow.Array) (arrow.Array, error) {
 		if field.Required {
 			if failed := p.projection.checkKey(values, out.column, field); failed != nil {
-				return nil, failed[0].err
+				return nil, failed[0].Err
 			}
 		}
 		return cast(values, out.column, field.Type, p.projection.zone)
@@ -152,7 +145,7 @@ func (p migrationPlanner) output(source int) (derivation, error) {
 	case out.origin == fromSource:
 		return p.sourceColumn(out.column)
 	case kept >= 0 && p.stored.Layout.Fields[kept].Type == out.column.Type:
-		return derivation{input: kept}, nil
+		return storedAt(kept), nil
 	case out.constant != "":
 		return constant(func(rows int) (arrow.Array, error) { return repeatText(out.constant, rows), nil }), nil
 	case out.origin == fromMetadata:
@@ -168,6 +161,16 @@ func (p migrationPlanner) output(source int) (derivation, error) {
 }
 
 func (p migrationPlanner) sourceColumn(column Column) (derivation, error) {
+	if computation, isComputed := p.change.Computations[column.Name]; isComputed {
+		inputs, err := p.allStoredValues(computation.Columns)
+		return derivation{inputs: inputs.inputs(), make: func(columns []arrow.Array, rows int) (arrow.Array, error) {
+			values, err := inputs.evaluate(columns, rows)
+			if err != nil {
+				return nil, err
+			}
+			return computation.Evaluate(values, rows)
+		}}, err
+	}
 	origin := p.change.Origin(column.Name)
 	if origin == "" {
 		value, isFilled := p.change.Defaults[column.Name]
@@ -196,6 +199,17 @@ func (p migrationPlanner) sourceColumn(column Column) (derivation, error) {
 	return d, fmt.Errorf("it changes from %s to %s", before.Type, column.Type)
 }
 
+func (p migrationPlanner) allStoredValues(names []string) (all derivations, err error) {
+	for _, name := range names {
+		d, err := p.storedValues(name)
+		if err != nil {
+			return nil, fmt.Errorf("column %s: %w", name, err)
+		}
+		all = append(all, d)
+	}
+	return all, nil
+}
+
 // storedValues returns the derivation of a column's values as the source had them before the change.
 func (p migrationPlanner) storedValues(name string) (derivation, error) {
 	old, place := p.stored.Table.Column(name), p.stored.Layout.Index(p.shape.Name(name))
@@ -203,7 +217,7 @@ func (p migrationPlanner) storedValues(name string) (derivation, error) {
 		return nulls, errors.New("the target does not have it")
 	}
 	stored := StoredColumn{Column: p.stored.Table.Columns[old], Field: p.stored.Layout.Fields[place], zone: p.projection.zone}
-	d, field, column := derivation{input: place}, stored.Field.Type, stored.Column.Type
+	d, field, column := storedAt(place), stored.Field.Type, stored.Column.Type
 	switch {
 	case field == column:
 		return d, nil

@@ -14,6 +14,8 @@ type NameOptions struct {
 	Naming                             Naming
 	Shape                              *Shape
 	ExcludedColumns, Changelog, Recopy *Pattern
+	// Staged has the pattern of each projection and filter, and Masked that of each of Debezium's masks, for "database.table.column".
+	Staged, Masked []*Pattern
 	// ChunkColumns maps "table", "database.table" or "" to a column.
 	ChunkColumns map[string]string
 	// Unrelated matches the names at the source that no misspelling is meant for.
@@ -40,6 +42,8 @@ type NameCheck struct {
 	databases, tables, columns mentions
 	// mapped has the patterns of --type_mapping. One that is misspelled gives a column the wrong type.
 	mapped []mentions
+	// staged and masked have the patterns of the stages. One that is misspelled lets secrets in too.
+	staged, masked []mentions
 	// passed has the last definition of each table that CheckDefinition has let through.
 	passed map[Name]*Table
 }
@@ -50,6 +54,12 @@ func NewNameCheck(options NameOptions, earlier ...AcceptedNames) *NameCheck {
 	c.columns = patternMentions(options.ExcludedColumns, columnNoun)
 	for _, mapping := range options.Shape.Mapping.Columns {
 		c.mapped = append(c.mapped, patternMentions(mapping.Pattern, columnNoun))
+	}
+	for _, p := range options.Staged {
+		c.staged = append(c.staged, patternMentions(p, "selected table"))
+	}
+	for _, p := range options.Masked {
+		c.masked = append(c.masked, patternMentions(p, columnNoun))
 	}
 	for _, stored := range earlier {
 		for option, names := range stored {
@@ -99,6 +109,9 @@ func (c *NameCheck) Check(inv Inventory) (warnings []string, err error) {
 		if len(m.list) > 0 {
 			c.check(&f, m, qualifiedScope(inv.Synced, inv.Former, c.options.Naming))
 		}
+	}
+	for _, m := range c.masked {
+		c.check(&f, m, fullyQualifiedScope(inv.Synced))
 	}
 	if !inv.Listed && len(inv.Synced) == 0 {
 		return nil, nil
@@ -150,6 +163,9 @@ func (c *NameCheck) checkSelection(f *findings, inv Inventory) {
 	c.databases, c.tables = patternMentions(selection.Databases.Exclude, "database"), patternMentions(selection.Tables.Exclude, "table")
 	c.check(f, c.databases, inv.databaseScope(databasesOf(inv.Selected)))
 	c.check(f, c.tables, inv.tableScope(each(inv.Selected, tableOf)))
+	if excluded := selection.Qualified.Exclude; excluded != nil {
+		c.check(f, patternMentions(excluded, "table"), inv.qualifiedTableScope())
+	}
 }
 
 const chunkOption = "chunk.key-column"
@@ -170,12 +186,21 @@ func (c *NameCheck) checkTableOptions(f *findings, inv Inventory) {
 	c.check(f, listMentions("--multiple_table_partition_keys", "table", keys(o.Shape.TablePartition), asWritten), inv.selectedScope(func(name Name) candidate {
 		return candidate{[]string{name.Table}, []string{o.Naming.Target(name)}}
 	}))
+	c.check(f, listMentions("partition.key", "target", keys(o.Shape.TargetPartition), asWritten), inv.selectedScope(func(name Name) candidate {
+		return candidate{[]string{o.Naming.Target(name)}, []string{name.String()}}
+	}))
 	c.check(f, listMentions(chunkOption, "table", keys(o.ChunkColumns), asWritten), inv.selectedScope(func(name Name) candidate {
 		return candidate{names: []string{name.Table, name.String()}}
 	}))
 
 	spelled := inv.selectedScope(func(name Name) candidate { return candidate{names: Spellings(name, o.Naming.Target(name))} })
-	patterns := []*Pattern{o.Changelog, o.Recopy}
+	patterns := append([]*Pattern{o.Changelog, o.Recopy}, o.Staged...)
+	for _, rule := range o.Naming.Routes {
+		patterns = append(patterns, rule.Tables)
+	}
+	for _, table := range o.Shape.Tables {
+		patterns = append(patterns, table.Tables)
+	}
 	for _, rule := range o.Shape.Rules {
 		patterns = append(patterns, rule.Tables)
 	}
@@ -199,7 +224,7 @@ func (c *NameCheck) checkColumnOptions(f *findings, inv Inventory) {
 
 	check("--primary_keys", shape.PrimaryKey, shape.Name, all)
 	check("--partition_keys", each(shape.Partition, columnOf), shape.Name, all)
-	check("--computed_column", each(shape.Computed, func(c Computed) string { return c.input }), asWritten, all)
+	check("--computed_column", each(shape.Computed, func(c Computed) string { return c.Input }), asWritten, all)
 	for _, table := range keys(shape.TablePartition) {
 		check("--multiple_table_partition_keys "+table, each(shape.TablePartition[table], columnOf), shape.Name, func(name Name) bool { return name.Table == table })
 	}
@@ -210,7 +235,7 @@ func (c *NameCheck) checkColumnOptions(f *findings, inv Inventory) {
 	}
 }
 
-// CheckDefinition fails if an exclusion or a type mapping was likely meant for a table, or for one of its columns, and misses it.
+// CheckDefinition fails if an exclusion, a stage or a type mapping was likely meant for a table, or for one of its columns, and misses it.
 // It follows Check, and is for each definition before any of its rows is written.
 func (c *NameCheck) CheckDefinition(t *Table) error {
 	if c.passed[t.Name] == t {
@@ -221,7 +246,9 @@ func (c *NameCheck) CheckDefinition(t *Table) error {
 		c.checkExclusion(c.databases, scope{candidates: []candidate{{names: t.Name.Qualifiers()}}}),
 		c.checkExclusion(c.tables, scope{candidates: candidates([]string{t.Name.Table})}),
 		c.checkExclusion(c.columns, columns),
-		c.checkMappings(columns))
+		c.checkMatched(c.mapped, columns),
+		c.checkMatched(c.staged, scope{candidates: []candidate{{names: Spellings(t.Name.Original(), c.options.Naming.Target(t.Name.Original()))}}}),
+		c.checkMatched(c.masked, fullyQualifiedScope([]*Table{t})))
 	if err == nil {
 		c.passed[t.Name] = t
 	}
@@ -245,9 +272,10 @@ func (c *NameCheck) checkExclusion(m mentions, s scope) error {
 	return errors.Join(mistakes...)
 }
 
-func (c *NameCheck) checkMappings(s scope) error {
+// checkMatched fails for the names that have never matched, and are near to a candidate.
+func (c *NameCheck) checkMatched(options []mentions, s scope) error {
 	var mistakes []error
-	for _, m := range c.mapped {
+	for _, m := range options {
 		matched, missed := m.split(s.candidates, c.options.Unrelated)
 		for _, n := range m.list {
 			c.accepted.note(m.option, n.text, slices.ContainsFunc(matched, n.matches) || slices.ContainsFunc(s.others, n.matches))

@@ -103,8 +103,8 @@ func nameOptions(t *testing.T, line string) NameOptions {
 		case "multiple_table_partition_keys":
 			o.Shape.TablePartition = map[string][]Partition{key: {{Column: rest}}}
 		case "computed_column":
-			o.Shape.Computed = make([]Computed, 1)
-			o.Shape.Computed[0], err = ParseComputed(value)
+			_, input, _ := strings.Cut(strings.TrimSuffix(value, ")"), "(")
+			o.Shape.Computed = []Computed{{Name: key, Input: input}}
 		default:
 			require.Fail(t, "unknown option", option)
 		}

@@ -29,6 +29,17 @@ var (
 	oneColumn = tolerance{substitutionFrom: 3, affixes: true, fragments: true}
 )
 
+// Nearest returns the candidate that is most like a name, or "" if none is much like it.
+func Nearest(name string, candidates []string) (nearest string) {
+	least := 0.75
+	for _, candidate := range candidates {
+		if similarity := smetrics.JaroWinkler(strings.ToLower(name), strings.ToLower(candidate), 0.7, 4); similarity > least {
+			nearest, least = candidate, similarity
+		}
+	}
+	return nearest
+}
+
 // IsNear reports whether written looks like a misspelling of name.
 func IsNear(written, name string) bool { return tableSpelling.isNear(written, name) }
 

@@ -37,7 +37,7 @@ type output struct {
 	column   Column
 	origin   origin
 	input    int       // the output that a computed column reads, or -1
-	evaluate evaluator // of a computed column
+	evaluate Evaluator // of a computed column
 	constant string    // of a name or a label
 	volatile bool      // differs from one write of a row to the next
 	// readsZone is set for a computed column that reads an instant.
@@ -50,19 +50,22 @@ func find(outs []output, name string) int {
 }
 
 func (s *Shape) outputs(shard Shard) ([]output, error) {
+	if shard.Transform != nil && shard.Transform.Unfit != nil {
+		return nil, shard.Transform.Unfit
+	}
 	var outs []output
 	for _, column := range shard.Columns {
-		out := output{column: column, origin: fromSource, input: -1, mapping: s.Mapping.Of(shard.Name, column.Name)}
+		out := output{column: column, origin: fromSource, input: -1, volatile: column.Volatile, mapping: s.Mapping.Of(shard.Name, column.Name)}
 		if column.Metadata {
 			out.origin = fromRecord
 		}
 		outs = append(outs, out)
 	}
 	for _, c := range s.Computed {
-		out := output{origin: fromComputed, input: -1, volatile: c.volatile}
+		out := output{origin: fromComputed, input: -1, volatile: c.Volatile}
 		var input Column
-		if c.input != "" {
-			out.input = slices.IndexFunc(outs, func(o output) bool { return o.column.Name == c.input })
+		if c.Input != "" {
+			out.input = slices.IndexFunc(outs, func(o output) bool { return o.column.Name == c.Input })
 			if out.input < 0 {
 				continue
 			}
@@ -70,7 +73,7 @@ func (s *Shape) outputs(shard Shard) ([]output, error) {
 			out.readsZone = input.Type.Kind == Instant
 		}
 		var err error
-		if out.column, out.evaluate, err = c.bind(input, s.Zone); err != nil {
+		if out.column, out.evaluate, err = c.Bind(input, s.Zone); err != nil {
 			return nil, Usagef("--computed_column %s on %s: %w", c, shard.Name, err)
 		}
 		out.column.Name = c.Name

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,8 @@ type Pattern struct {
 	text   string
 	regex  *regexp2.Regexp
 	globs  []*glob.Pattern
+	// qualified means that it matches a table only as "database.table".
+	qualified bool
 }
 
 // ParsePattern compiles text, which the user gave as option.
@@ -44,14 +47,13 @@ func ParsePattern(option, text string) (*Pattern, error) {
 	if strings.Contains(text, "&&") && strings.Contains(text, "[") {
 		return nil, Usagef("%s intersects character classes, which lakesync cannot; use a look-ahead, as in '(?!x)[a-z]'", p)
 	}
-	text = posixClasses.Replace(text)
 	// Compiled bare first, so that "a)|(b" cannot pair up with the anchoring group.
-	_, err := regexp2.Compile(text, regexp2.RE2)
+	_, err := CompileRegex(text)
 	if err == nil {
 		if strings.LastIndex(text, `\Q`) > strings.LastIndex(text, `\E`) {
 			text += `\E`
 		}
-		p.regex, err = regexp2.Compile(`\A(?:`+text+`)\z`, regexp2.RE2)
+		p.regex, err = CompileRegex(`\A(?:` + text + `)\z`)
 	}
 	if err != nil {
 		if asGlob := p.asGlob(); asGlob != nil && strings.ContainsAny(text, "*?") {
@@ -59,8 +61,68 @@ func ParsePattern(option, text string) (*Pattern, error) {
 		}
 		return nil, Usagef("%s is not a valid regular expression: %w", p, err)
 	}
-	p.regex.MatchTimeout = matchTimeLimit
 	return p, nil
+}
+
+// CompileRegex compiles a regular expression in Java's style.
+func CompileRegex(text string) (*regexp2.Regexp, error) {
+	regex, err := regexp2.Compile(posixClasses.Replace(text), regexp2.RE2)
+	if err == nil {
+		regex.MatchTimeout = matchTimeLimit
+	}
+	return regex, err
+}
+
+// ParseQualified is ParsePattern for one that matches a table only as "database.table".
+func ParseQualified(option, text string) (*Pattern, error) {
+	p, err := ParsePattern(option, text)
+	if err == nil {
+		p.qualified = true
+	}
+	return p, err
+}
+
+// CutPattern reads the value of an option that has a pattern, "=" and some text. form describes that for a message.
+func CutPattern(option, text, form string) (p *Pattern, rest string, err error) {
+	// The first "=" that begins no look-ahead or look-behind.
+	at := strings.Index(strings.NewReplacer("(?=", "(?:", "(?<=", "(?<:").Replace(text), "=")
+	if at <= 0 || strings.HasPrefix(text[at:], "==") || strings.ContainsAny(text[at-1:at], "<>!") {
+		return nil, "", fmt.Errorf("%q is not of the form %s", text, form)
+	}
+	p, err = ParsePattern(option, strings.TrimSpace(text[:at]))
+	return p, strings.TrimSpace(text[at+1:]), err
+}
+
+// spellings returns the names by which the pattern may mean a table. target may be empty.
+func (p *Pattern) spellings(name Name, target string) []string {
+	name = name.Original()
+	switch {
+	case p.qualified:
+		return []string{name.String()}
+	case target == "":
+		return []string{name.Table, name.String()}
+	}
+	return Spellings(name, target)
+}
+
+// MatchTable reports whether the pattern matches one of a table's Spellings.
+func (p *Pattern) MatchTable(name Name, target string) (bool, error) {
+	matches, err := p.Filter(p.spellings(name, target))
+	return len(matches) > 0, err
+}
+
+// hasGroup takes a group's number or name.
+func (p *Pattern) hasGroup(group string) bool {
+	return p.regex != nil && slices.Contains(p.regex.GetGroupNames(), group)
+}
+
+// group returns what one has matched in a name that the pattern matches.
+func (p *Pattern) group(name, group string) string {
+	m, err := p.regex.FindStringMatch(name)
+	if m == nil || err != nil {
+		return ""
+	}
+	return m.GroupByName(group).String()
 }
 
 func (p *Pattern) asGlob() *Pattern {

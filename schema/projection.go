@@ -67,6 +67,9 @@ func (p *Projection) Marks() Marks { return marks(p.layout.Key, p.outputs) }
 // Identity reports for each source column whether the target's key depends on it.
 func (p *Projection) Identity() []bool { return p.inKey[:len(p.shard.Columns)] }
 
+// Mode is that of the layout.
+func (p *Projection) Mode() Mode { return p.layout.Mode }
+
 // MayReject reports whether Apply can return rejects.
 func (p *Projection) MayReject() bool { return p.rejectUnconvertible || len(p.checks) > 0 }
 
@@ -99,11 +102,15 @@ func (p *Projection) Apply(rows Rows, times []int64, old []bool) (Projected, err
 	n := int(rows.NumRows())
 	s := screening{Projection: p, rows: rows, old: old}
 	for _, cellError := range rows.ConversionErrors {
-		s.note(p.outputs[cellError.Column], p.inKey[cellError.Column], failedValues{{cellError.Row, cellError.Err}})
+		if cellError.Column == WholeRow {
+			s.fail(cellError.Row, "the filter", false, cellError.Err)
+		} else {
+			s.note(p.outputs[cellError.Column], p.inKey[cellError.Column], FailedValues{{cellError.Row, cellError.Err}})
+		}
 	}
 	for _, cellError := range rows.Nulled {
 		if p.layout.Mode == Upsert && p.inKey[cellError.Column] && errors.Is(cellError.Err, ErrInfinite) {
-			s.note(p.outputs[cellError.Column], true, failedValues{{cellError.Row, errInfiniteKey}})
+			s.note(p.outputs[cellError.Column], true, FailedValues{{cellError.Row, errInfiniteKey}})
 		}
 	}
 	values := make([]arrow.Array, len(p.outputs))
@@ -133,7 +140,7 @@ func (p *Projection) Apply(rows Rows, times []int64, old []bool) (Projected, err
 		}
 		from, inKey := p.outputs[source].column, slices.Contains(p.layout.Key, field.Name)
 		if field.Required {
-			s.note(p.outputs[source], inKey, p.checkKey(values[source], from, field).orNil())
+			s.note(p.outputs[source], inKey, p.checkKey(values[source], from, field).OrNil())
 		}
 		var err error
 		columns[i], err = cast(values[source], from, field.Type, p.zone)
@@ -169,20 +176,24 @@ func (s *screening) reject(row int, reason string, keyless bool) {
 // note takes the outcome of converting a column.
 func (s *screening) note(out output, inKey bool, err error) {
 	column := cmp.Or(out.column.Name, out.name)
-	failed, byRow := errors.AsType[failedValues](err)
+	failed, byRow := errors.AsType[FailedValues](err)
 	if err != nil && !byRow {
 		s.err = cmp.Or(s.err, fmt.Errorf("%s, column %s: %w", s.shard.Name, column, err))
 	}
 	for _, m := range failed {
-		m.err = out.withMappingFlag(m.err, s.shard.Name)
-		switch {
-		case s.err != nil, s.isOld(m.row) && !inKey:
-		// A row whose key cannot be converted never entered the target, so its end changes nothing.
-		case s.rejectUnconvertible, s.isOld(m.row):
-			s.reject(m.row, fmt.Sprintf("column %s: %v", column, m.err), inKey)
-		default:
-			s.err = &RowError{fmt.Errorf("%s, column %s, %s: %w", s.shard.Name, column, s.shard.describeRow(s.rows, m.row), m.err)}
-		}
+		s.fail(m.Row, "column "+column, inKey, out.withMappingFlag(m.Err, s.shard.Name))
+	}
+}
+
+// fail takes what is wrong with a part of one row.
+func (s *screening) fail(row int, part string, inKey bool, err error) {
+	switch {
+	case s.err != nil, s.isOld(row) && !inKey:
+	// A row whose key cannot be converted never entered the target, so its end changes nothing.
+	case s.rejectUnconvertible, s.isOld(row):
+		s.reject(row, fmt.Sprintf("%s: %v", part, err), inKey)
+	default:
+		s.err = &RowError{fmt.Errorf("%s, %s, %s: %w", s.shard.Name, part, s.shard.describeRow(s.rows, row), err)}
 	}
 }
 
@@ -194,18 +205,18 @@ func (e *RowError) Unwrap() error { return e.error }
 var errNullKey = errors.New("a key column is NULL or a zero date, so different rows could share a key; mend the row, or choose another key with --primary_keys")
 
 // checkKey finds the values under which two source rows would become one.
-func (p *Projection) checkKey(values arrow.Array, from Column, to Field) (failed failedValues) {
+func (p *Projection) checkKey(values arrow.Array, from Column, to Field) (failed FailedValues) {
 	toWallClock := from.Type.Kind == Instant && to.Type != from.Type
 	if values.NullN() == 0 && !toWallClock {
 		return nil
 	}
 	for row := range values.Len() {
 		if values.IsNull(row) {
-			failed = append(failed, failedValue{row, errNullKey})
+			failed = append(failed, FailedValue{row, errNullKey})
 		} else if toWallClock {
 			if t := clock(values, p.zone, Instant)(row); occursTwice(t) {
 				err := fmt.Errorf("%s occurs twice in %s, so different rows could share a key", t.Format(time.DateTime), p.zone)
-				failed = append(failed, failedValue{row, Remap(err, DefaultMapping)})
+				failed = append(failed, FailedValue{row, Remap(err, DefaultMapping)})
 			}
 		}
 	}

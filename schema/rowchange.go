@@ -18,6 +18,8 @@ type RowChange struct {
 	Defaults map[string]arrow.Array
 	// Conversions holds, by their new names, the columns whose values may have changed.
 	Conversions map[string]Conversion
+	// Computations holds the new columns that follow from others.
+	Computations map[string]Computation
 	// Removal tells which rows are gone, if any are.
 	Removal *Removal
 }
@@ -32,6 +34,12 @@ func (c RowChange) Origin(column string) string {
 
 // Conversion returns what some values of a column have become. It fails for a value of which it cannot be sure.
 type Conversion func(old arrow.Array) (arrow.Array, error)
+
+// Computation makes a column of some others, which it names as they were before the change.
+type Computation struct {
+	Columns  []string
+	Evaluate func(columns []arrow.Array, rows int) (arrow.Array, error)
+}
 
 // Removal tells the rows that are gone by their values in some columns, which it names as they were before the change.
 type Removal struct {

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -24,11 +25,15 @@ type Rows struct {
 
 // ConversionError is a value that its column's type cannot hold. What the batch has in its place means nothing.
 type ConversionError struct {
+	// Column is WholeRow for a row on which a filter has failed.
 	Row, Column int
 	// Value is the source's, as text.
 	Value string
 	Err   error
 }
+
+// WholeRow is no column's place.
+const WholeRow = -1
 
 // conversionErrorAt returns the conversion error or the nulled value in a cell, or nil.
 func (r Rows) conversionErrorAt(row, column int) *ConversionError {
@@ -62,8 +67,9 @@ func (t *Table) describeRow(rows Rows, row int) string {
 // Document returns some columns of a row as a JSON object, or all if none are named.
 func (t *Table) Document(rows Rows, row int, names ...string) string {
 	var object Object
+	mayBeFilteredOut := rows.conversionErrorAt(row, WholeRow) != nil
 	for i, column := range t.Columns {
-		if names != nil && !slices.Contains(names, column.Name) {
+		if names != nil && !slices.Contains(names, column.Name) || mayBeFilteredOut && !slices.Contains(t.Key, column.Name) {
 			continue
 		}
 		if cellError := rows.conversionErrorAt(row, i); cellError != nil {
@@ -102,7 +108,7 @@ func (o Object) String() string {
 		put("{,"[min(i, 1)], m.Name)
 		put(':', m.Value)
 	}
-	return out.String() + "}"
+	return cmp.Or(out.String(), "{") + "}"
 }
 
 // Value returns a cell as JSON is to show it. A decimal is text, which no parser rounds.

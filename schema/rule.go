@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -26,17 +25,14 @@ type Rule struct {
 
 // ParseRule reads "TABLES=EXPRESSION". Its types are checked once the tables are known.
 func ParseRule(text string) (rule Rule, err error) {
-	// The first "=" that begins no look-ahead or look-behind.
-	at := strings.Index(strings.NewReplacer("(?=", "(?:", "(?<=", "(?<:").Replace(text), "=")
-	if at <= 0 || strings.HasPrefix(text[at:], "==") || strings.ContainsAny(text[at-1:at], "<>!") {
-		return rule, fmt.Errorf("%q is not of the form TABLES=EXPRESSION, as in 'orders=amount > 0'", text)
+	rule.Tables, rule.Expression, err = CutPattern("--quality_rule", text, "TABLES=EXPRESSION, as in 'orders=amount > 0'")
+	if err != nil {
+		return rule, err
 	}
-	rule.Expression = strings.TrimSpace(text[at+1:])
 	if _, err := parser.Parse(rule.Expression); err != nil {
 		return rule, fmt.Errorf("cannot read the expression: %w", err)
 	}
-	rule.Tables, err = ParsePattern("--quality_rule", strings.TrimSpace(text[:at]))
-	return rule, err
+	return rule, nil
 }
 
 func (r Rule) String() string { return r.Tables.Text() + "=" + r.Expression }

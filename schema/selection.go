@@ -68,6 +68,8 @@ func (f Filter) CheckCase(names []string) error {
 // Selection says which source tables a job syncs.
 type Selection struct {
 	Databases, Tables Filter
+	// Qualified is for "database.table".
+	Qualified Filter
 }
 
 // Match reports whether the table is selected.
@@ -75,7 +77,10 @@ func (s Selection) Match(name Name) (bool, error) {
 	if matched, err := s.Databases.Match(name.Qualifiers()...); !matched {
 		return false, err
 	}
-	return s.Tables.Match(name.Table)
+	if matched, err := s.Tables.Match(name.Table); !matched {
+		return false, err
+	}
+	return s.Qualified.Match(name.Original().String())
 }
 
 // Check explains why nothing is selected, given

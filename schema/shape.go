@@ -36,6 +36,10 @@ type Shape struct {
 	Partition     []Partition
 	// TablePartition replaces Partition for a bare source table name.
 	TablePartition map[string][]Partition
+	// TargetPartition comes before all other partitions, for the target of that name.
+	TargetPartition map[string][]Partition
+	// Tables has the options that a pipeline file gives single tables. The first that matches a table counts.
+	Tables         []TableShape
 	Computed       []Computed // in the order of OrderComputed
 	Metadata       []Metadata
 	MetadataPrefix string
@@ -51,6 +55,25 @@ type Shape struct {
 	// Strict makes a column that is named and missing an error. Otherwise the
 	// option that names it does not apply to that table.
 	Strict bool
+}
+
+// TableShape replaces PrimaryKey and Partition for some tables, as far as it has them.
+type TableShape struct {
+	Tables     *Pattern
+	PrimaryKey []string
+	Partition  []Partition
+	// Properties are those of the tables' targets.
+	Properties map[string]string
+}
+
+// Of returns the options for a table alone. Those that it has must fit it.
+func (s *Shape) Of(name Name) (own TableShape) {
+	for _, t := range s.Tables {
+		if matches, _ := t.Tables.MatchTable(name, ""); matches { // the check of names reports an error
+			return t
+		}
+	}
+	return own
 }
 
 // Design is the layout that a set of shards asks for, as yet without field ids.
@@ -129,6 +152,9 @@ func (s *Shape) recipe(l *Layout, shards []Shard, outputs []output) map[string]s
 		for _, name := range shard.Excluded {
 			note("--excluding_columns", name)
 		}
+		if shard.Transform != nil && shard.Transform.Zone == s.Zone {
+			recipe[ZoneOption] = s.Zone.String()
+		}
 	}
 	for _, out := range outputs {
 		if out.origin == fromRecord {
@@ -184,7 +210,7 @@ func (out output) targetType() Type {
 func (s *Shape) checkComputedInputs(l *Layout, shard Shard) error {
 	for _, c := range s.Computed {
 		if s.Strict && l.Index(s.Name(c.Name)) < 0 {
-			return Usagef("--computed_column %s: %s has no column %q%s", c, shard.Name, c.input, shard.suggest(c.input))
+			return Usagef("--computed_column %s: %s has no column %q%s", c, shard.Name, c.Input, shard.suggest(c.Input))
 		}
 	}
 	return nil
@@ -246,6 +272,11 @@ func (s *Shape) designKey(d *Design, shards []Shard, outputs [][]output) error {
 // them, the columns of both keys serve. A dropped shard will never get the change, so its rows
 // may lack some of those columns, and if either side has no key, the target has none.
 func (s *Shape) sourceKey(d *Design, shards []Shard, outputs [][]output) error {
+	for _, shard := range shards {
+		if shard.Transform != nil && shard.Transform.LostKey != nil {
+			return shard.Transform.LostKey
+		}
+	}
 	first := s.names(shards[0].Key)
 	d.Key = slices.Clone(first)
 	keyless, hasDropped := len(first) == 0, slices.ContainsFunc(shards, func(shard Shard) bool { return shard.Dropped })
@@ -275,19 +306,22 @@ func allHave(outputs [][]output, name string) bool {
 
 // chosenKey returns the user's key if every shard has its columns, else nil.
 func (s *Shape) chosenKey(shards []Shard, outputs [][]output) ([]string, error) {
-	if len(s.PrimaryKey) == 0 {
+	key, option, isStrict := s.names(s.PrimaryKey), "--primary_keys", s.Strict
+	if own := s.Of(shards[0].Name).PrimaryKey; own != nil {
+		key, option, isStrict = s.names(own), "primary-keys", true
+	}
+	if len(key) == 0 {
 		return nil, nil
 	}
-	key := s.names(s.PrimaryKey)
 	for i, shard := range shards {
 		for _, name := range key {
 			switch j := find(outputs[i], name); {
-			case j < 0 && s.Strict:
-				return nil, Usagef("--primary_keys: %s has no column %q%s", shard.Name, name, shard.suggest(name))
+			case j < 0 && isStrict:
+				return nil, Usagef("%s: %s has no column %q%s", option, shard.Name, name, shard.suggest(name))
 			case j < 0:
 				return nil, nil
 			case outputs[i][j].volatile:
-				return nil, Usagef("--primary_keys: %s changes with every write of a row, so it cannot identify one", name)
+				return nil, Usagef("%s: %s changes with every write of a row, so it cannot identify one", option, name)
 			}
 		}
 	}
@@ -298,7 +332,7 @@ func (s *Shape) chosenKey(shards []Shard, outputs [][]output) ([]string, error) 
 func wholeRow(outputs [][]output) []string {
 	var names []string
 	for _, out := range slices.Concat(outputs...) {
-		if out.origin == fromSource && !slices.Contains(names, out.name) {
+		if out.origin == fromSource && !out.volatile && !slices.Contains(names, out.name) {
 			names = append(names, out.name)
 		}
 	}
@@ -318,11 +352,18 @@ func (s *Shape) designPartitions(l *Layout, shard Shard) error {
 	if !own {
 		partitions = s.Partition
 	}
+	option, isStrict := "--partition_keys", s.Strict
+	if own := s.Of(shard.Name).Partition; own != nil {
+		partitions, option, isStrict = own, "partition-keys", true
+	}
+	if own := s.TargetPartition[shard.Target]; own != nil {
+		partitions, option, isStrict = own, "partition.key", true
+	}
 	for _, p := range partitions {
 		p.Column = s.Name(p.Column)
 		switch i := l.Index(p.Column); {
-		case i < 0 && s.Strict:
-			return Usagef("--partition_keys: %s has no column %q%s", shard.Name, p.Column, shard.suggest(p.Column))
+		case i < 0 && isStrict:
+			return Usagef("%s: %s has no column %q%s", option, shard.Name, p.Column, shard.suggest(p.Column))
 		case i < 0:
 			l.Partition = nil
 			return nil

@@ -16,6 +16,14 @@ type Name struct {
 	Table  string `json:"table"`
 	// Working is set for the table that an online schema change fills. Table then names the original, by which all options go.
 	Working WorkingTable `json:"working,omitzero"`
+	// Target is set for each target of a table but its first. To the engine, a table with several targets is so many tables.
+	Target string `json:"target,omitempty"`
+}
+
+// Unrouted returns the name as its source knows it.
+func (n Name) Unrouted() Name {
+	n.Target = ""
+	return n
 }
 
 // WorkingTable identifies one that is to replace its original.
@@ -52,7 +60,9 @@ func (n Name) String() string {
 }
 
 // Compare orders names by their text.
-func (n Name) Compare(other Name) int { return strings.Compare(n.String(), other.String()) }
+func (n Name) Compare(other Name) int {
+	return cmp.Or(strings.Compare(n.String(), other.String()), strings.Compare(n.Target, other.Target))
+}
 
 // Qualifiers returns the names by which an option for databases may mean the table's, the most specific first.
 func (n Name) Qualifiers() []string {
@@ -72,7 +82,12 @@ type Column struct {
 	// Metadata marks a column that tells where the row was read, and is no part of it.
 	Metadata bool
 	// Inputs names the columns from which a generated column is computed, directly or through other generated ones.
+	// For one that is Derived it names the source's columns.
 	Inputs []string
+	// Derived marks a column that a stage has computed or renamed.
+	Derived bool
+	// Volatile means that it may differ from one reading of a row to the next.
+	Volatile bool
 }
 
 // Table is a source table as every source describes it.
@@ -90,7 +105,10 @@ type Table struct {
 	Excluded []string
 	// ForeignKeys are those by which a change to a parent row can reach the table's rows without a log
 	// entry: its own, and those of its ancestors, whether these are selected or not.
+	// They spell columns as the source does.
 	ForeignKeys []ForeignKey
+	// Transform is nil unless the table is as some stages leave it.
+	Transform *Transform
 }
 
 // Column returns the place of the named column, or -1.

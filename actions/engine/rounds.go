@@ -134,10 +134,11 @@ func (r *rounds) freezeTables() commit.Round {
 	round.Targets = slices.DeleteFunc(round.Targets, func(t commit.Target) bool {
 		isLeft := r.routes.Target(t.Name).IsBeingRewritten()
 		if isLeft {
-			r.rewrites = append(r.rewrites, t)
+			round.Rewriting = append(round.Rewriting, t)
 		}
 		return isLeft
 	})
+	r.rewrites = append(r.rewrites, round.Rewriting...)
 	return round
 }
 

@@ -79,7 +79,11 @@ func noSuchJob(ctx context.Context, lake *lakehouse.Lake, name string) error {
 }
 
 // removeCaches passes over the targets that another job has taken over. It drops those of working tables, which only the job has use for.
-func removeCaches(ctx context.Context, lake *lakehouse.Lake, job string, record state.Record) error {
+func removeCaches(ctx context.Context, home *lakehouse.Lake, job string, record state.Record) error {
+	lake, err := record.Lake(home)
+	if err != nil {
+		return err
+	}
 	for _, name := range schema.Distinct(slices.Collect(maps.Keys(record.Tables)), record.Claimed) {
 		table, err := lake.OpenTable(ctx, name)
 		if err != nil {

@@ -29,6 +29,10 @@ func (tag Tag) AtCut(job string) Job {
 				return nil, err
 			}
 		}
+		lake, job, err = lakeOf(ctx, lake, job)
+		if err != nil {
+			return nil, err
+		}
 		// The snapshot of a checkpoint may expire once the job has recorded the next.
 		const tries = 5
 		undo := map[string]Task{}
@@ -39,7 +43,7 @@ func (tag Tag) AtCut(job string) Job {
 			}
 		}
 		for i := range results {
-			results[i].Table = cfg.Database + "." + results[i].Table
+			results[i].Table = lake.FullName(results[i].Table)
 		}
 		if err == nil {
 			return results, nil
@@ -51,6 +55,20 @@ func (tag Tag) AtCut(job string) Job {
 		}
 		return nil, err
 	}
+}
+
+// lakeOf returns the lake that can name all targets of a job, with the job's name there.
+func lakeOf(ctx context.Context, lake *lakehouse.Lake, owner string) (_ *lakehouse.Lake, job string, err error) {
+	home, job, err := lake.HomeOf(owner)
+	if err != nil {
+		return nil, "", err
+	}
+	record, err := state.ReadRecord(ctx, home.Job(job))
+	if err != nil {
+		return nil, "", err
+	}
+	lake, err = record.Lake(home)
+	return lake, job, err
 }
 
 // atCut notes in undo how to put each table that it tags back as it was.
@@ -112,11 +130,20 @@ func restoring(name string, ref table.SnapshotRef) Task {
 
 // onlyJob passes over the records of jobs that have lost all their targets to others.
 func onlyJob(ctx context.Context, lake *lakehouse.Lake) (string, error) {
-	tables, _, err := lake.List(ctx)
+	tables, jobs, err := lake.List(ctx)
 	if err != nil {
 		return "", err
 	}
 	var owners []string
+	for _, job := range jobs {
+		record, err := state.ReadRecord(ctx, lake.Job(job))
+		if err != nil {
+			return "", err
+		}
+		if record.Qualified { // its targets may all be in other databases
+			owners = append(owners, job)
+		}
+	}
 	for _, name := range tables {
 		t, err := lake.OpenTable(ctx, name)
 		if err != nil {

@@ -22,7 +22,7 @@ type attempt struct {
 }
 
 func newAttempt(cfg *Config, carry *carryover) *attempt {
-	all := &tables{cfg: cfg, progress: carry.progress, byName: map[schema.Name]*table{}, skips: plan.Skips{}, replicas: newReplicas(cfg)}
+	all := &tables{cfg: cfg, progress: carry.progress, byName: map[schema.Name]*table{}, sent: map[schema.Name]*schema.Table{}, skips: plan.Skips{}, replicas: newReplicas(cfg)}
 	return &attempt{cfg: cfg, carry: carry, tables: all, committer: &committer{carry: carry, tables: all, inspector: &inspector{carry: carry}}}
 }
 
@@ -119,7 +119,7 @@ func (a *attempt) plan(ctx context.Context) error {
 	for _, old := range slices.Concat(restarted, outdated) {
 		if t := all.byName[old.Name]; t != nil {
 			a.cfg.Log.Warn("sending the table again", "table", old.Name, "cause", suspects[old.Name])
-			if err := plan.CheckExcluded(old, t.definition.Schema(), suspects[old.Name]); err != nil {
+			if err := checkHeldBack(old, t.definition.Schema(), cdc.Effect{}, suspects[old.Name]); err != nil {
 				return err
 			}
 		}

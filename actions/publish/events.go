@@ -27,10 +27,18 @@ func applyEvent(ctx context.Context, all *tables, e cdc.Event) error {
 	return lookAgain(ctx, all, t, e)
 }
 
+// checkHeldBack fails if a change of definition may let in a column that is excluded or masked.
+func checkHeldBack(old, next *schema.Table, effect cdc.Effect, cause string) error {
+	if err := plan.CheckExcluded(old, next, cause); err != nil {
+		return err
+	}
+	return plan.CheckWithheld(old, next, effect, cause, old.Name.Table)
+}
+
 func alter(ctx context.Context, all *tables, t *table, e cdc.Event) error {
 	old, oldLayout, next := t.definition.Schema(), t.stage.Layout, e.Next.Schema()
 	t.copy.reread()
-	if err := plan.CheckExcluded(old, next, e.Cause); err != nil {
+	if err := checkHeldBack(old, next, e.Effect, e.Cause); err != nil {
 		return err
 	}
 	if err := all.define(t, e.Next); err != nil {
@@ -96,7 +104,7 @@ func lookAgain(ctx context.Context, all *tables, old *table, e cdc.Event) error 
 		return nil
 	}
 	if old != nil {
-		if err := plan.CheckExcluded(old.definition.Schema(), t.definition.Schema(), e.Cause); err != nil {
+		if err := checkHeldBack(old.definition.Schema(), t.definition.Schema(), cdc.Effect{}, e.Cause); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"lakesync/actions/engine/derive/cascade"
 	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/transformed"
 	"lakesync/cdc"
 	"lakesync/schema"
 )
@@ -22,7 +23,13 @@ const stateVersion = 1
 // logKey has the logState. Each other key is a table's.
 const logKey = "log"
 
-func stateKey(name schema.Name) string { return fmt.Sprintf("table %q.%q", name.Database, name.Table) }
+func stateKey(name schema.Name) string {
+	key := fmt.Sprintf("table %q.%q", name.Database, name.Table)
+	if name.Target != "" {
+		key += fmt.Sprintf(" to %q", name.Target)
+	}
+	return key
+}
 
 type logState struct {
 	Version  int                  `json:"version"`
@@ -111,16 +118,21 @@ func (s *tables) restore(stored jobState, listing cdc.Listing, suspects map[sche
 	}
 	s.source.Cursor.Seek(position)
 	s.replicas.id = cmp.Or(stored.log.Replicas, s.replicas.id)
-	var recopied bool
+	recopied := slices.ContainsFunc(listing.Selected, s.cfg.Recopies)
 	for _, t := range stored.tables {
 		matches, err := s.cfg.Recopy.Filter(schema.Spellings(t.Name, s.cfg.Topics.Address(t.Name)))
 		if err != nil {
 			return nil, err
 		}
 		recopied = recopied || matches != nil
-		selected, _ := s.cfg.Selection.Match(t.Name) // the listing has met any error
+		selected := s.cfg.Feeds(t.Name, s.cfg.Naming.Target(t.Name))
 		// The source learns from this which columns it has retyped. A definition that no longer serves may be why the table goes.
 		definition, err := s.source.Conn.RestoreTable(t.Name, t.Definition)
+		if _, isOutdated := definition.(*transformed.Outdated); isOutdated && selected {
+			s.cfg.Log.Warn("sending the table again, since its projections or filters have changed; its topic keeps the earlier messages until they expire", "table", t.Name)
+			s.removed = append(s.removed, stateKey(t.Name))
+			continue
+		}
 		if !selected || matches != nil || listing.Rowless[t.Name] != "" || suspects[t.Name] != "" {
 			s.removed = append(s.removed, stateKey(t.Name))
 			if err == nil && matches == nil {
@@ -153,7 +165,7 @@ func (s *tables) restoreTable(stored tableState, definition cdc.Table, position 
 	if err := s.define(t, definition); err != nil {
 		return err
 	}
-	s.byName[stored.Name] = t
+	s.byName[stored.Name], s.sent[stored.Name] = t, definition.Schema()
 	if stored.Copy != nil {
 		s.beginCopy(t)
 		if stored.Copy.Order == t.definition.Order() {

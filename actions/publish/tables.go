@@ -77,6 +77,8 @@ type tables struct {
 	replicas *replicas
 
 	byName map[schema.Name]*table
+	// sent has the latest definition of each table that has had a topic, also of those that are gone.
+	sent map[schema.Name]*schema.Table
 	// copying has the tables that are to be copied, in turn.
 	copying []*table
 	skips   plan.Skips
@@ -159,6 +161,9 @@ func (s *tables) find(ctx context.Context, names []schema.Name, describe func(co
 			s.skips[name.String()] = skip
 			continue
 		}
+		if err := s.checkLookalike(f.Table.Schema()); err != nil {
+			return err
+		}
 		t := &table{since: f.Since, cascades: cascadeState{WithoutCopy: f.WithoutCopy}}
 		if err := s.define(t, f.Table); err != nil {
 			return err
@@ -172,6 +177,14 @@ func (s *tables) find(ctx context.Context, names []schema.Name, describe func(co
 		}
 	}
 	return nil
+}
+
+// checkLookalike is for a table that the job takes on. Those of its first start have none to be like.
+func (s *tables) checkLookalike(table *schema.Table) error {
+	if s.cfg.Stages.IsEmpty() || s.cfg.Recopies(table.Name) {
+		return nil
+	}
+	return plan.CheckUnmaskedLookalike(table, nil, slices.Collect(maps.Values(s.sent)), table.Name.Table)
 }
 
 func (s *tables) openWriters(some []*table) error {
@@ -204,6 +217,7 @@ func (s *tables) openWriters(some []*table) error {
 
 // resume has the log and the topic go on under the table's present definition.
 func (s *tables) resume(t *table) (err error) {
+	s.sent[t.name()] = t.definition.Schema()
 	t.writer.SetLayout(t.stage.Layout)
 	switch {
 	case t.form != "":
@@ -215,7 +229,9 @@ func (s *tables) resume(t *table) (err error) {
 		err = s.void(t, t.since)
 	}
 	t.form = t.presentForm()
-	s.source.Log.Follow(t.definition, t.since, cdc.Interest{Identity: t.stage.Projection.Identity(), OldRows: true, OldRowsIfLogged: true, Commits: true})
+	interest := cdc.InterestOf(t.stage.Projection)
+	interest.OldRows, interest.OldRowsIfLogged, interest.Commits = true, true, true
+	s.source.Log.Follow(t.definition, t.since, interest)
 	return err
 }
 

@@ -243,7 +243,9 @@ func (r *reading) takeChanges(ctx context.Context, batch logreader.Batch, byName
 }
 
 func interestOf(f *observe.Route) cdc.Interest {
-	return cdc.Interest{Identity: f.Projection.Identity(), Commits: true}
+	interest := cdc.InterestOf(f.Projection)
+	interest.Commits = true
+	return interest
 }
 
 func (f *route) follow(log cdc.Log) { log.Follow(f.Definition, f.at, interestOf(&f.Route)) }

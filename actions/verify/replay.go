@@ -76,7 +76,9 @@ func (c *comparison) playStream(ctx context.Context, stream cdc.Stream, routes [
 		if p.begin != nil {
 			p.begin(f)
 		}
-		side.Log.Follow(f.Definition, starts[f], cdc.Interest{Identity: f.Projection.Identity(), Commits: true, Fitting: true})
+		interest := interestOf(&f.Route)
+		interest.Fitting = true
+		side.Log.Follow(f.Definition, starts[f], interest)
 	}
 	if at.Covers(c.low[stream]) {
 		return nil, nil

@@ -54,6 +54,8 @@ type Config struct {
 	Shape          schema.Shape
 	Naming         schema.Naming
 	ExcludeColumns *schema.Pattern
+	// HasSecrets means that a message may have values which the job keeps out of the lake.
+	HasSecrets bool
 	// Unnamed takes a message that names no table for one of a table named as its topic.
 	Unnamed bool
 	// Metadata are the columns that say which record a row came from.

@@ -297,6 +297,11 @@ func (l *log) alter(name schema.Name, old definition, m *formats.Message, record
 		return &cdc.TableError{Table: name, Err: err}
 	}
 	event := cdc.Event{Kind: cdc.Altered, Table: name, Next: next, Cause: "the message at " + locate(record)}
+	for _, known := range old.Columns {
+		if !l.cfg.hasColumn(m, known.Name) {
+			event.Absent = append(event.Absent, known.Name)
+		}
+	}
 	if old.Columns == nil {
 		event.Kind, event.Next = cdc.Replaced, nil
 		l.topic.announced.Store(name, cdc.Found{Table: next, Since: l.at(), WithoutCopy: l.from.Partial})
@@ -324,7 +329,7 @@ func (l *log) refuse(record *kgo.Record, cause error) error {
 	for _, part := range []schema.Member{{Name: "key", Value: record.Key}, {Name: "value", Value: record.Value}} {
 		switch data := part.Value.([]byte); {
 		case data == nil:
-		case l.cfg.ExcludeColumns != nil: // it may have their values
+		case l.cfg.HasSecrets:
 		case len(data) > formats.MaxBytes:
 			document = append(document, schema.Member{Name: part.Name + "_bytes", Value: len(data)})
 		case utf8.Valid(data):

@@ -24,6 +24,10 @@ type ProducerConfig struct {
 	Connection
 	// Prefix begins the names of the topics, and is the job's identity.
 	Prefix string
+	// Unprefixed leaves it out of the names of the tables' topics.
+	Unprefixed bool
+	// Naming has the routes, whose targets stand for the names of their tables.
+	Naming schema.Naming
 	// Connector and Database are as in formats.Source.
 	Connector, Database string
 	// Partitions, Replicas and TopicConfig are for new topics. Replicas may be -1, for the broker's choice.
@@ -51,7 +55,14 @@ func topicName(name string) string { return notInTopic.ReplaceAllString(name, "_
 
 // Address implements cdc.Topics.
 func (p *ProducerConfig) Address(table schema.Name) string {
-	return topicName(p.Prefix + "." + table.String())
+	name := table.String()
+	if p.Naming.Routed(table) != nil {
+		name = p.Naming.Target(table)
+	}
+	if p.Unprefixed {
+		return topicName(name)
+	}
+	return topicName(p.Prefix + "." + name)
 }
 
 type producer struct {

@@ -135,6 +135,14 @@ func (c *Config) grow(d definition, m *formats.Message) (definition, error) {
 	return next, nil
 }
 
+// hasColumn reports whether some row of a message has a field of that name.
+func (c *Config) hasColumn(m *formats.Message, name string) bool {
+	isNamed := func(f formats.Field) bool { return c.Fold(string(f.Name)) == c.Fold(name) }
+	return slices.ContainsFunc(m.Changes, func(change formats.Change) bool {
+		return slices.ContainsFunc(change.After, isNamed) || slices.ContainsFunc(change.Before, isNamed)
+	})
+}
+
 // keyAmong spells a key as the columns are spelled. It leaves out the fields that are no columns, as a router may add.
 func (d definition) keyAmong(names []string, fold func(string) string) (key []string) {
 	for _, name := range names {

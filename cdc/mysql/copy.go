@@ -101,7 +101,7 @@ func (t *table) read(ctx context.Context, conn *wire.Conn, r cdc.Range, emit fun
 	if err != nil {
 		return err
 	}
-	return t.readFrom(ctx, conn, from, emit)
+	return t.readFrom(ctx, conn, from+t.conditions, emit)
 }
 
 // readFrom selects all columns, with the given FROM clause and whatever follows that.

@@ -64,7 +64,7 @@ func (s *Source) tablesIn(ctx context.Context, database string) (all []string, s
 		if row[1] == "VIEW" || row[1] == "SEQUENCE" {
 			continue
 		}
-		matched, err := s.cfg.Selection.Tables.Match(row[0])
+		matched, err := s.cfg.Selection.Match(schema.Name{Database: database, Table: row[0]})
 		if err != nil {
 			return nil, nil, err
 		}

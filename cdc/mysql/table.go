@@ -24,6 +24,8 @@ type table struct {
 	// formulas holds, for each column of schema, nil unless the binlog's value of it is not to be taken.
 	formulas []*formula
 	order    order
+	// conditions follow the WHERE of a read.
+	conditions string
 	// lineage is nil unless the table has foreign keys, and they hold at its position.
 	lineage *ddl.Lineage
 	// keysFrom is the definition's KeysFrom.

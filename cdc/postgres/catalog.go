@@ -112,13 +112,14 @@ func (s *Source) listTables(ctx context.Context) (listing cdc.Listing, selected 
 		inSchema, schemaErr := s.cfg.Selection.Databases.Match(t.Database)
 		excluded, exclusionErr := s.cfg.Selection.Databases.Exclude.Match(t.Database)
 		matched, tableErr := s.cfg.Selection.Tables.Match(t.Table)
-		if err := errors.Join(schemaErr, exclusionErr, tableErr); err != nil {
+		isSelected, err := s.cfg.Selection.Match(t.Name)
+		if err := errors.Join(schemaErr, exclusionErr, tableErr, err); err != nil {
 			return listing, nil, err
 		}
 		if inSchema {
 			listing.Tables = append(listing.Tables, t.Table)
 		}
-		if inSchema && matched {
+		if isSelected {
 			listing.Selected, selected = append(listing.Selected, t.Name), append(selected, t.OID)
 		} else if matched && s.cfg.NamesOtherSchemas && !excluded && !t.OfExtension {
 			listing.Unselected[t.Name] = inOtherSchema

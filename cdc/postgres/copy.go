@@ -95,7 +95,7 @@ func queryOn(ctx context.Context, conn *pgconn.PgConn, query string, args parame
 
 // from returns the clauses for the rows of r, in order.
 func (t *table) from(r cdc.Range) (clauses string, args parameters, err error) {
-	clauses = " FROM " + t.relation() + " WHERE true"
+	clauses = " FROM " + t.relation() + " WHERE true" + t.conditions
 	for i, bound := range []cdc.Bound{r.After, r.Through} {
 		values, err := printed.Key(bound)
 		if err != nil {

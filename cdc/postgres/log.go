@@ -178,7 +178,7 @@ func (l *log) Follow(known cdc.Table, since cdc.Position, interest cdc.Interest)
 	l.tables[f.def.OID] = f
 	if def := latest.tables[f.schema.Name]; def != nil && !def.logsOldRows() && f.needsOldRows() {
 		l.refusal = &cdc.TableError{Table: f.schema.Name, Err: fmt.Errorf(
-			"a changelog of %s, or a key other than its own, needs its old rows; run ALTER TABLE %s REPLICA IDENTITY FULL, also on each partition",
+			"a changelog of %s, a key other than its own, or the filter of a topic needs its old rows; run ALTER TABLE %s REPLICA IDENTITY FULL, also on each partition",
 			f.schema.Name, quote(f.schema.Name.Database, f.schema.Name.Table))}
 	}
 }

@@ -42,7 +42,7 @@ func expect(name, dataType, columnType, precision, scale string) expectation {
 			e.Type = "long"
 		}
 	case "float", "double":
-		as(dataType, "%s + 0e0", floatText)
+		as(dataType, "%s * 1e0", floatText)
 	case "decimal":
 		e.expression = "CAST(%s AS DECIMAL(" + precision + "," + scale + "))"
 		if digits <= 38 {

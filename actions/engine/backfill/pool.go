@@ -102,10 +102,11 @@ func (p *Pool[C]) Call(ctx context.Context, do func() error) error {
 
 // result is how a worker has ended. Without a high watermark, err is the source's, and no log will explain it.
 type result struct {
-	rows, bytes int64
-	took        time.Duration
-	high        cdc.Position
-	err         error
+	// rows counts those that were delivered, and scanned those that the source has gone through for them.
+	rows, scanned, bytes int64
+	took                 time.Duration
+	high                 cdc.Position
+	err                  error
 }
 
 func (c *Copy[C]) finish(s *Split[C], r result) {
@@ -115,7 +116,7 @@ func (c *Copy[C]) finish(s *Split[C], r result) {
 		return
 	}
 	s.phase = read
-	c.sizer.Learn(r.rows, r.bytes, r.took)
+	c.sizer.Learn(r.scanned, r.bytes, r.took)
 }
 
 // worker reads one chunk.
@@ -133,7 +134,7 @@ func (w worker[C]) run(ctx context.Context) (r result) {
 	r.err = w.awaitSource(ctx)
 	began := time.Now()
 	if r.err == nil {
-		r.rows, r.err = w.read(ctx)
+		r.rows, r.scanned, r.err = w.read(ctx)
 	}
 	if r.err == nil {
 		r.bytes, r.err = w.task.Chunk.Finish(ctx)
@@ -157,9 +158,10 @@ func (w worker[C]) awaitSource(ctx context.Context) error {
 	return w.task.Source.AwaitVisible(ctx, w.task.Low)
 }
 
-func (w worker[C]) read(ctx context.Context) (count int64, err error) {
+func (w worker[C]) read(ctx context.Context) (count, scanned int64, err error) {
 	if w.task.Read != nil {
-		return w.task.Read(ctx)
+		count, err = w.task.Read(ctx)
+		return count, count, err
 	}
 	keys, bound := w.keys, cdc.Unbounded
 	if !w.task.Whole {
@@ -173,7 +175,7 @@ func (w worker[C]) read(ctx context.Context) (count int64, err error) {
 		})
 	}
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	err = readInSteps(ctx, w.task.Table, keys, w.task.Step, func(rows schema.Rows) error {
 		count += rows.NumRows()
@@ -182,7 +184,11 @@ func (w worker[C]) read(ctx context.Context) (count int64, err error) {
 		}
 		return w.task.Chunk.Write(ctx, rows)
 	})
-	return count, err
+	if err != nil || bound == cdc.Unbounded || !w.task.Table.Schema().IsFiltered() {
+		return count, count, err
+	}
+	scanned = max(count, w.rows)
+	return count, scanned, w.pool.throttle.Wait(ctx, scanned-count)
 }
 
 // readInSteps reads a range at once if step is zero.

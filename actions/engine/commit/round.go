@@ -19,6 +19,8 @@ import (
 type Round struct {
 	// Targets has every target of the job, by name.
 	Targets []Target
+	// Rewriting has the targets that are left out of Targets, to be rewritten after the round. Their stored snapshots can still be tagged.
+	Rewriting []Target
 	// SideTables has all that are open, of which those with Cursors are committed. They go first: after a crash the log is read again, and a side table skips what it has.
 	SideTables []SideTable
 	// Obsolete has the targets that are to be dropped.

@@ -34,7 +34,7 @@ func (c *checkpointer) finishTag(ctx context.Context, round Round, tags state.Ta
 	if len(round.Boundary.Outcome.Paused) > 0 {
 		c.cfg.Job.Log.Warn("the paused tables do not get the tag", "tag", name)
 	}
-	inside := filter(round.Targets, func(t Target) bool {
+	inside := filter(slices.Concat(round.Targets, round.Rewriting), func(t Target) bool {
 		entry, isListed := saved[t.Name]
 		return isListed && entry.Outside == "" && (!c.isInGroup() || !t.hasTag(name))
 	})

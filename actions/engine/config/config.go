@@ -11,6 +11,7 @@ import (
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/schema"
+	"lakesync/schema/transform"
 )
 
 // Job is the options of one job. Nothing changes them while it runs.
@@ -26,6 +27,8 @@ type Job struct {
 	// SelectionID is a digest of those two.
 	SelectionID string
 	Shape       *schema.Shape
+	// Stages are the projections, masks and filters. Shape applies to the tables as they leave them.
+	Stages transform.Rules
 	// ExcludedColumns matches "table.column". The sources apply it.
 	ExcludedColumns *schema.Pattern
 	// ChunkColumns and UnrelatedNames are as in schema.NameOptions.
@@ -95,7 +98,7 @@ func (j *Job) IsAdditive(layout *schema.Layout) bool {
 
 // Digest stands for the options that decide what the targets hold.
 func (j *Job) Digest() string {
-	options := fmt.Append(nil, []any{j.SelectionID, *j.Shape, j.ExcludedColumns, j.Changelog, j.Keyless, j.SchemaChange, j.Lake.IgnoreDeletes})
+	options := fmt.Append(nil, []any{j.SelectionID, *j.Shape, j.ExcludedColumns, j.Changelog, j.Keyless, j.SchemaChange, j.Lake.IgnoreDeletes, j.Stages})
 	return fmt.Sprintf("%.8x", sha256.Sum256(options))
 }
 

@@ -1,13 +1,15 @@
 package config
 
 import (
+	"slices"
+
 	"lakesync/schema"
 )
 
 // Feeds reports whether the job writes a source table to a target.
 func (j *Job) Feeds(name schema.Name, target string) bool {
 	selected, _ := j.Selection.Match(name) // the listing has met any error
-	return selected && j.Naming.Target(name) == target
+	return selected && j.Naming.Target(name) == target && slices.Contains(j.Naming.Fanned(name), name)
 }
 
 // Label names a source table among all of the job's.
@@ -56,7 +58,9 @@ func (j *Job) CheckRecopy(selected []schema.Name) error {
 // CheckNames refuses the misspelled names in the job's options, and warns of those that match nothing.
 // The check that it returns is for the tables and columns that come later.
 func (j *Job) CheckNames(inventory schema.Inventory, earlier ...schema.AcceptedNames) (*schema.NameCheck, error) {
+	staged, masked := j.Stages.Patterns()
 	check := schema.NewNameCheck(schema.NameOptions{
+		Staged: staged, Masked: masked,
 		Selection: j.Selection, Naming: j.Naming, Shape: j.Shape, ExcludedColumns: j.ExcludedColumns,
 		Changelog: j.Changelog, Recopy: j.Recopy, ChunkColumns: j.ChunkColumns, Unrelated: j.UnrelatedNames,
 	}, earlier...)

@@ -99,7 +99,11 @@ func (o *Observer) recordOf(ctx context.Context, job string) (record state.Recor
 	if known {
 		return record, nil
 	}
-	record, err = state.ReadRecord(ctx, o.Lake.Job(job))
+	owner, err := o.Lake.OwnerJob(job)
+	if err != nil {
+		return record, err
+	}
+	record, err = state.ReadRecord(ctx, owner)
 	if err == nil {
 		o.records[job] = record
 	}
@@ -112,7 +116,7 @@ func (o *Observer) ForgetRecords() { clear(o.records) }
 // stored returns no routes for a table that is missing, or cannot be read.
 func (o *Observer) stored(ctx context.Context, target string) (stored state.Target) {
 	if table, err := o.Lake.OpenTable(ctx, target); err == nil {
-		stored, _ = state.Of(table)
+		stored, _ = state.Under(o.job.Naming, table)
 	}
 	return stored
 }
@@ -157,8 +161,8 @@ func (o *Observer) IsSyncing(ctx context.Context, target string) bool {
 	if err != nil {
 		return false
 	}
-	job := o.Lake.Job(cmp.Or(state.Owner(table), o.job.Name))
-	if job.Read(ctx) != nil {
+	job, err := o.Lake.OwnerJob(cmp.Or(state.Owner(table), o.job.Name))
+	if err != nil || job.Read(ctx) != nil {
 		return false
 	}
 	_, alive := job.Holders()
@@ -168,7 +172,10 @@ func (o *Observer) IsSyncing(ctx context.Context, target string) bool {
 
 // Pause returns why a target's job has left it behind, or "" if it has not.
 func (o *Observer) Pause(ctx context.Context, target string, table *lakehouse.Table) (string, error) {
-	job := o.Lake.Job(state.Owner(table))
+	job, err := o.Lake.OwnerJob(state.Owner(table))
+	if err != nil {
+		return "", err
+	}
 	if err := job.Read(ctx); err != nil {
 		return "", err
 	}

@@ -10,6 +10,7 @@ import (
 	"lakesync/actions/engine/plan"
 	"lakesync/actions/engine/route"
 	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/transformed"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/catalog"
@@ -74,7 +75,7 @@ func (o *Observer) Latest(ctx context.Context, target string) (*Snapshot, error)
 
 // SnapshotOf is Latest for a table that is open.
 func (o *Observer) SnapshotOf(ctx context.Context, target string, table *lakehouse.Table) (*Snapshot, error) {
-	stored, err := state.Of(table)
+	stored, err := state.Under(o.job.Naming, table)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +99,7 @@ func (o *Observer) Ancestor(ctx context.Context, target string, descendant *Snap
 	if err != nil || state.Owner(table) != state.Owner(descendant.Table) || table.CheckUntouched() != nil {
 		return nil, err
 	}
-	stored, err := state.Of(table)
+	stored, err := state.Under(o.job.Naming, table)
 	if err != nil || stored.Phase() != state.Synced && stored.Phase() != state.Incomplete {
 		return nil, err
 	}
@@ -200,6 +201,9 @@ func (o *Observer) restore(ctx context.Context, target string, table *lakehouse.
 				s.Others = append(s.Others, marks[i])
 			}
 			continue
+		}
+		if _, isOutdated := restored.Definition.(*transformed.Outdated); isOutdated {
+			return nil, schema.Usagef("%s was written under other projections or filters; give those of its sync, or run the sync first", table)
 		}
 		restored.Projection, err = o.job.Shape.Project(restored.Shard, layout)
 		if err == nil {

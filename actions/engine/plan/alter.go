@@ -58,9 +58,12 @@ func (a Alteration) CheckPolicy() error {
 }
 
 // CheckRenames fails for a change that may be the renaming of a column which has to be known by its
-// name: one that is excluded, or one in a target that keeps deleted rows. told means that the log spells out any renaming.
+// name: one that is excluded or masked, or one in a target that keeps deleted rows. told means that the log spells out any renaming.
 func (a Alteration) CheckRenames(told bool) error {
 	if err := CheckExcluded(a.Old, a.Next, a.Cause); err != nil {
+		return err
+	}
+	if err := CheckWithheld(a.Old, a.Next, a.Effect, a.Cause, a.Target); err != nil {
 		return err
 	}
 	gone := onlyIn(a.Old, a.Next)

@@ -12,7 +12,7 @@ import (
 
 // CheckExcluded fails if a change of definition may let an excluded column in under another name.
 func CheckExcluded(old, next *schema.Table, cause string) error {
-	if added := onlyIn(next, old); added != nil && len(next.Excluded) < len(old.Excluded) {
+	if added := onlyIn(next.AtSource(), old.AtSource()); added != nil && len(next.Excluded) < len(old.Excluded) {
 		return fmt.Errorf("an excluded column of %s may have been renamed to %s: %s\n"+
 			"add the new name to --excluding_columns; or, to sync it, run once with --recopy %s",
 			old.Name, schema.Enumerate(added), cause, schema.ShellPattern(old.Name.Table))
@@ -34,8 +34,8 @@ func onlyIn(a, b *schema.Table) (names []string) {
 func CheckLookalike(table, former *schema.Table, others []*schema.Table) error {
 	for _, other := range others {
 		for _, column := range other.Excluded {
-			isNew := former == nil || former.Column(column) < 0
-			if isNew && other.Name != table.Name && table.Column(column) >= 0 && isLike(table, other) {
+			isNew := former == nil || !former.Shows(column)
+			if isNew && other.Name.Unrouted() != table.Name.Unrouted() && table.Shows(column) && isLike(table.AtSource(), other.AtSource()) {
 				return fmt.Errorf("%s may have been renamed or copied from %s, and --excluding_columns does not match its column %s; "+
 					"add it to that pattern; or, to sync it, run once with --recopy %s", table.Name, other.Name, column, schema.ShellPattern(table.Name.Table))
 			}

@@ -38,7 +38,7 @@ func SkipForTopic(job *config.Job, f cdc.Found) (skip Skip, skipped bool) {
 	switch table := f.Table.Schema(); {
 	case f.Unfit != nil:
 		return skipUnfit(job, f)
-	case len(table.Key) == 0:
+	case len(table.AtSource().Key) == 0:
 		skip.Reason = "it has neither a primary key nor a unique index to key its messages by; add one, or pass --keyless_tables skip"
 	case !table.HasPrimaryKey && job.Keyless != config.SyncKeyless:
 		skip.Reason = "it has no primary key; --keyless_tables sync would go by its unique index"

@@ -1,7 +1,6 @@
 package route
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,8 +38,9 @@ func (s reshaper) derivations(ctx context.Context, next *schema.Layout, inPlace 
 	if isEmpty, err := t.Table.Main().IsEmpty(); isEmpty || err != nil { // no statement makes rows of none
 		return []lakehouse.Conversion{}, err
 	}
+	inPlace = inPlace && len(s.change.restaged) == 0 // the files are to lose what the stages hold back
 	if slices.ContainsFunc(s.changedRoutes(), func(r *Route) bool { return !s.change.altered[r].isSpelledOut }) {
-		return nil, notDerivable{errors.New("only the server knows what has become of the rows")}
+		return nil, notDerivable{errors.New("only the source knows what has become of the rows")}
 	}
 	from := t.Table.Main().Layout()
 	return t.byRoute(from, t.mainRecipe, anyRoute, func(r *Route) (lakehouse.Conversion, error) { return s.derivation(r, from, next, inPlace) })
@@ -48,7 +48,7 @@ func (s reshaper) derivations(ctx context.Context, next *schema.Layout, inPlace 
 
 func (s reshaper) derivation(r *Route, from, next *schema.Layout, inPlace bool) (lakehouse.Conversion, error) {
 	t := s.target
-	if !r.IsLive() {
+	if !r.IsLive() && s.change.restaged[r] == nil {
 		conversion, err := r.carrying(from, next)
 		if inPlace && !s.change.hasNewOptions && !from.WidensTo(next) {
 			conversion.Probe = &schema.Probe{}
@@ -74,13 +74,19 @@ func (s reshaper) derivation(r *Route, from, next *schema.Layout, inPlace bool) 
 // checkDerivable fails with a notDerivable unless the main branch has every row of the source, and no other.
 func (s reshaper) checkDerivable(ctx context.Context, next *schema.Layout) error {
 	t := s.target
-	if err := cmp.Or(t.checkRowForRow(next), t.set.underivable[t.Name]); err != nil {
+	// Stages apply to any row, also to one that only the target has.
+	current := t.Table.Main().Layout()
+	onlyRestages := len(s.change.restaged) > 0 && !s.change.hasNewOptions && current.Mode == next.Mode && slices.Equal(current.Key, next.Key)
+	if err := t.checkRowForRow(next); err != nil && !onlyRestages {
+		return notDerivable{err}
+	}
+	if err := t.set.underivable[t.Name]; err != nil {
 		return notDerivable{err}
 	}
 	if !t.isSettled() || len(s.change.recopy) > 0 {
 		return notDerivable{errors.New("the target does not have all rows yet")}
 	}
-	readsValues := !slices.Equal(t.Table.Main().Layout().Key, next.Key) && t.Table.Main().Layout().HasSourceField() == next.HasSourceField()
+	readsValues := len(s.change.restaged) > 0 || !slices.Equal(current.Key, next.Key) && current.HasSourceField() == next.HasSourceField()
 	for _, altered := range s.change.altered {
 		readsValues = readsValues || len(altered.Conversions) > 0 || altered.Removal != nil || altered.changesRows && !altered.isSpelledOut
 	}
@@ -140,7 +146,7 @@ func (t *Target) IsBeingRewritten() bool {
 
 func (t *Target) isLarge() (bool, error) {
 	bytes, err := t.Table.Main().BytesToConvert()
-	return bytes > t.set.job.BufferBytes/8, err
+	return bytes > t.set.job.BufferBytes/8 && !t.isStreamed(), err // a stream's rewrite has no way to the background
 }
 
 // Release leaves it to the caller to close a target's table.

@@ -10,6 +10,7 @@ import (
 	"lakesync/actions/engine/derive/omission"
 	"lakesync/actions/engine/plan"
 	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/transformed"
 	"lakesync/cdc"
 	"lakesync/schema"
 )
@@ -29,6 +30,8 @@ type change struct {
 	origins  map[string]string
 	initials map[string]schema.Constant
 	altered  map[*Route]alteration
+	// restaged has the stored definitions of those altered routes whose stages have changed.
+	restaged map[*Route]*transformed.Outdated
 	// contradicted is as in plan.Reshaping. hasNewOptions means that the stored rows are to follow other options.
 	contradicted, hasNewOptions bool
 }
@@ -40,7 +43,7 @@ func NewMigration(starting bool) *Migration {
 
 func (m *Migration) changeOf(t *Target) *change {
 	if m.changes[t] == nil {
-		m.changes[t] = &change{altered: map[*Route]alteration{}}
+		m.changes[t] = &change{altered: map[*Route]alteration{}, restaged: map[*Route]*transformed.Outdated{}}
 	}
 	return m.changes[t]
 }
@@ -53,6 +56,9 @@ func (m *Migration) AddsTo(t *Target) bool { return m.Touches(t) && len(m.change
 
 // IsContradicted reports whether Restore has found that a target has to be written anew.
 func (m *Migration) IsContradicted(t *Target) bool { return m.Touches(t) && m.changes[t].contradicted }
+
+// followsOptions reports whether the stored rows are to follow other options or stages.
+func (c *change) followsOptions() bool { return c.hasNewOptions || len(c.restaged) > 0 }
 
 // awaitsCopy reports whether a route that was there before has a copy to begin or to finish.
 func (c *change) awaitsCopy(r *Route) bool { return r.awaitsCopy() || slices.Contains(c.recopy, r) }
@@ -238,6 +244,9 @@ func (m *Migration) grow(r *Route, e cdc.Event) error {
 		if err := r.alteration(e.Next, cdc.Effect{}, e.Cause).CheckPolicy(); err != nil {
 			return err
 		}
+	}
+	if err := plan.CheckWithheld(r.table.Schema(), e.Next.Schema(), e.Effect, e.Cause, r.Target.Name); err != nil {
+		return err
 	}
 	r.Target.set.job.Log.Info("following a schema change", "table", r.label, "cause", e.Cause)
 	r.table = e.Next

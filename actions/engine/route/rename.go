@@ -2,9 +2,11 @@ package route
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"lakesync/actions/engine/derive/cascade"
+	"lakesync/actions/engine/plan"
 	"lakesync/actions/engine/retry"
 	"lakesync/cdc"
 	"lakesync/schema"
@@ -84,6 +86,9 @@ func (m *Migration) rename(ctx context.Context, r *Route, rename cdc.Rename) (fo
 	if err != nil || !slices.Equal(table.Schema().Excluded, r.table.Schema().Excluded) {
 		return false, err
 	}
+	if err := r.checkRestaged(rename); err != nil {
+		return false, err
+	}
 	job.Log.Info("following a renamed table", "table", r.label, "to", rename.To)
 	t.Table.KeepHead()
 	change := m.changeOf(t)
@@ -130,6 +135,19 @@ func (m *Migration) rename(ctx context.Context, r *Route, rename cdc.Rename) (fo
 		r.suspect(cascade.AnyColumn)
 	}
 	return isIntact && r.IsLive() && r.copy == nil && !r.flags.Staged, nil
+}
+
+// checkRestaged fails unless the route may go on under a name that has other stages.
+func (r *Route) checkRestaged(rename cdc.Rename) error {
+	switch {
+	case !rename.Restaged:
+		return nil
+	case !r.Source.CanCopy():
+		return fmt.Errorf("%s has been renamed to %s, and the projections or filters make other rows of it under that name; have their patterns match both names", rename.From, rename.To)
+	case r.Target.set.job.Recopies(rename.To):
+		return nil
+	}
+	return plan.CheckWithheld(r.table.Schema(), rename.Next.Schema(), cdc.Effect{}, "it has been renamed", r.Target.Name)
 }
 
 // renamed returns the route's table under its new name.

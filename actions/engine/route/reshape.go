@@ -21,7 +21,7 @@ func (e *IncompatibleError) Error() string { return e.Cause.Error() }
 
 // Reshape brings a target's layout in line with its routes, in place if its files allow, and begins the copies that are due.
 func (m *Migration) Reshape(ctx context.Context, t *Target) error {
-	if len(t.Live()) > 0 || m.changes[t].hasNewOptions {
+	if len(t.Live()) > 0 || m.changes[t].followsOptions() {
 		if err := (reshaper{t, *m.changes[t]}).run(ctx); err != nil {
 			return err
 		}
@@ -38,6 +38,7 @@ type reshaper struct {
 func (s reshaper) run(ctx context.Context) error {
 	t, job := s.target, s.target.set.job
 	design, err := t.design()
+	t.Table.SetProperties(job.Shape.Of(t.routes[0].Name()).Properties)
 	if err == nil && t.Table.Main() == nil {
 		err = s.define(design)
 	}
@@ -49,13 +50,20 @@ func (s reshaper) run(ctx context.Context) error {
 		return err
 	}
 	if p.conversions == nil {
+		if s.keepDetachedStages() {
+			return s.run(ctx)
+		}
+		if err := s.checkReplaceable(p.notDerivable); err != nil {
+			return err
+		}
 		s.change.recopy = append(s.change.recopy, s.giveUpDeriving(p.notDerivable)...)
 	}
+	s.announceRestaging()
 
 	facts := s.facts()
 	facts.Obstructed, facts.Derivable = p.obstacle != "", p.conversions != nil
 	facts.Holds = facts.Obstructed && p.next.Holds(p.current)
-	facts.Contradicted = facts.Contradicted || s.change.hasNewOptions && !facts.Derivable
+	facts.Contradicted = facts.Contradicted || s.change.followsOptions() && !facts.Derivable
 	switch step := facts.Step(); {
 	case step == plan.Refuse:
 		return fmt.Errorf("%s keeps rows that the source has deleted or dropped, and would have to be written anew because %s; "+
@@ -113,7 +121,7 @@ func (s reshaper) plan(ctx context.Context, design *schema.Design) (p reshaping,
 	}
 	p.next, p.obstacle = evolution.Evolve(p.current, design.Layout, t.Table.LastFieldID())
 
-	changesFiles := p.obstacle != "" || s.change.hasNewOptions || len(s.changedRoutes()) > 0
+	changesFiles := p.obstacle != "" || s.change.followsOptions() || len(s.changedRoutes()) > 0
 	if !changesFiles && p.current.WidensTo(p.next) { // evolve would rewrite them while the job waits
 		changesFiles, err = t.isLarge()
 	}

@@ -69,6 +69,7 @@ func (m *Migration) Restore(ctx context.Context, t *Target, stored state.Target,
 			}
 		}
 	}
+	change.restage(t)
 	if facts.LostServer == "" {
 		var design *schema.Design
 		design, facts.DesignError = t.design()
@@ -80,9 +81,12 @@ func (m *Migration) Restore(ctx context.Context, t *Target, stored state.Target,
 			if err != nil {
 				return nil, err
 			}
-			if p.conversions != nil {
+			if p.conversions != nil || len(change.restaged) > 0 {
 				facts.RecipeChanges = ""
 			}
+		}
+		if len(change.restaged) > 0 && stored.Job != job.Name {
+			facts.RecipeChanges = cmp.Or(facts.RecipeChanges, "the job "+stored.Job+" had other projections or filters")
 		}
 	}
 	contradiction = plan.Contradiction(job, facts)

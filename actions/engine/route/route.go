@@ -151,9 +151,9 @@ func (r *Route) Follow() {
 func (r *Route) wants() cdc.Interest {
 	audited := r.Target.Changelog.IsOn()
 	mayBeCounted := r.Source.CanCopy() && r.branch().Layout().Mode == schema.Multiset
-	return cdc.Interest{
-		Identity: r.projection.Identity(), OldRows: audited, Commits: audited || mayBeCounted || r.projection.MayReject(), WorkingTables: r.wantsWorkingTables(),
-	}
+	interest := cdc.InterestOf(r.projection)
+	interest.OldRows, interest.Commits, interest.WorkingTables = audited, audited || mayBeCounted || r.projection.MayReject(), r.wantsWorkingTables()
+	return interest
 }
 
 // WantsMore reports whether the route needs other columns of its log than it has asked for.

@@ -9,6 +9,7 @@ import (
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/route"
 	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/transformed"
 	"lakesync/cdc"
 	"lakesync/schema"
 )
@@ -59,13 +60,14 @@ func (c *Connection) Open(ctx context.Context, job *config.Job, recorded state.P
 }
 
 func (c *Connection) dial(ctx context.Context, job *config.Job, peek bool) (err error) {
+	options := transformed.Options{Rules: &job.Stages, Naming: job.Naming}
 	if job.Streams == nil {
 		var problems []error
 		for _, open := range job.Sources {
 			conn, err := open(ctx)
 			problems = append(problems, err)
 			if err == nil {
-				c.conns = append(c.conns, conn)
+				c.conns = append(c.conns, options.Database(conn))
 			}
 		}
 		return errors.Join(problems...)
@@ -80,7 +82,7 @@ func (c *Connection) dial(ctx context.Context, job *config.Job, peek bool) (err 
 	}
 	c.Assignment = assignment
 	for _, stream := range assignment.Streams() {
-		c.conns = append(c.conns, stream)
+		c.conns = append(c.conns, options.Stream(stream))
 	}
 	return nil
 }

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/route"
 	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/transformed"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/catalog"
@@ -30,7 +30,7 @@ type opener struct {
 	// ahead holds the tables that OpenAll has got, and others the records of the jobs whose targets this one takes over. They last for one pass.
 	ahead  map[string]*lakehouse.Table
 	others map[string]state.Record
-	// excluding has the stored definitions that lack excluded columns, also those of paused targets.
+	// excluding has the stored definitions that lack excluded columns or have stages, also those of paused targets.
 	excluding []*schema.Table
 }
 
@@ -77,7 +77,7 @@ func (o *opener) open(ctx context.Context, p *pass, name string) (*opening, erro
 	o.openings[name] = found
 	paused := o.carry.Pauses.Has(name)
 	isWorking := schema.IsWorkingTarget(name)
-	if strings.HasPrefix(name, schema.ReservedPrefix) && !isWorking || paused && o.connection.Assignment != nil {
+	if o.job.Naming.IsReserved(name) && !isWorking || paused && o.connection.Assignment != nil {
 		return found, nil
 	}
 	table, err := o.openTable(ctx, name)
@@ -87,10 +87,10 @@ func (o *opener) open(ctx context.Context, p *pass, name string) (*opening, erro
 	}
 	var stored state.Target
 	if err == nil {
-		stored, err = state.Of(table)
+		stored, err = state.Under(o.job.Naming, table)
 		found.unwritten = stored.Job != o.job.Name
 	}
-	if err == nil && o.job.ExcludedColumns != nil {
+	if err == nil && (o.job.ExcludedColumns != nil || !o.job.Stages.IsEmpty()) {
 		o.noteExclusions(stored)
 	}
 	if paused && (!isWorking || err != nil) { // an error is for the attempt that includes the target to report
@@ -126,7 +126,10 @@ func (o *opener) noteExclusions(stored state.Target) {
 			continue
 		}
 		table, err := source.Conn.RestoreTable(r.Name, stored.Definitions[r.Definition])
-		if err == nil && len(table.Schema().Excluded) > 0 { // the target's own restore reports an error
+		if outdated, is := table.(*transformed.Outdated); is {
+			table = outdated.Current
+		}
+		if err == nil && (len(table.Schema().Excluded) > 0 || table.Schema().Transform != nil) { // the target's own restore reports an error
 			o.excluding = append(o.excluding, table.Schema())
 		}
 	}
@@ -168,7 +171,10 @@ func (o *opener) recordOf(ctx context.Context, t *route.Target, owner string, st
 	if known {
 		return record, nil
 	}
-	other := o.lake.Job(owner)
+	other, err := o.lake.OwnerJob(owner)
+	if err != nil {
+		return record, err
+	}
 	record, err = state.ReadRecord(ctx, other)
 	if err != nil {
 		return record, err

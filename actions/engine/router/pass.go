@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/plan"
@@ -78,7 +77,7 @@ func (p *pass) detach(ctx context.Context, r *route.Route, cause string) error {
 }
 
 func (p *pass) checkLookalike(table *schema.Table, known *route.Route) error {
-	if p.job.ExcludedColumns == nil || p.job.Streams != nil {
+	if p.job.ExcludedColumns == nil && p.job.Stages.IsEmpty() || p.job.Streams != nil {
 		return nil
 	}
 	others := slices.Clone(p.router.opener.excluding)
@@ -91,7 +90,10 @@ func (p *pass) checkLookalike(table *schema.Table, known *route.Route) error {
 	if known != nil {
 		former = known.Table().Schema()
 	}
-	return plan.CheckLookalike(table, former, others)
+	if err := plan.CheckLookalike(table, former, others); err != nil {
+		return err
+	}
+	return plan.CheckUnmaskedLookalike(table, former, others, p.job.Naming.Target(table.Name))
 }
 
 // add gives a table that is new to the job its place in a target.
@@ -102,7 +104,7 @@ func (p *pass) add(ctx context.Context, source *route.Source, f cdc.Found) error
 	switch {
 	case err != nil:
 		return err
-	case strings.HasPrefix(target, schema.ReservedPrefix):
+	case p.job.Naming.IsReserved(target):
 		return schema.Usagef("the target of %s would be %s, and names that begin with %s are lakesync's own; rename it with --table_mapping",
 			name, target, schema.ReservedPrefix)
 	case o.refusal != nil:
@@ -122,7 +124,7 @@ func (p *pass) add(ctx context.Context, source *route.Source, f cdc.Found) error
 func (p *pass) refuse(source *route.Source, name schema.Name, cause error) error {
 	target := p.job.Naming.Target(name)
 	if !p.job.IgnoreIncompatible {
-		return fmt.Errorf("cannot sync %s into %s.%s: %w; choose another --database or table name, or remove what is there", name, p.job.Lake.Database, target, cause)
+		return fmt.Errorf("cannot sync %s into %s: %w; choose another --database or table name, or remove what is there", name, p.job.Lake.FullName(target), cause)
 	}
 	p.router.skip(source, name, fmt.Sprintf("its target %s is incompatible: %v", target, cause))
 	return nil

@@ -75,7 +75,13 @@ func (r *Router) Describe() *status.Plan {
 		case slices.ContainsFunc(t.Routes(), func(r *route.Route) bool { return r.Copy() != nil }):
 			action = "copy"
 		}
-		described.Tables = append(described.Tables, status.TargetPlan{Target: t.Name, Sources: t.Labels(), Action: action, LayoutPlan: status.PlanOf(branch.Layout())})
+		planned := status.TargetPlan{Target: t.Name, Table: t.Table.String(), Sources: t.Labels(), Stages: map[string][]string{}, Action: action, LayoutPlan: status.PlanOf(branch.Layout())}
+		for _, live := range t.Live() {
+			if transform := live.Table().Schema().Transform; transform != nil {
+				planned.Stages[live.Label()] = transform.Stages
+			}
+		}
+		described.Tables = append(described.Tables, planned)
 	}
 	return described
 }

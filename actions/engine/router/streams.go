@@ -71,6 +71,14 @@ func StreamTargets(ctx context.Context, job *config.Job, lake *lakehouse.Lake, r
 			names = append(names, name)
 		}
 	}
+	for i, name := range all {
+		if strings.Contains(name, ".") && job.Lake.Qualified {
+			all[i] = job.Lake.Database + "." + name
+		}
+	}
+	if job.Lake.Qualified { // the listing has only the job's own database
+		all = schema.Distinct(all, record.Claimed, slices.Collect(maps.Keys(record.Tables)))
+	}
 	unlisted := slices.DeleteFunc(all, func(name string) bool {
 		return record.Tables[name].Streams != nil || strings.HasPrefix(name, schema.ReservedPrefix)
 	})
@@ -79,7 +87,7 @@ func StreamTargets(ctx context.Context, job *config.Job, lake *lakehouse.Lake, r
 		if opened[name] == nil {
 			continue
 		}
-		stored, _ := state.Of(opened[name]) // a table whose state cannot be read is no target
+		stored, _ := state.Under(job.Naming, opened[name]) // a table whose state cannot be read is no target
 		if slices.ContainsFunc(stored.Routes, func(r state.Route) bool { return isOwn(r.Server) && job.Feeds(r.Name, name) }) {
 			names = append(names, name)
 		}

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,11 +14,14 @@ import (
 type model struct {
 	options options
 	servers []*cdctest.Server
+	// stages are those of the latest run.
+	stages stages
 }
 
 // origin is a source table that feeds a target, or did.
 type origin struct {
 	label   string
+	target  string
 	server  string
 	name    schema.Name
 	history []*cdctest.Version
@@ -37,6 +41,9 @@ func (m model) targets() (names []string) {
 		for _, name := range server.Latest().Names() {
 			if name != orders || !m.options.WithoutOrders {
 				names = append(names, name.Table)
+				if m.options.FansOut {
+					names = append(names, name.Table+secondSuffix)
+				}
 			}
 		}
 	}
@@ -45,9 +52,9 @@ func (m model) targets() (names []string) {
 
 func (m model) origins(target string) (origins []origin) {
 	for _, shard := range shards {
-		name := schema.Name{Database: shard.Database, Table: target}
+		name := schema.Name{Database: shard.Database, Table: sourceTableOf(target)}
 		server := serverOf(m.servers, name)
-		o := origin{label: name.String(), server: server.Address, name: name, history: server.History()}
+		o := origin{label: name.String(), target: target, server: server.Address, name: name, history: server.History()}
 		if len(m.servers) > 1 && m.options.Source != stream {
 			o.label = server.Address + "/" + o.label
 		}
@@ -63,13 +70,23 @@ func (o origin) isGoneAfter(position int) bool {
 }
 
 func (m model) rejects(target string, values cdctest.Row) bool {
-	return m.options.Rule && slices.Contains(strings.Split(ruled, "|"), target) && values[stamp]%rejectedEvery == 0
+	return m.options.Rule && slices.Contains(strings.Split(ruled, "|"), sourceTableOf(target)) && values[stamp]%rejectedEvery == 0
+}
+
+// compareWithAnyStages is compare for a snapshot that an earlier run may have written.
+func (m model) compareWithAnyStages(target string, rows []row, at positions) string {
+	for _, other := range allStages {
+		if m.options.Restages && (model{m.options, m.servers, other}).compare(target, rows, at) == "" {
+			return ""
+		}
+	}
+	return m.compare(target, rows, at)
 }
 
 // compare returns how a target's rows differ from the model at some positions, or "". A merged target keeps the rows of the shards that are gone.
 func (m model) compare(target string, rows []row, at positions) string {
 	const sourceColumn = "_source"
-	isMerged := target == shards[0].Table
+	isMerged := sourceTableOf(target) == shards[0].Table
 	var want, got []string
 	var compared, exempt []string
 	for _, o := range m.origins(target) {
@@ -80,13 +97,14 @@ func (m model) compare(target string, rows []row, at positions) string {
 		}
 		compared = append(compared, o.label)
 		for _, values := range o.history[position].Tables[o.name].Rows {
-			if !m.rejects(target, values) {
+			if values = m.stages.apply(values); values != nil && !m.rejects(target, values) {
 				want = append(want, o.label+": "+modelRow(values).String())
 			}
 		}
 	}
 	for _, r := range rows {
 		label, isLabelled := r[sourceColumn]
+		r = maps.Clone(r)
 		delete(r, sourceColumn)
 		switch {
 		case !isLabelled && len(want) > 0: // the target has had only one source table

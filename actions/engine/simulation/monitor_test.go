@@ -52,9 +52,9 @@ type monitor struct {
 	lake   *memoryLake
 	reader *reader
 	log    *recorder
-	// reached has the highest position that was stored, by source table, and for the checkpoint by server.
+	// reached has the highest position that was stored, by route, and for the checkpoint by server.
 	reached map[string]int
-	// began has the first position that was stored of each source table.
+	// began has the first position that was stored of each route.
 	began map[string]int
 	// pendingTag is the tag that the record has yet to finish, and taggedAt the checkpoint that was first saved with it.
 	pendingTag string
@@ -63,7 +63,7 @@ type monitor struct {
 
 func newMonitor(w *world) *monitor {
 	return &monitor{
-		model: model{w.options, w.servers}, lake: w.lake, reader: &reader{w.lake, map[string]any{}}, log: w.log,
+		model: model{w.options, w.servers, w.options.Stages}, lake: w.lake, reader: &reader{w.lake, map[string]any{}}, log: w.log,
 		reached: map[string]int{}, began: map[string]int{},
 	}
 }
@@ -144,19 +144,27 @@ func (m *monitor) checkTarget(name string) {
 		m.checkSnapshot(name, head, parsePositions(position), equalsModel)
 	}
 	if tagged := m.lake.tables[name].SnapshotByName(m.pendingTag); tagged != nil {
-		if difference := m.model.compare(name, m.rowsOf(name, tagged, oneTag), m.taggedAt); difference != "" {
+		if difference := m.model.compareWithAnyStages(name, m.rowsOf(name, tagged, oneTag), m.taggedAt); difference != "" {
 			m.log.violate(oneTag, "the tag %s of %s is not at %v: %s", m.pendingTag, name, m.taggedAt, difference)
 		}
 	}
 }
 
 func (m *monitor) checkSnapshot(name string, snapshot *table.Snapshot, at positions, needed invariant) {
-	if difference := m.model.compare(name, m.rowsOf(name, snapshot, needed), at); difference != "" {
+	compare := m.model.compareWithAnyStages
+	if needed == reachesModel {
+		compare = m.model.compare
+	}
+	if difference := compare(name, m.rowsOf(name, snapshot, needed), at); difference != "" {
 		m.log.violate(needed, "%s at %v: %s", name, at, difference)
 	}
 	m.checkChangelog(name, at)
-	m.checkNoLostDeadLetter(name, at)
+	if needed == reachesModel || !m.model.options.Restages {
+		m.checkNoLostDeadLetter(name, at)
+	}
 }
+
+func routeOf(label, target string) string { return label + " to " + target }
 
 // resumption is where a restart would go on with a source table.
 type resumption struct {
@@ -183,7 +191,7 @@ func (m *monitor) resumptions(name string) (all []resumption) {
 			position.N = max(position.N, decode[cdctest.Position](entry.Positions[r.Server]).N)
 		}
 		if !r.Detached {
-			all = append(all, resumption{r.Label, position, r.Requested && m.model.options.Source == stream})
+			all = append(all, resumption{routeOf(r.Label, name), position, r.Requested && m.model.options.Source == stream})
 		}
 	}
 	return all

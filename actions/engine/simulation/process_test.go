@@ -133,13 +133,14 @@ func (p *process) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func pattern(text string) *schema.Pattern {
-	p, err := schema.ParsePattern("--simulated", text)
+func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
 	}
-	return p
+	return value
 }
+
+func pattern(text string) *schema.Pattern { return must(schema.ParsePattern("--simulated", text)) }
 
 func (o options) selection() (s schema.Selection) {
 	if o.WithoutOrders {
@@ -152,7 +153,7 @@ func (w *world) jobOf(p *process) config.Job {
 	o := w.options
 	job := config.Job{
 		Name: jobName, Lake: w.lakeOf(p), Selection: o.selection(), SelectionID: jobName, Shape: &schema.Shape{Zone: time.UTC},
-		Keyless: config.SyncKeyless, NewTablesAtOnce: true, SchemaChange: config.Mirror,
+		Stages: w.monitor.model.stages.rules(), Naming: o.naming(), Keyless: config.SyncKeyless, NewTablesAtOnce: true, SchemaChange: config.Mirror,
 		CommitInterval: commitInterval, CommitTransactions: o.CommitTransactions, Pace: cdc.Pace{Parallelism: o.Parallelism}, BufferBytes: o.BufferBytes,
 		ConnectRetries: 3, RetryFor: 10 * time.Minute, Lease: lease, Standby: true, Log: slog.New(slog.NewTextHandler(p, nil)),
 	}
@@ -165,6 +166,7 @@ func (w *world) jobOf(p *process) config.Job {
 	if o.Tags {
 		job.Tagging = config.Tagging{Period: 10 * time.Second, Layout: "2006-01-02 15.04.05", Keep: 2}
 	}
+	job.Stages.ColumnsAppear = o.Source == stream
 	var topics cdctest.Topics
 	for _, server := range w.servers {
 		client := cdctest.Client{Server: server, Selection: job.Selection, OnConfirm: w.monitor.beforeConfirm}
@@ -189,7 +191,7 @@ func (w *world) lakeOf(p *process) lakehouse.Config {
 	return lakehouse.Config{
 		Database: "ods", CacheDir: filepath.Join(w.cacheDir, fmt.Sprint("host", p.host)), IndexMemory: 1 << 20, RowGroupBytes: 1 << 20, SortBytes: 1 << 20, Cores: 1,
 		Properties: iceberg.Properties{lakehouse.TriggerProperty: "3", history.MaxSnapshotsKey: "3", "write.parquet.compression-codec": "uncompressed"},
-		OpenCatalog: func() catalog.Catalog {
+		OpenCatalog: func(string) catalog.Catalog {
 			if w.options.Transactional {
 				return transactionalClient{lakeClient{w.lake, p}}
 			}

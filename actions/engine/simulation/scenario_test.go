@@ -1,7 +1,9 @@
 package simulation
 
 import (
+	"cmp"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,7 +19,7 @@ import (
 // atEveryMoment runs a scenario once for each of many delays within the time of a start and a round. The job then has to reach the model.
 func atEveryMoment(t *testing.T, o options, scenario func(w *world, random *rand.Rand, delay time.Duration)) {
 	t.Parallel()
-	o.Servers, o.Tables, o.Parallelism, o.BufferBytes = 1, []schema.Name{notes}, 1, 1<<20
+	o.Servers, o.Tables, o.Parallelism, o.BufferBytes = 1, []schema.Name{notes}, 1, cmp.Or(o.BufferBytes, 1<<20)
 	for delay := time.Millisecond; delay < 200*time.Millisecond; delay += 8 * time.Millisecond {
 		cacheDir := t.TempDir()
 		synctest.Test(t, func(t *testing.T) {
@@ -52,6 +54,20 @@ func TestACrashWhileTheTablesAreTagged(t *testing.T) {
 		for range 5 {
 			w.transact(random)
 		}
+	})
+}
+
+func TestATableIsRewrittenAfterACrashWhileTheTablesAreTagged(t *testing.T) {
+	atEveryMoment(t, options{Source: binlog, Tags: true, BufferBytes: 2 << 10}, func(w *world, _ *rand.Rand, delay time.Duration) {
+		w.catchUp()
+		w.stopAll()
+		time.Sleep(time.Minute)
+		p := w.startSync(0, bounded)
+		p.crashIn(delay)
+		w.await(p)
+		a := alteration{columns: slices.Clone(w.tableOf(customers).Columns), column: "c1"}
+		a.add(true)
+		w.serverOf(customers).Alter(customers, a.columns, a.effect, a.convert)
 	})
 }
 

@@ -43,6 +43,7 @@ var actions = []*action{
 	{5, (*world).takeOver},
 	{3, (*world).recopy},
 	{3, (*world).requestRecopy},
+	{6, (*world).restage},
 	{10, (*world).failLake},
 	{8, (*world).loseReplies},
 	{8, (*world).slowLake},
@@ -72,6 +73,9 @@ type options struct {
 	Transactional, Changelog, Rule, Tags bool
 	// WithoutOrders leaves out the table through which cascades reach another.
 	WithoutOrders, SetsNull bool
+	// Stages are those of the first run. Restages lets later runs have others, and FansOut gives each table two targets.
+	Stages            stages
+	Restages, FansOut bool
 	// EndsBounded has the last run be one that catches up and exits.
 	EndsBounded                     bool
 	Parallelism                     int
@@ -94,6 +98,10 @@ func newScript(seed uint64, length int) script {
 	}}
 	family, others := []schema.Name{orders, items}, pick(random, []schema.Name{notes, memos}, []schema.Name{clicks}, shards, shards)
 	s.options.Tables = pick(random, family, others, others, others, slices.Concat(family, others))
+	if o := &s.options; oneIn(2) {
+		o.Stages, o.FansOut, o.Restages = pick(random, allStages...), o.Source != stream && oneIn(3), o.Source != stream && !o.Changelog
+		o.Stages.Filters = o.Stages.Filters && (o.Source != stream || !o.Changelog) // which the job refuses
+	}
 	var weighted []*action
 	for _, a := range actions {
 		for range a.weight {

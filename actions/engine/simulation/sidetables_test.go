@@ -50,10 +50,10 @@ func (m *monitor) checkChangelog(target string, through positions) {
 }
 
 // changesAt returns what the transaction before a position did to the table.
-func (o origin) changesAt(position int) (changes []string) {
+func (o origin) changesAt(position int, s stages) (changes []string) {
 	for _, c := range o.history[position].Changes {
-		if c.Table == o.name {
-			changes = append(changes, fmt.Sprintf("(%s) -> (%s)", modelRow(c.Old), modelRow(c.New)))
+		if old, next := s.apply(c.Old), s.apply(c.New); c.Table == o.name && (old != nil || next != nil) {
+			changes = append(changes, fmt.Sprintf("(%s) -> (%s)", modelRow(old), modelRow(next)))
 		}
 	}
 	return changes
@@ -62,7 +62,7 @@ func (o origin) changesAt(position int) (changes []string) {
 func (m *monitor) auditChanges(o origin, rows []row, through positions) (problem string) {
 	logged, resets := map[int][]string{}, []int{}
 	// last is the position of the latest row, and gaps has those after which a reset allows a gap.
-	last, gaps := m.began[o.label], map[int]bool{}
+	last, gaps := m.began[routeOf(o.label, o.target)], map[int]bool{}
 	for _, r := range rows {
 		if r["source_position"] == "" { // a comparison has found it
 			continue
@@ -79,12 +79,12 @@ func (m *monitor) auditChanges(o origin, rows []row, through positions) (problem
 		last = position
 	}
 	for position, changes := range logged {
-		if extra := without(changes, o.changesAt(position)); extra != nil {
+		if extra := without(changes, o.changesAt(position, m.model.stages)); extra != nil {
 			return fmt.Sprintf("at %d it has %q too often", position, extra)
 		}
 	}
 	// Cascades that cannot be worked out are left to a comparison, whose changes have no position.
-	first, hasBegun := m.began[o.label]
+	first, hasBegun := m.began[routeOf(o.label, o.target)]
 	if !hasBegun || m.model.options.Source == binlog && (o.name == orders || o.name == items) {
 		return ""
 	}
@@ -94,7 +94,7 @@ func (m *monitor) auditChanges(o origin, rows []row, through positions) (problem
 		if o.isGoneAfter(position) {
 			inGap = true
 		}
-		if lost := without(o.changesAt(position), logged[position]); lost != nil && !inGap {
+		if lost := without(o.changesAt(position, m.model.stages), logged[position]); lost != nil && !inGap {
 			return fmt.Sprintf("at %d it lacks %q", position, lost)
 		}
 	}
@@ -103,11 +103,11 @@ func (m *monitor) auditChanges(o origin, rows []row, through positions) (problem
 
 // A row that a copy has read is known by its values, and one from the log also by its transaction.
 func (m *monitor) checkNoRepeatedDeadLetter() {
-	seen := map[[3]string]bool{}
+	seen := map[[4]string]bool{}
 	for _, r := range m.currentRows(state.DeadLetterTable, deadLettersOnce) {
-		identity := [3]string{r["source_table"], r["row_data"]}
+		identity := [4]string{r["source_table"], r["target_table"], r["row_data"]}
 		if r["source_time"] != "" {
-			identity[2] = r["source_position"]
+			identity[3] = r["source_position"]
 		}
 		if seen[identity] {
 			m.log.violate(deadLettersOnce, "they repeat %s", r)
@@ -124,7 +124,7 @@ func (m *monitor) checkNoLostDeadLetter(target string, at positions) {
 			continue
 		}
 		for _, values := range o.history[position].Tables[o.name].Rows {
-			if m.model.rejects(target, values) {
+			if m.model.stages.apply(values) != nil && m.model.rejects(target, values) {
 				stamps = append(stamps, modelRow(values)[stamp])
 			}
 		}

@@ -43,7 +43,7 @@ func (w *world) definitionOf(name schema.Name) cdctest.Definition {
 		d.ForeignKeys = []schema.ForeignKey{toOrders, toCustomers}
 	case notes, memos:
 		text := cdctest.Column{Name: cdctest.OmittedColumn, Kind: schema.String}
-		if w.options.Rule { // no job could fill in what an update leaves out of a row that was rejected
+		if o := w.options; o.Rule || o.Stages.Filters || o.Restages { // no job could fill in what an update leaves out of a row that it never stored
 			text.Name = "title"
 		}
 		d.Columns = append(d.Columns, text)

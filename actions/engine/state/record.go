@@ -24,6 +24,13 @@ type Record struct {
 	// Slot names the job's replication slot, if its source has one.
 	Slot     string          `json:"slot,omitempty"`
 	Requests []RecopyRequest `json:"requests,omitempty"`
+	// Qualified is as in lakehouse.Config, for the names of the targets.
+	Qualified bool `json:"qualified,omitempty"`
+}
+
+// Lake returns the job's own lake as one that can name all its targets.
+func (r Record) Lake(home *lakehouse.Lake) (*lakehouse.Lake, error) {
+	return home.In(home.Database(), r.Qualified)
 }
 
 // Tags is how far a job has got with its automatic tags.
@@ -87,7 +94,7 @@ func (j *JobRecord) Read(ctx context.Context) error {
 func (j *JobRecord) Save(ctx context.Context, change func(*Record)) error {
 	return j.revise(ctx, j.Lease.Save, func(record *Record) {
 		change(record)
-		record.Time = time.Now().UTC()
+		record.Time, record.Qualified = time.Now().UTC(), j.Lease.IsQualified()
 	})
 }
 

@@ -97,7 +97,23 @@ func Of(table *lakehouse.Table) (t Target, err error) {
 	if err := json.Unmarshal(table.State(), &t); err != nil {
 		return t, fmt.Errorf("read the state of %s: %w", table, err)
 	}
+	t.Job = table.Owner(t.Job)
 	return t, nil
+}
+
+// Under is Of, with the routes named as a job's options have them for this target. Which of a table's targets is its first may have changed.
+func Under(naming schema.Naming, table *lakehouse.Table) (Target, error) {
+	t, err := Of(table)
+	for i, r := range t.Routes {
+		t.Routes[i].Name = naming.For(r.Name, table.Name())
+		if r.RenamedTo != nil && len(naming.Routes) > 0 {
+			t.Routes[i].RenamedTo = new(naming.Fanned(*r.RenamedTo)[0])
+			if renamed := naming.For(*r.RenamedTo, table.Name()); slices.Contains(naming.Fanned(renamed), renamed) {
+				t.Routes[i].RenamedTo = &renamed
+			}
+		}
+	}
+	return t, err
 }
 
 // Owner returns the job that last synced a table, or "".

@@ -71,7 +71,7 @@ type DroppedShard struct {
 	Rows   int64  `json:"rows"`
 }
 
-// Reports returns one for each job of a database, but those that have lost all their targets to others.
+// Reports returns one for each job that is at home in a database or has targets there, but those that have lost all their targets to others.
 func Reports(ctx context.Context, lake *lakehouse.Lake, readers int) (reports []JobReport, err error) {
 	names, jobs, err := lake.List(ctx)
 	if err != nil {
@@ -88,34 +88,71 @@ func Reports(ctx context.Context, lake *lakehouse.Lake, readers int) (reports []
 	if err != nil {
 		return nil, err
 	}
-	var letters state.SideTable
 	owned := map[string]map[string]*lakehouse.Table{}
-	for _, job := range jobs {
-		owned[job] = map[string]*lakehouse.Table{}
-	}
 	for i, table := range tables {
-		if table != nil && names[i] == state.DeadLetterTable {
-			letters = state.DecodeSideTable(table.State())
-		} else if table != nil && owned[state.Owner(table)] != nil {
-			owned[state.Owner(table)][names[i]] = table
-		}
-	}
-	for _, name := range slices.Sorted(slices.Values(jobs)) {
-		job := lake.Job(name)
-		record, err := state.ReadRecord(ctx, job)
-		if err != nil {
-			return nil, err
-		}
-		if len(owned[name]) == 0 && len(record.Tables) > 0 {
+		if table == nil || state.Owner(table) == "" {
 			continue
 		}
-		report, err := reportOn(ctx, name, job, record, owned[name], letters)
+		owner := state.Owner(table)
+		if owned[owner] == nil {
+			owned[owner], jobs = map[string]*lakehouse.Table{}, append(jobs, owner)
+		}
+		owned[owner][names[i]] = table
+	}
+	for _, owner := range schema.Distinct(jobs) {
+		report, hasTargets, err := reportOnOwner(ctx, lake, owner, owned[owner])
 		if err != nil {
 			return nil, err
 		}
-		reports = append(reports, report)
+		if hasTargets {
+			reports = append(reports, report)
+		}
 	}
 	return reports, nil
+}
+
+// reportOnOwner takes the tables that a job has in the lake's database. It may have more in others, and be at home in another.
+func reportOnOwner(ctx context.Context, lake *lakehouse.Lake, owner string, tables map[string]*lakehouse.Table) (report JobReport, hasTargets bool, err error) {
+	home, name, err := lake.HomeOf(owner)
+	if err != nil {
+		return report, false, err
+	}
+	job := home.Job(name)
+	record, err := state.ReadRecord(ctx, job)
+	if err == nil && record.Qualified {
+		tables, err = recordedTargets(ctx, home, name, record)
+	}
+	if err != nil || !job.Exists() || len(tables) == 0 && len(record.Tables) > 0 {
+		return report, false, err
+	}
+	var letters state.SideTable
+	switch table, err := home.OpenTable(ctx, state.DeadLetterTable); {
+	case err == nil:
+		letters = state.DecodeSideTable(table.State())
+	case !errors.Is(err, catalog.ErrNotIceberg):
+		return report, false, err
+	}
+	report, err = reportOn(ctx, name, job, record, tables, letters)
+	return report, true, err
+}
+
+// recordedTargets returns those that are still the job's, in whatever database.
+func recordedTargets(ctx context.Context, home *lakehouse.Lake, job string, record state.Record) (map[string]*lakehouse.Table, error) {
+	lake, err := record.Lake(home)
+	if err != nil {
+		return nil, err
+	}
+	tables := map[string]*lakehouse.Table{}
+	for _, name := range schema.Distinct(slices.Collect(maps.Keys(record.Tables)), record.Claimed) {
+		table, err := lake.OpenTable(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if state.Owner(table) == job && !schema.IsWorkingTarget(name) {
+			tables[name] = table
+		}
+	}
+	return tables, nil
 }
 
 func lagSince(sourceTime time.Time) *float64 {

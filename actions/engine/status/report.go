@@ -72,6 +72,10 @@ type Plan struct {
 type TargetPlan struct {
 	Target  string   `json:"target"`
 	Sources []string `json:"sources"`
+	// Table is the target's name with its database.
+	Table string `json:"table"`
+	// Stages has, for each source that has any, its masks, projections and filters.
+	Stages map[string][]string `json:"stages,omitempty"`
 	// Action is "create", "copy", "recopy", "rewrite" or "resume".
 	Action string `json:"action"`
 	LayoutPlan

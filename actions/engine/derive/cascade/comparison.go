@@ -85,7 +85,7 @@ func (s Stored) ColumnsToCompare(doubt Doubt) []bool {
 	}
 	identity := s.Projection.Identity()
 	// A row with a new key has no stored version, nor has one that was rejected; and an append-only table has several.
-	mayBeNew := overlap(changeable, marked(s.Table, identity)) || s.Projection.MayReject() || s.Branch.Layout().Mode == schema.Append
+	mayBeNew := overlap(changeable, marked(s.Table, identity)) || s.Table.IsFilteredBy(changeable) || s.Projection.MayReject() || s.Branch.Layout().Mode == schema.Append
 	read := make([]bool, len(identity))
 	for i, column := range s.Table.Columns {
 		read[i] = doubt == AnyColumn || changeable != nil && mayBeNew || identity[i] || slices.Contains(changeable, column.Name)

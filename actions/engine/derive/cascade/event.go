@@ -12,6 +12,8 @@ import (
 // event is the delete or update of a row that may have children.
 type event struct {
 	table schema.Name
+	// stored is the table's definition, if the row is a stored one.
+	stored *schema.Table
 	// before has no batch if the log does not tell the row's values.
 	before, after row
 	deleted       bool
@@ -72,7 +74,7 @@ func (e event) changes(column string) bool {
 
 // value returns what the row had in a column, and whether that is known.
 func (e event) value(column string) (value cell, known bool) {
-	if e.before.batch == nil {
+	if e.before.batch == nil || e.stored != nil && !e.stored.HasSourceColumn(column) {
 		return cell{}, false
 	}
 	value, known = e.before.get(column)

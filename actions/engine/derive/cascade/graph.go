@@ -119,14 +119,14 @@ func (p path) isComputable() bool {
 	switch {
 	case n == nil, n.Rows == nil, p.Incomparable:
 		return false
-	case slices.ContainsFunc(p.Columns, func(column string) bool { return n.schema.Column(column) < 0 }):
+	case slices.ContainsFunc(p.Columns, func(column string) bool { return !n.schema.HasSourceColumn(column) }):
 		return false
 	case p.deletes():
 		return true
 	}
 	// A generated value is not known until the cascade is over, so it cannot serve to find a row in between.
 	converts := p.Converts && p.action() == schema.Cascade
-	return !n.Rejecting && !converts && !overlap(generatedFrom(n.schema, p.Columns), n.identity)
+	return !n.Rejecting && !n.schema.IsFilteredBy(p.Columns) && !converts && !overlap(generatedFrom(n.schema, p.Columns), n.identity)
 }
 
 // generatedFrom names the columns that are computed from any of some others.
@@ -184,11 +184,12 @@ func (p path) reach(descendant *node) Doubt {
 
 // doubtAfter returns what one of the table's own foreign keys can do to the synced columns.
 func (n *node) doubtAfter(key schema.ForeignKey, deletes bool) Doubt {
-	isSynced := func(column string) bool { return n.schema.Column(column) >= 0 }
 	switch {
 	case deletes:
 		return RowsRemoved
-	case slices.ContainsFunc(key.Columns, isSynced), generatedFrom(n.schema, key.Columns) != nil:
+	case n.schema.IsFilteredBy(key.Columns): // rows may come and go
+		return AnyColumn
+	case slices.ContainsFunc(key.Columns, n.schema.HasSourceColumn), generatedFrom(n.schema, key.Columns) != nil:
 		return ReferencesChanged
 	}
 	return NoDoubt

@@ -61,7 +61,7 @@ func (r *replay) follow(e event, p path) {
 		return
 	}
 	// The descendants are reached through rows that the child has not stored, or has already changed.
-	if n.Partial || n.Rejecting || n.has(e.commit) && n.LastCascade.Covers(e.commit) {
+	if n.Partial || n.Rejecting || n.schema.IsFiltered() || n.has(e.commit) && n.LastCascade.Covers(e.commit) {
 		r.suspect(report{path: p, sparesChild: true}, e.commit)
 	}
 	if n.has(e.commit) {
@@ -101,7 +101,7 @@ func (r *replay) changeChildren(e event, p path, key string) (found bool) {
 		if claimed && !p.deletes() && n.isReferencedBy(p.Columns) { // the server has cascaded the update first
 			r.suspect(report{path: p, least: AnyColumn}, e.commit)
 		}
-		next := event{table: p.Child, before: child.row, deleted: claimed || p.deletes(), origin: e.origin}
+		next := event{table: p.Child, stored: n.schema, before: child.row, deleted: claimed || p.deletes(), origin: e.origin}
 		if next.deleted {
 			t.delete(child, e.stamp)
 		} else {

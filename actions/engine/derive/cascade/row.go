@@ -169,7 +169,7 @@ func (r row) appendCellErrors(out, cellErrors []schema.ConversionError, place in
 		if cellError.Row != r.index {
 			break
 		}
-		if !slices.ContainsFunc(r.assigned, func(a assignment) bool { return a.column == r.names[cellError.Column] }) {
+		if cellError.Column == schema.WholeRow || !slices.ContainsFunc(r.assigned, func(a assignment) bool { return a.column == r.names[cellError.Column] }) {
 			cellError.Row = place
 			out = append(out, cellError)
 		}

@@ -1,0 +1,118 @@
+package expression
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"lakesync/schema"
+)
+
+// Settings are those of a job.
+type Settings struct {
+	// Zone is where an instant is read as a date or a wall-clock time.
+	Zone *time.Location
+	// Key is that of HMAC_SHA256.
+	Key []byte
+	// PostgresDatabase is set for a source that has Flink CDC's metadata columns of PostgreSQL.
+	PostgresDatabase string
+	// ColumnsAppear means that a table shows its columns only with time, as a topic's does. One that has not appeared is NULL.
+	ColumnsAppear bool
+}
+
+// Scope is what the names in an expression stand for.
+type Scope struct {
+	Settings
+	Table schema.Name
+	// Of two Columns with one name, the first counts.
+	Columns []Named
+	// LikeWasRegex refuses the LIKE patterns that would mean something else to Flink CDC, which takes them for regular expressions.
+	LikeWasRegex bool
+}
+
+// Named is a column in a Scope.
+type Named struct {
+	Name string
+	*Value
+}
+
+// Find returns the place of the column with a name, or else with that name in another case, or -1.
+func Find(columns []Named, name string) int {
+	if i := slices.IndexFunc(columns, func(c Named) bool { return c.Name == name }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(columns, func(c Named) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// resolve returns what a name stands for.
+func (b *binder) resolve(name string) (*Value, error) {
+	if i := Find(b.scope.Columns, name); i >= 0 {
+		return b.scope.Columns[i].Value, nil
+	}
+	if v := b.metadata(strings.ToLower(name)); v != nil {
+		return v, nil
+	}
+	if upper := strings.ToUpper(name); slices.Contains(clocks, upper) {
+		return b.call(upper)
+	}
+	var names []string
+	for _, column := range b.scope.Columns {
+		names = append(names, column.Name)
+	}
+	near := schema.Nearest(name, slices.Concat(names, metadataNames, clocks))
+	switch {
+	case b.scope.ColumnsAppear && !slices.ContainsFunc(names, func(other string) bool { return schema.IsNear(name, other) }):
+		return b.literal("NULL", nullOf(schema.Type{}))
+	case near != "":
+		return nil, fmt.Errorf("%s has no column %s; did you mean %s?", b.scope.Table, name, near)
+	}
+	return nil, fmt.Errorf("%s has no column %s; it has %s", b.scope.Table, name, schema.Enumerate(schema.Distinct(names)))
+}
+
+var metadataNames = []string{"__namespace_name__", "__schema_name__", "__table_name__", "__data_event_type__", "op_ts"}
+
+// metadata returns one of Flink CDC's metadata columns, or nil.
+func (b *binder) metadata(name string) (v *Value) {
+	table := b.scope.Table
+	namespace, schemaName := "", table.Database
+	if table.Schema != "" {
+		namespace, schemaName = table.Database, table.Schema
+	}
+	if text, isOfPostgres := map[string]string{"database_name": b.scope.PostgresDatabase, "schema_name": schemaName, "table_name": table.Table}[name]; isOfPostgres && b.scope.PostgresDatabase != "" {
+		return textLiteral(text)
+	}
+	switch name {
+	case "__table_name__":
+		return textLiteral(table.Table)
+	case "__schema_name__":
+		return textLiteral(schemaName)
+	case "__namespace_name__":
+		if namespace != "" {
+			return textLiteral(namespace)
+		}
+		// Flink CDC's manual joins the three names, and its users have the result in their keys.
+		v = nullOf(textType)
+		v.joinsAs = "null"
+	case "__data_event_type__":
+		v = newValue(textType, func(c *cursor) (string, bool) {
+			if c.EventType == nil {
+				return "+I", true
+			}
+			return c.EventType(c.row), true
+		})
+		v.Volatile = true
+	case "op_ts":
+		v = newValue(longType, func(c *cursor) (int64, bool) {
+			if c.Times == nil {
+				return 0, true
+			}
+			return c.Times[c.row] / 1000, true
+		})
+		v.Volatile = true
+	default:
+		return nil
+	}
+	v.Digest = digest(name)
+	return v
+}
