@@ -73,8 +73,8 @@ bench: build # every benchmark, or those that ARGS names
 	$(provision) mysql-8.4 mysql-8.0 python minio debezium kafka paimon postgresql-18
 	CGO_ENABLED=0 go run -trimpath ./integration/bench $(ARGS)
 
-docs: # write docs/reference.md from the declarations of the flags
-	go test ./factory -run TestReferencePage -rewrite
+docs: # write docs/reference.md and docs/pipeline.schema.json from the declarations of the flags
+	go test ./factory -run 'TestReferencePage|TestPipelineSchema' -rewrite
 
 FUZZTIME ?= 10m
 fuzz:

@@ -34,8 +34,8 @@ var (
 type pipelineHelp struct{ factory }
 
 func (pipelineHelp) options() []option {
-	base := &syncLayer{ofPipeline: true}
-	return slices.Concat(base.targetOptions(), (&pipelineScope{sync: base}).options(), base.syncOptions(), flinkOptions())
+	p := newPipeline()
+	return slices.Concat(p.base.targetOptions(), p.scope.options(), p.base.syncOptions(), flinkOptions())
 }
 
 // flinkOptions are those of flink-cdc.sh.
@@ -67,6 +67,11 @@ type pipeline struct {
 
 	notes    notes
 	problems []error
+}
+
+func newPipeline() *pipeline {
+	base := &syncLayer{ofPipeline: true}
+	return &pipeline{base: base, scope: &pipelineScope{sync: base}, flags: map[string][]string{}, places: map[string]string{}, sections: map[string]string{}}
 }
 
 func (p *pipeline) fail(at *yamlfile.Node, format string, args ...any) {
@@ -110,6 +115,8 @@ type key struct {
 	take func(n *yamlfile.Node)
 	// nested means that its value may be a map or a list.
 	nested bool
+	// isRefused means that take only fails.
+	isRefused bool
 }
 
 func (k key) matches(name string) bool {
@@ -118,7 +125,7 @@ func (k key) matches(name string) bool {
 
 // refused declares a key for what lakesync does not have.
 func (p *pipeline) refused(name, remedy string) key {
-	return key{name: name, nested: true, take: func(n *yamlfile.Node) { p.fail(n, "lakesync does not have %s; %s", n.Key, remedy) }}
+	return key{name: name, nested: true, isRefused: true, take: func(n *yamlfile.Node) { p.fail(n, "lakesync does not have %s; %s", n.Key, remedy) }}
 }
 
 // takeKeys gives each of some nodes to its key. other takes any that has none, unless it is nil.
@@ -155,8 +162,7 @@ func runPipeline(ctx context.Context, c command, args []string, stdout io.Writer
 	if err != nil {
 		return err
 	}
-	p := &pipeline{base: &syncLayer{ofPipeline: true}, flags: map[string][]string{}, places: map[string]string{}, sections: map[string]string{}}
-	p.scope = &pipelineScope{sync: p.base}
+	p := newPipeline()
 	if err := p.read(path, commandLine["global_config"]); err != nil {
 		return schema.Usagef("%w", err)
 	}

@@ -56,7 +56,7 @@ func optionTable(lines []string) string {
 
 // reference lists each flag once, with the largest family of actions that all have it.
 func reference() string {
-	commands := slices.DeleteFunc(slices.Clone(registry), func(c command) bool { return strings.Contains(c.name, "_verify_") })
+	commands := slices.DeleteFunc(slices.Clone(registry), func(c command) bool { return strings.Contains(c.name, "_verify_") || c.takesFile })
 	// The actions without a lake come after those whose confs they share.
 	commands = slices.DeleteFunc(commands, func(c command) bool { return c.name == mysqlSyncKafka.name || c.name == kafkaStatus.name })
 	commands = append(commands, mysqlSyncKafka, kafkaStatus)
@@ -81,6 +81,8 @@ func reference() string {
 	for _, c := range commands {
 		page += fmt.Sprintf("\n## `%s`\n\n%s.\n\n```sh\n%s\n```\n%s", c.name, c.summary, c.example, optionTable(left[c.name]))
 	}
+	page += fmt.Sprintf("\n## `%s`\n\n%s. `%s` compares its targets with their sources. Both take the flags of a sync, and these.\n\n```sh\n%s\n```\n%s",
+		pipelineSync.name, pipelineSync.summary, pipelineVerify.name, pipelineSync.example, optionTable(rows(flinkOptions(), "--", " ")))
 	return page + confKeys(commands)
 }
 

@@ -23,6 +23,10 @@ func TestMySQLFlags(t *testing.T) {
 	runScripts(t, mysql84, nil, "testdata/flags")
 }
 
+func TestMySQLTransforms(t *testing.T) {
+	onOne(t, []*flavor{mysql84, mariaDB}, func(t *testing.T, f *flavor) { runScripts(t, f, nil, "testdata/transforms") })
+}
+
 func TestMySQLUpkeepAndActions(t *testing.T) {
 	t.Parallel()
 	runScripts(t, mysql84, nil, "testdata/upkeep")
@@ -53,6 +57,7 @@ func TestMySQLSchemaChanges(t *testing.T) {
 //	now VARIABLE           note the time in milliseconds, and as VARIABLE_TIME on the clock
 //	start FLAG..., halt    a continuous run; start_table and crash likewise; "ends N" awaits its own exit
 //	orphan TARGET          add a file that a killed sync might have left
+//	untag TARGET           delete_tag for each of its tags
 //	await CHECK...         repeat a check until it passes
 //
 // and these checks:
@@ -67,20 +72,25 @@ func TestMySQLSchemaChanges(t *testing.T) {
 //	columns TARGET 'NAME TYPE, ...'    required ones end in !
 //	lake TARGET REGEXP                 matches its key, partitions, counts, refs, docs, properties and summary
 //	targets NAME...
+//	absent TEXT                        no file of the lake or the cache has it, and no run has printed it
 //	log REGEXP                         of the continuous run
 type script struct {
 	*fixture
 	test    testscript.T
 	ts      *testscript.TestScript // once a command has run
 	running *process
+	// launched has every run so far.
+	launched []*process
 }
+
+type scriptKey struct{}
 
 func runScripts(t *testing.T, f *flavor, remote *backEnd, dir string) {
 	server := f.shared(t)
 	commands := map[string]func(*testscript.TestScript, bool, []string){}
-	for _, name := range strings.Fields("sql sync sync_table verify verify_table cells lakesync act exits now start start_table halt crash ends orphan await equal rows where reads at tidy columns lake targets log") {
+	for _, name := range strings.Fields("sql sync sync_table verify verify_table cells lakesync act exits now start start_table halt crash ends orphan untag await equal rows where reads at tidy columns lake absent targets log") {
 		commands[name] = func(ts *testscript.TestScript, negated bool, args []string) {
-			s := ts.Value(script{}).(*script)
+			s := ts.Value(scriptKey{}).(*script)
 			s.ts = ts
 			if err := s.run(name, args); (err != nil) != negated {
 				ts.Fatalf("%v", errors.Join(err, expect(!negated, "unexpected success")))
@@ -95,9 +105,11 @@ func runScripts(t *testing.T, f *flavor, remote *backEnd, dir string) {
 		},
 		Setup: func(env *testscript.Env) error {
 			s := &script{test: env.T()}
-			s.fixture, env.Values[script{}] = makeFixture(s, server, env.WorkDir, env.Defer), s
+			s.fixture, env.Values[scriptKey{}] = makeFixture(s, server, env.WorkDir, env.Defer), s
 			s.remote = remote
 			env.Setenv("DB", s.db)
+			env.Setenv("DB_USER", rig.User)
+			env.Setenv("DB_PASSWORD", rig.Password)
 			env.Setenv("PORT", strconv.Itoa(server.Port))
 			return nil
 		},
@@ -143,6 +155,12 @@ func (s *script) run(name string, args []string) error {
 	case "orphan":
 		ours := s.read(args[0]).Files[0]
 		return os.WriteFile(regexp.MustCompile(`sync[0-9a-f]{8}`).ReplaceAllString(ours, "sync0123abcd"), nil, 0o600)
+	case "untag":
+		for tag := range s.read(args[0]).Refs {
+			if tag != "main" {
+				s.launchAs("act", []string{"delete_tag", "--table", args[0], "--tag_name", tag}).exits(0)
+			}
+		}
 	case "await":
 		s.running.await(func() error { return s.check(args[0], args[1:]) })
 	default:
@@ -175,10 +193,13 @@ func (s *script) launchAs(command string, args []string) *process {
 		args = s.args(action, args...)
 	}
 	cmd := s.command(binary, args...)
-	if password := s.ts.Getenv("MYSQL_PWD"); password != "" {
-		cmd.Env = append(cmd.Env, "MYSQL_PWD="+password)
+	for _, name := range []string{"MYSQL_PWD", "LAKESYNC_HMAC_KEY", "DB", "PORT", "DB_USER", "DB_PASSWORD"} {
+		if value := s.ts.Getenv(name); value != "" {
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
 	}
-	return s.launch(cmd)
+	s.launched = append(s.launched, s.launch(cmd))
+	return s.launched[len(s.launched)-1]
 }
 
 func (s *script) show(p *process) {
@@ -201,6 +222,8 @@ func (s *script) check(name string, args []string) error {
 		return errors.Join(errs...)
 	case "tidy":
 		return s.tidy(args...)()
+	case "absent":
+		return s.lacks(args[0], s.launched...)
 	case "targets":
 		return expect(slices.Equal(s.targets(), args), "the targets are %q", s.targets())
 	case "log":

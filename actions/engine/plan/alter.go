@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,6 +15,8 @@ import (
 type Alteration struct {
 	Job       *config.Job
 	Old, Next *schema.Table
+	// Restaged is Old under the job's stages, if its rows have kept earlier ones.
+	Restaged *schema.Table
 	cdc.Effect
 	// Cause says for people what happened, and Label names the table.
 	Cause, Label string
@@ -63,7 +66,7 @@ func (a Alteration) CheckRenames(told bool) error {
 	if err := CheckExcluded(a.Old, a.Next, a.Cause); err != nil {
 		return err
 	}
-	if err := CheckWithheld(a.Old, a.Next, a.Effect, a.Cause, a.Target); err != nil {
+	if err := CheckWithheld(cmp.Or(a.Restaged, a.Old), a.Next, a.Effect, a.Cause, a.Target); err != nil {
 		return err
 	}
 	gone := onlyIn(a.Old, a.Next)

@@ -110,6 +110,11 @@ func (t *Target) freeze(epoch int64) commit.Target {
 		return part
 	}
 	t.committed = now
+	// The next change is another matter. Until now, another target's failure could have had the job meet the same one again.
+	if t.gaveUpDeriving {
+		t.gaveUpDeriving = false
+		delete(t.set.underivable, t.Name)
+	}
 	t.addPositions(&stored)
 	part.Stamp = &lakehouse.Stamp{Consistent: part.Condition.IsConsistent(), Dropped: len(live) == 0, Position: t.position()}
 	part.Stamp.State, _ = json.Marshal(stored) // its parts have been marshalled before

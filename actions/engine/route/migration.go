@@ -187,6 +187,9 @@ func (r *Route) alteration(next cdc.Table, effect cdc.Effect, cause string) plan
 		Job: t.set.job, Old: r.table.Schema(), Next: next.Schema(), Effect: effect, Cause: cause, Label: r.label,
 		Target: t.Name, Main: t.Table.Main().Layout(), Layout: r.branch().Layout(), HasDefaults: t.Table.HasDefaults(),
 	}
+	if outdated, isOutdated := r.table.(*transformed.Outdated); isOutdated {
+		a.Restaged = outdated.Current.Schema()
+	}
 	for _, other := range t.routes {
 		if other != r {
 			a.Others = append(a.Others, other.table.Schema())

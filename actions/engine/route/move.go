@@ -73,7 +73,7 @@ func (r *Route) Receive(ctx context.Context, move *Move) error {
 	migration, err := job.Shape.Migrate(r.described(), move.stored, schema.RowChange{}, layout)
 	isAlone := !t.IsBeingRewritten() && !slices.ContainsFunc(t.routes, func(other *Route) bool { return other != r && other.awaitsCopy() })
 	if err != nil || !isAlone || !r.canReceive() || t.set.underivable[t.Name] != nil {
-		delete(t.set.underivable, t.Name)
+		t.gaveUpDeriving = true
 		job.Log.Info("copying the renamed table, since its earlier target's rows do not fit", "table", r.label, "from", move.from)
 		return nil //nolint:nilerr // the copy goes on
 	}

@@ -147,9 +147,7 @@ func (s reshaper) giveUpDeriving(reason error) []*Route {
 	for _, r := range routes {
 		t.set.job.Log.Info("copying the table again", "table", r.label, "cause", s.change.altered[r].cause, "because", reason)
 	}
-	if reason != nil {
-		delete(t.set.underivable, t.Name) // the next change is another matter
-	}
+	t.gaveUpDeriving = t.gaveUpDeriving || reason != nil
 	return routes
 }
 

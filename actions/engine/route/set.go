@@ -34,7 +34,7 @@ type Set struct {
 	underivable map[string]error
 }
 
-// NewSet returns one whose writes go through a buffer. It copies a target of underivable again where it would rewrite it, and then takes it out of that map.
+// NewSet returns one whose writes go through a buffer. It copies a target of underivable again where it would rewrite it, and takes it out of that map at its next commit.
 func NewSet(job *config.Job, lake *lakehouse.Lake, progress *status.Progress, buffer *commit.Buffer, underivable map[string]error) *Set {
 	return &Set{job: job, progress: progress, buffer: buffer, underivable: underivable, SideTables: sidetable.NewSet(job, lake, buffer)}
 }

@@ -42,6 +42,8 @@ type Target struct {
 	original string
 	// released means that the table has been handed on, to be rewritten in the background.
 	released bool
+	// gaveUpDeriving means that a copy has taken the place of a rewrite since the last commit.
+	gaveUpDeriving bool
 	// committed is its state as of its last commit, or nil if it needs a commit whatever its state.
 	committed *fingerprint
 }

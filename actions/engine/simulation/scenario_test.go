@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"lakesync/actions/engine/config"
+	"lakesync/cdc/cdctest"
 	"lakesync/schema"
 )
 
@@ -65,10 +67,35 @@ func TestATableIsRewrittenAfterACrashWhileTheTablesAreTagged(t *testing.T) {
 		p := w.startSync(0, bounded)
 		p.crashIn(delay)
 		w.await(p)
-		a := alteration{columns: slices.Clone(w.tableOf(customers).Columns), column: "c1"}
-		a.add(true)
-		w.serverOf(customers).Alter(customers, a.columns, a.effect, a.convert)
+		w.alter(customers, func(a *alteration) string { return a.add(true) })
 	})
+}
+
+func TestTwoTargetsHaveRowsThatOnlyTheSourceCanConvert(t *testing.T) {
+	cacheDir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		o := options{Source: slot, Servers: 1, Tables: []schema.Name{notes}, FansOut: true, Parallelism: 1, BufferBytes: 1 << 20}
+		w, random := newWorld(script{options: o}, cacheDir), rand.New(rand.NewPCG(1, 1))
+		defer w.killAll()
+		w.createSchema(random)
+		w.alter(notes, func(a *alteration) string { return a.add(false) })
+		for range 30 {
+			w.transact(random)
+		}
+		w.catchUp()
+		w.alter(notes, (*alteration).halve)
+		w.catchUp()
+		require.False(t, w.log.isViolated(), w.log.outcome.violation)
+		require.Contains(t, strings.Join(w.log.outcome.trace, "\n"), "only the source knows")
+	})
+}
+
+// alter changes the column c1.
+func (w *world) alter(name schema.Name, change func(*alteration) string) {
+	a := alteration{columns: slices.Clone(w.tableOf(name).Columns), column: "c1", convert: func(row cdctest.Row) cdctest.Row { return row }}
+	a.place = slices.IndexFunc(a.columns, func(c cdctest.Column) bool { return c.Name == a.column })
+	change(&a)
+	w.serverOf(name).Alter(name, a.columns, a.effect, a.convert)
 }
 
 func TestATableIsDroppedAfterACrashInTheFirstRun(t *testing.T) {

@@ -23,7 +23,7 @@ type edge struct {
 }
 
 func idOf(key schema.ForeignKey) string {
-	return fmt.Sprintf("%q", []any{key.String(), key.Child, key.Parent, key.Columns, key.Referenced})
+	return fmt.Sprintf("%q", []any{key.String(), key.Child, key.Child.Target, key.Parent, key.Columns, key.Referenced})
 }
 
 // node is a followed table.
