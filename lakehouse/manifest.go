@@ -108,14 +108,20 @@ func (b *Branch) writeManifest(entries []*entry, snapshotID, sequence int64) (*m
 				return nil, err
 			}
 		}
-		write := w.Existing
+		write, file := w.Existing, e.file
 		if e.committed == nil {
 			write, e.committed = w.Add, iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &snapshotID, &sequence, &sequence, e.file)
 		} else if e.removed {
 			write = w.Delete
 		}
+		// The bounds of a removed file are values of its rows, and would outlast the snapshots that have those.
+		if e.removed && kind == iceberg.ManifestContentData {
+			if file, err = b.describeAgain(file, file, e.firstRow, &stats.Metrics{}); err != nil {
+				return nil, err
+			}
+		}
 		was := e.committed
-		if err := write(iceberg.NewManifestEntry(was.Status(), new(was.SnapshotID()), new(was.SequenceNum()), was.FileSequenceNum(), e.file)); err != nil {
+		if err := write(iceberg.NewManifestEntry(was.Status(), new(was.SnapshotID()), new(was.SequenceNum()), was.FileSequenceNum(), file)); err != nil {
 			return nil, err
 		}
 		e.manifest = m

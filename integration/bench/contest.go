@@ -174,6 +174,9 @@ func (t *tool) time(ctx context.Context, line []string, r *result) error {
 }
 
 func (t *tool) check(ctx context.Context) error {
+	if t.verify != nil {
+		return t.run(ctx, t.verify)
+	}
 	if t.checksum == nil {
 		return nil
 	}

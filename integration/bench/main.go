@@ -25,7 +25,7 @@ var benchmarks = []benchmark{
 	{"orders", benchOrders}, {"verify", benchVerify}, {"peers", benchPeers}, {"uuid", benchUUID}, {"scale", benchScale},
 	{"tables", benchTables}, {"latency", benchLatency}, {"upkeep", benchUpkeep}, {"s3", benchS3},
 	{"kafka", withKafka(benchKafka)}, {"topics", withKafka(benchTopics)}, {"postgres", benchPostgreSQL},
-	{"constraints", benchConstraints}, {"cascades", benchCascades}, {"migrations", benchMigrations},
+	{"constraints", benchConstraints}, {"cascades", benchCascades}, {"migrations", benchMigrations}, {"stages", benchStages},
 }
 
 var (

@@ -25,6 +25,8 @@ type tool struct {
 	copy, catchUp func() []string
 	// checksum returns the count and checksum of what it wrote, unless it writes nothing.
 	checksum func(context.Context) (string, error)
+	// verify, if set, is a command line that checks what it wrote in place of that.
+	verify []string
 }
 
 func (s *stage) newTool(name string, sh *shop) *tool {
