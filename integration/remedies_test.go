@@ -243,6 +243,20 @@ var remedies = map[string]func(stop){
 		s.sync("--excluding_columns", "t.(v|w)")
 		require.NoError(s.t, s.checkRows("t", rig.Scan{}, []string{"1", "2"}))
 	},
+	"would be synced as it is": func(s stop) {
+		const mask = `debezium.column.mask.with.2.chars=.*\.t\.`
+		s.sql("ALTER TABLE t MODIFY v TEXT")
+		s.sync("--mysql_conf", mask+"v")
+		s.sql("ALTER TABLE t RENAME COLUMN v TO w")
+		s.stops("--mysql_conf", mask+"v")
+		s.sync("--mysql_conf", mask+"(v|w)")
+		require.NoError(s.t, s.checkRows("t", rig.Scan{}, []string{"1|**", "2|**"}))
+	},
+	"has to be written anew": func(s stop) {
+		s.sync("--filter", "t=v = 1", "--table_conf", "ignore-delete=true")
+		s.stops("--table_conf", "ignore-delete=true")
+		s.getsPast("--table_conf", "ignore-delete=true", "--recopy", "t")
+	},
 	"its copy has had to start over 3 times": func(s stop) {
 		s.sync()
 		p := s.start(slowCopy(1)...)

@@ -168,8 +168,13 @@ func gatherTexts(parts []arrow.Array, picks []Pick) []*memory.Buffer {
 		offsets[i+1] = offsets[i] + from[p.Row+1] - from[p.Row]
 	}
 	data := make([]byte, offsets[len(picks)])
-	for i, p := range picks {
-		copy(data[offsets[i]:offsets[i+1]], fromData[p.Batch][fromOffsets[p.Batch][p.Row]:])
+	// Neighbouring rows, as a filter leaves them, take one copy.
+	for from, to := 0, 0; from < len(picks); from = to {
+		p := picks[from]
+		for to++; to < len(picks) && picks[to] == (Pick{p.Batch, p.Row + int32(to-from)}); {
+			to++
+		}
+		copy(data[offsets[from]:offsets[to]], fromData[p.Batch][fromOffsets[p.Batch][p.Row]:])
 	}
 	return []*memory.Buffer{memory.NewBufferBytes(arrow.GetBytes(offsets)), memory.NewBufferBytes(data)}
 }

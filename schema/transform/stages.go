@@ -141,7 +141,7 @@ func (b *binding) project(p Projection) error {
 		}
 	}
 	if star < 0 {
-		b.columns = append(listed, slices.DeleteFunc(b.columns, func(c expression.Named) bool { return !b.isOfRecord(c) || expression.Find(listed, c.Name) >= 0 })...)
+		b.columns = slices.Concat(listed, slices.DeleteFunc(b.columns, func(c expression.Named) bool { return !b.isOfRecord(c) || expression.Find(listed, c.Name) >= 0 }))
 		return nil
 	}
 	// A column after the star takes the place of the one that it replaces, and one before it keeps its own.
