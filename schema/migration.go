@@ -15,6 +15,8 @@ type StoredRows struct {
 	// Table is the definition, and Recipe the Design.Recipe, under which they were written.
 	Table  *Table
 	Recipe map[string]string
+	// KeepsDropped means that a column which the source no longer has keeps its values.
+	KeepsDropped bool
 }
 
 // Migration turns a shard's stored rows into those that a new copy would give, after a change of its definition or of the options.

@@ -60,7 +60,7 @@ func (p migrationPlanner) checkRows() error {
 func (p migrationPlanner) field(field Field, source int) (derivation, error) {
 	from := p.stored.Layout
 	if source < 0 {
-		if kept := from.Index(field.Name); kept >= 0 && from.Fields[kept].Type == field.Type && p.isOfOtherShards(field.Name) {
+		if kept := from.Index(field.Name); kept >= 0 && from.Fields[kept].Type == field.Type && (p.stored.KeepsDropped || p.isOfOtherShards(field.Name)) {
 			return storedAt(kept), nil
 		}
 		return nulls, nil

@@ -115,14 +115,22 @@ func (a Alteration) ChangesRows() bool {
 	if a.ChangesValues() || a.RowsRemoved && !IgnoresRemovals(a.Job, a.Main) {
 		return true
 	}
-	// An additive target leaves old rows as they were, unless rows are their own key.
+	// An additive target keeps the values that old rows have, unless rows are their own key. An archive leaves those rows wholly as they were.
 	if a.Job.IsAdditive(a.Main) && a.Layout.Mode != schema.Multiset {
-		return false
+		return !a.Job.KeepsDeleted(a.Main) && slices.ContainsFunc(a.Next.Columns, a.fillsColumn)
 	}
 	isKeptByOthers := func(old schema.Column) bool {
 		return a.Next.Column(old.Name) < 0 && slices.ContainsFunc(a.Others, func(other *schema.Table) bool { return other.Column(old.Name) >= 0 })
 	}
 	return slices.ContainsFunc(a.Next.Columns, a.changesColumn) || slices.ContainsFunc(a.Old.Columns, isKeptByOthers)
+}
+
+// fillsColumn reports whether the source's existing rows get values in a column that an additive target would not show for them.
+func (a Alteration) fillsColumn(column schema.Column) bool {
+	_, hasDefault := a.Defaults[column.Name]
+	origin, moved := a.Origins[column.Name]
+	wasDropped := len(a.Others) == 0 && a.Layout.Index(a.Job.Shape.Name(column.Name)) >= 0
+	return hasDefault || moved && (origin != "" || wasDropped)
 }
 
 // changesColumn reports whether the target's existing rows would be wrong in a column of the new definition.

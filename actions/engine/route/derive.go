@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/derive/cascade"
 	"lakesync/actions/engine/retry"
 	"lakesync/lakehouse"
@@ -55,7 +56,7 @@ func (s reshaper) derivation(r *Route, from, next *schema.Layout, inPlace bool) 
 		}
 		return conversion, err
 	}
-	stored := schema.StoredRows{Layout: from, Table: r.table.Schema(), Recipe: t.mainRecipe}
+	stored := schema.StoredRows{Layout: from, Table: r.table.Schema(), Recipe: t.mainRecipe, KeepsDropped: t.set.job.IsAdditive(from) && len(s.change.restaged) == 0}
 	altered, isAltered := s.change.altered[r]
 	if isAltered {
 		stored.Table = altered.old
@@ -74,10 +75,10 @@ func (s reshaper) derivation(r *Route, from, next *schema.Layout, inPlace bool) 
 // checkDerivable fails with a notDerivable unless the main branch has every row of the source, and no other.
 func (s reshaper) checkDerivable(ctx context.Context, next *schema.Layout) error {
 	t := s.target
-	// Stages apply to any row, also to one that only the target has.
+	// Stages and new columns apply to any row, also to one that only the target has.
 	current := t.Table.Main().Layout()
-	onlyRestages := len(s.change.restaged) > 0 && !s.change.hasNewOptions && current.Mode == next.Mode && slices.Equal(current.Key, next.Key)
-	if err := t.checkRowForRow(next); err != nil && !onlyRestages {
+	fitsAnyRow := (len(s.change.restaged) > 0 || s.onlyFillsColumns()) && !s.change.hasNewOptions && current.Mode == next.Mode && slices.Equal(current.Key, next.Key)
+	if err := t.checkRowForRow(next); err != nil && !fitsAnyRow {
 		return notDerivable{err}
 	}
 	if err := t.set.underivable[t.Name]; err != nil {
@@ -99,6 +100,16 @@ func (s reshaper) checkDerivable(ctx context.Context, next *schema.Layout) error
 		return notDerivable{errors.New("some of its rows or values are in the dead letters")}
 	}
 	return err
+}
+
+// onlyFillsColumns reports whether a lenient target's rows change, and only in that new columns get values.
+func (s reshaper) onlyFillsColumns() bool {
+	t, changed := s.target, s.changedRoutes()
+	doesMore := func(r *Route) bool {
+		return len(s.change.altered[r].Conversions) > 0 || s.change.altered[r].Removal != nil
+	}
+	isLenient := t.set.job.SchemaChange == config.Lenient && t.Table.Main().Layout().Mode == schema.Upsert && !t.keepsDeleted()
+	return isLenient && len(changed) > 0 && !slices.ContainsFunc(changed, doesMore)
 }
 
 // checkRowForRow says why the target, under a layout, does not have one row for each of the source's and no other, if so.
