@@ -60,3 +60,6 @@ type Generator interface {
 
 // ErrCannotGenerate means that only a read of the table tells a generated column's values.
 var ErrCannotGenerate = errors.New("a generated column cannot be computed from the synced values")
+
+// CascadeLogger is a source that may log the rows which foreign keys change.
+type CascadeLogger interface{ LogsCascades() bool }

@@ -30,11 +30,8 @@ func newCascades(all *tables, committer *committer, stop context.Context) *casca
 	return c
 }
 
-// cascadeLogger is a source that may log the rows which foreign keys change.
-type cascadeLogger interface{ LogsCascades() bool }
-
 func (c *cascades) needsReplica(t *table) bool {
-	source, mayLog := c.tables.source.Conn.(cascadeLogger)
+	source, mayLog := c.tables.source.Conn.(cdc.CascadeLogger)
 	// The older part of a log may have been written under other settings.
 	isLogged := mayLog && source.LogsCascades() && !c.metParents
 	return t.isInDoubt() || len(t.definition.Schema().ForeignKeys) > 0 && !isLogged

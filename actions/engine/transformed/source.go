@@ -136,6 +136,12 @@ func (d *database) KeepAddress(former string) {
 	}
 }
 
+// LogsCascades implements cdc.CascadeLogger.
+func (d *database) LogsCascades() bool {
+	inner, ok := d.Database.(cdc.CascadeLogger)
+	return ok && inner.LogsCascades()
+}
+
 type slot struct {
 	*database
 	inner cdc.ReplicationSlot
