@@ -29,6 +29,7 @@ func TestInteropSuite(t *testing.T) {
 			f.repairsAndKeepsJournals()
 			f.resumesAfterKills()
 			f.keepsTidy()
+			f.routesToAnotherDatabase()
 		})
 	}
 }
@@ -58,6 +59,17 @@ func (f *fixture) copiesAndChanges() {
 	require.Zero(f.t, f.sync("--output", "json").summary().CopiedRows)
 	f.act("compact", "--table", "scans", "--compact_strategy", "full").exits(0)
 	f.requireEqual("orders", "scans")
+}
+
+func (f *fixture) routesToAnotherDatabase() {
+	other := f.db + "_other"
+	f.flags = []string{"--including_tables", "moved", "--route", "moved=" + other + ".there", "--changelog_tables", "moved"}
+	f.sql("CREATE TABLE moved (id INT PRIMARY KEY)", "INSERT INTO moved VALUES (1)")
+	f.sync()
+	f.sql("UPDATE moved SET id = 2")
+	f.sync()
+	require.NoError(f.t, sameRows([]string{"2"}, must(f.remote.scan(other, "there", rig.Scan{})).Rows))
+	require.Len(f.t, must(f.remote.scan(other, "there_changelog", rig.Scan{})).Rows, 1)
 }
 
 func (f *fixture) followsSchemaChanges() {
