@@ -1,55 +1,18 @@
 package factory
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
 
-	"lakesync/actions"
 	"lakesync/factory/yamlfile"
 	"lakesync/schema"
 )
 
 // A pipeline file is Flink CDC's description of a job. It is translated into the flags of a sync, and so goes through the same factories.
 // What no flag can say is set in the layers directly.
-
-var (
-	pipelineSync = command{
-		name: "pipeline", summary: "Run the job that a Flink CDC pipeline file describes", takesFile: true,
-		example: "lakesync pipeline job.yaml --until caught_up",
-		factory: func() factory { return pipelineHelp{} },
-	}
-	pipelineVerify = command{
-		name: "verify_pipeline", summary: "Compare the targets of a pipeline file with their sources", takesFile: true,
-		example: "lakesync verify_pipeline job.yaml",
-		factory: func() factory { return pipelineHelp{} },
-	}
-)
-
-// pipelineHelp stands in for the factory, which only the file can tell.
-type pipelineHelp struct{ factory }
-
-func (pipelineHelp) options() []option {
-	p := newPipeline()
-	return slices.Concat(p.base.targetOptions(), p.scope.options(), p.base.syncOptions(), flinkOptions())
-}
-
-// flinkOptions are those of flink-cdc.sh.
-func flinkOptions() []option {
-	const noState = "lakesync goes on from what the lake has stored, and cannot read Flink's state"
-	readEarlier := func(string) error { return nil }
-	refuse := func(string) error { return errors.New(noState) }
-	return []option{
-		{name: "global_config", value: "FILE", set: readEarlier, usage: "A file with defaults for the keys of `pipeline`."},
-		{name: "D", value: "KEY=VALUE", repeats: true, set: readEarlier, usage: "A setting of Flink. `execution.checkpointing.interval` stands for `--commit_interval`, and the others have no meaning here."},
-		{name: "jar", value: "FILE", repeats: true}, {name: "flink_home", value: "DIR"}, {name: "target", aliases: []string{"t"}, value: "TEXT"}, {name: "use_mini_cluster", value: boolean},
-		{name: "from_savepoint", aliases: []string{"s"}, value: "PATH", set: refuse}, {name: "claim_mode", value: "TEXT"}, {name: "allow_nonRestored_state", value: boolean},
-	}
-}
 
 // pipeline is the translation of one file.
 type pipeline struct {
@@ -106,120 +69,6 @@ func (p *pipeline) block(n *yamlfile.Node, kind yamlfile.Kind) []*yamlfile.Node 
 		return nil
 	}
 	return n.All()
-}
-
-// key declares one of a pipeline file. A name that ends in a dot stands for all keys that begin so.
-type key struct {
-	name, usage string
-	// take is nil for a key that has no meaning here.
-	take func(n *yamlfile.Node)
-	// nested means that its value may be a map or a list.
-	nested bool
-	// isRefused means that take only fails.
-	isRefused bool
-}
-
-func (k key) matches(name string) bool {
-	return name == k.name || strings.HasSuffix(k.name, ".") && strings.HasPrefix(name, k.name)
-}
-
-// refused declares a key for what lakesync does not have.
-func (p *pipeline) refused(name, remedy string) key {
-	return key{name: name, nested: true, isRefused: true, take: func(n *yamlfile.Node) { p.fail(n, "lakesync does not have %s; %s", n.Key, remedy) }}
-}
-
-// takeKeys gives each of some nodes to its key. other takes any that has none, unless it is nil.
-func (p *pipeline) takeKeys(nodes []*yamlfile.Node, keys []key, other func(*yamlfile.Node)) {
-	for _, n := range nodes {
-		k := key{take: other}
-		i := slices.IndexFunc(keys, func(k key) bool { return k.matches(n.Key) })
-		if i >= 0 {
-			k = keys[i]
-		}
-		switch {
-		case i < 0 && other == nil:
-			p.fail(n, "there is no key %s here%s", n.Key, suggest("", n.Key, keyNames(keys)))
-		case n.Kind != yamlfile.Text && !k.nested:
-			p.fail(n, "%s takes a single value; put it in quotes if it begins with [ or {", n.Key)
-		case k.take == nil:
-			p.ignore(n)
-		default:
-			k.take(n)
-		}
-	}
-}
-
-func keyNames(keys []key) (names []string) {
-	for _, k := range keys {
-		names = append(names, k.name)
-	}
-	return names
-}
-
-// runPipeline carries out a command that takes a file.
-func runPipeline(ctx context.Context, c command, args []string, stdout io.Writer, console *actions.Console) error {
-	path, commandLine, err := splitPipelineArgs(c, args)
-	if err != nil {
-		return err
-	}
-	p := newPipeline()
-	if err := p.read(path, commandLine["global_config"]); err != nil {
-		return schema.Usagef("%w", err)
-	}
-	f, options := p.translate(c.name == pipelineVerify.name)
-	if f == nil {
-		return p.explain(path)
-	}
-	p.override(commandLine, options)
-	for _, o := range options {
-		for _, problem := range o.apply("--"+o.name, p.flags[o.name], &p.notes) {
-			p.problems = append(p.problems, errors.New(p.relocate(problem)))
-		}
-	}
-	p.refuseUnknown()
-	f.configure(console)
-	if p.problems != nil {
-		return p.explain(path)
-	}
-	action, err := f.build(&actions.Output{Writer: stdout}, console)
-	if err != nil {
-		return schema.Usagef("%s: %s", path, p.relocate(err.Error()))
-	}
-	p.notes.log(console.Log)
-	return action.Run(ctx)
-}
-
-// splitPipelineArgs returns the file, which may stand anywhere among the flags, and the values of each flag.
-func splitPipelineArgs(c command, args []string) (path string, values map[string][]string, err error) {
-	options := append(c.factory().options(), option{name: "mysql_conf"}, option{name: "postgres_conf"}, option{name: "kafka_conf"})
-	var flags []string
-	for i := 0; i < len(args); i++ {
-		arg := args[i]
-		known := slices.IndexFunc(options, func(o option) bool { return o.isCalled(flagName(arg)) })
-		switch {
-		case strings.HasPrefix(arg, "-D") && known < 0:
-			flags = append(flags, "--D="+arg[len("-D"):])
-		case flagName(arg) == "" && path == "":
-			path = arg
-		case known < 0 || strings.Contains(arg, "=") || i+1 == len(args):
-			flags = append(flags, arg)
-		case options[known].value == boolean && !slices.Contains([]string{"true", "false"}, strings.ToLower(args[i+1])):
-			flags = append(flags, arg+"=true")
-		default:
-			flags = append(flags, arg, args[i+1])
-			i++
-		}
-	}
-	flags, err = canonical(flags, options)
-	if err == nil && path == "" {
-		err = schema.Usagef("name the pipeline file, as in: %s", c.example)
-	}
-	values = map[string][]string{}
-	for _, flag := range flags {
-		name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
-		values[name] = append(values[name], value)
-	}
-	return path, values, err
 }
 
 func (p *pipeline) read(path string, globalConfigs []string) (err error) {
