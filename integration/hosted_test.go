@@ -184,10 +184,9 @@ func (f *fixture) losesRows() {
 func TestInteropJavaRESTAsS3Tables(t *testing.T) {
 	t.Parallel()
 	var log commitLog
-	var refused atomic.Int64
 	storage := startRelay(t, use(t, minio), func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
 		if r.Method == http.MethodDelete || r.URL.Query().Has("list-type") {
-			refused.Add(1)
+			t.Errorf("S3 Tables would refuse %s %s", r.Method, r.URL)
 			w.WriteHeader(http.StatusMethodNotAllowed)
 			return
 		}
@@ -211,7 +210,6 @@ func TestInteropJavaRESTAsS3Tables(t *testing.T) {
 	assert.False(t, log.hasUpdate(func(u rig.Update) bool { return u.Type == "tag" }))
 	f.act("drop_partition", "--table", "parts", "--partition", "k=1").exits(0)
 	f.requireCells("parts", []string{"id", "k"}, "2|2")
-	assert.Zero(t, refused.Load())
 	assert.Contains(t, f.act("remove_orphan_files", "--table", "t").exits(1).stderr.String(), "removes orphan files itself")
 }
 

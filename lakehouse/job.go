@@ -244,7 +244,7 @@ func (j *Job) replace(ctx context.Context, properties iceberg.Properties) (table
 		h.Remove(h.Snapshots()) // only the newest record is of use
 	}
 	metadata, err := j.tracker.commit(ctx, j.metadata, append(h.Updates, table.NewSetPropertiesUpdate(properties)))
-	if err == nil && parent != nil && !j.lake.limits.OwnsFiles {
+	if err == nil && parent != nil {
 		_ = j.tracker.files(metadata).Remove(parent.ManifestList) // left over, it only takes up room
 	}
 	return metadata, err

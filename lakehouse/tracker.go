@@ -41,7 +41,18 @@ func (s *fileTracker) separate() *fileTracker {
 	return &fileTracker{lake: s.lake, table: s.table, id: s.id}
 }
 
-func (s *fileTracker) files(of table.Metadata) store.Store { return s.lake.catalog.Files(s.table, of) }
+func (s *fileTracker) files(of table.Metadata) store.Store {
+	files := s.lake.catalog.Files(s.table, of)
+	if s.lake.limits.OwnsFiles {
+		return serviceOwned{files}
+	}
+	return files
+}
+
+// serviceOwned is the store of a service that removes the files which nothing refers to, and lets no writer do so.
+type serviceOwned struct{ store.Store }
+
+func (serviceOwned) Remove(string) error { return nil }
 
 // tableLocation is where a table's files go.
 type tableLocation struct {
