@@ -2,8 +2,6 @@ package route
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"lakesync/actions/engine/transformed"
 	"lakesync/schema"
@@ -69,9 +67,9 @@ func (s reshaper) checkReplaceable(notDerivable error) error {
 // announceRestaging marks the changelog, and tells where the values remain that the new stages hold back.
 func (s reshaper) announceRestaging() {
 	t, hides := s.target, false
-	for _, r := range slices.Collect(maps.Keys(s.change.restaged)) {
+	for r, outdated := range s.change.restaged {
 		r.jumped = r.IsLive()
-		hides = hides || s.change.restaged[r].Hides
+		hides = hides || outdated.Hides
 	}
 	if hides {
 		t.set.job.Log.Warn(fmt.Sprintf("the earlier snapshots, tags and branches of %s still hold what is now masked or filtered out, and so may its changelog and the dead letters. "+

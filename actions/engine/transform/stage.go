@@ -103,7 +103,7 @@ func Admit(p schema.Projected, old []bool, layout *schema.Layout) (columns []arr
 }
 
 // Pick returns the values of some rows, or of all if rows is nil.
-func Pick[T any](values []T, rows []int) []T {
+func Pick[T any, Row int | int32](values []T, rows []Row) []T {
 	if values == nil || rows == nil {
 		return values
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"lakesync/actions/engine/transform"
 	"lakesync/cdc"
 	"lakesync/schema"
 	"lakesync/schema/expression"
@@ -91,21 +92,13 @@ func (f *follower) transform(changes cdc.Changes, isBehind, isStream bool) (out 
 		}
 		return out, out.AfterTruncation || out.Ahead != nil
 	}
-	out.Ops, out.Times, out.Commits, out.Sequence = ops, pick(changes.Times, kept.rows), pick(changes.Commits, kept.rows), pick(changes.Sequence, kept.rows)
+	out.Ops, out.Times, out.Commits, out.Sequence = ops, changes.Times, changes.Commits, changes.Sequence
+	if len(ops) < len(changes.Ops) {
+		out.Times, out.Commits, out.Sequence = transform.Pick(out.Times, kept.rows), transform.Pick(out.Commits, kept.rows), transform.Pick(out.Sequence, kept.rows)
+	}
 	out.Omissions = t.omissions(in, changes.Omissions, kept, ops)
 	out.Rows = t.project(in, kept, func(column int) []int32 { return f.rowsOf(column, kept.rows, out) })
 	return out, true
-}
-
-func pick[T any](values []T, rows []int32) []T {
-	if values == nil || len(values) == len(rows) {
-		return values
-	}
-	picked := make([]T, len(rows))
-	for i, row := range rows {
-		picked[i] = values[row]
-	}
-	return picked
 }
 
 // filter returns the rows that go on, and what each then is. A row that the filter cannot judge goes on as a bad row, and so is in no target.
