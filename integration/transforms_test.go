@@ -125,6 +125,19 @@ func TestMySQLGivesTheSameResultsAsTheExpressions(t *testing.T) {
 	}
 }
 
+// The server is private, since a write in statement format has every job on it copy its tables again.
+func TestMySQLPrintsNoStatementThatWroteAMaskedValue(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, mysql84.private(t))
+	f.sql("CREATE TABLE t (id INT PRIMARY KEY, pin VARCHAR(20))", "INSERT INTO t VALUES (1, 'TOPSECRET')")
+	flags := []string{"--projection", "t=*, CHAR_LENGTH(pin) AS pin"}
+	first := f.sync(flags...)
+	f.sql("SET binlog_format = STATEMENT", "UPDATE t SET pin = 'TOPSECRET2'")
+	second := f.sync(flags...)
+	require.NoError(t, f.checkRows("t", rig.Scan{}, []string{"1|10"}))
+	require.NoError(t, f.lacks("TOPSECRET", first, second))
+}
+
 func TestPostgreSQLTransforms(t *testing.T) {
 	t.Parallel()
 	p := newPostgres(t, use(t, currentPostgreSQL))
