@@ -52,6 +52,9 @@ func (r maintenanceResult) print(w io.Writer) error {
 			fmt.Fprintf(&text, "  %s\n", item)
 		}
 	}
+	if places := r.Tables[0].OutOfReach; places != nil {
+		fmt.Fprintf(&text, "lakesync cannot reach:\n  - %s\n", strings.Join(places, "\n  - "))
+	}
 	_, err := io.WriteString(w, text.String())
 	return err
 }

@@ -164,7 +164,7 @@ func (k *kafkaLayer) finish() error {
 	source.Job = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", k.sync.lake.Database, job.Name, job.SelectionID, k.subscription())))
 	source.Selection, source.ExcludeColumns, source.MetadataPrefix = job.Selection, job.ExcludedColumns, k.sync.shape.MetadataPrefix
 	source.Shape, source.Naming, source.IgnoreCase = k.sync.shape, job.Naming, k.sync.shape.LowerCase
-	source.PassMalformed, source.KeepsTruncated = k.sync.shape.RejectUnconvertible, k.sync.lake.IgnoreDeletes || job.SchemaChange == config.Lenient
+	source.PassMalformed, source.KeepsTruncated = k.sync.shape.RejectUnconvertible, k.sync.lake.IgnoreDeletes || job.SchemaChange == config.Lenient && !k.sync.keepsPast()
 	source.HasSecrets = job.ExcludedColumns != nil || !job.Stages.IsEmpty()
 	source.BufferBytes = k.sync.memoryLimit / 16
 	job.Streams = kafka.New(*source)

@@ -56,6 +56,8 @@ func (p *pipeline) takeRoutes(list *yamlfile.Node) {
 	}
 }
 
+const converterKey = "converter-after-transform"
+
 func (p *pipeline) transformKeys() []key {
 	return []key{
 		{name: "source-table", usage: "The tables. Only the first transform that matches a table counts.", take: later},
@@ -64,9 +66,9 @@ func (p *pipeline) transformKeys() []key {
 		{name: "primary-keys", usage: "The key of their targets.", take: later},
 		{name: "partition-keys", usage: "The partitions of their targets.", take: later},
 		{name: "table-options", usage: "Settings of their targets, as `key=value,key=value`.", take: later},
+		{name: converterKey, usage: "`SOFT_DELETE` keeps their deleted rows.", take: later},
 		{name: "table-options.delimiter", usage: "What parts those settings, in place of the comma.", take: later},
 		{name: "description", take: later},
-		p.refused("converter-after-transform", "ignore-delete in the sink's table.properties keeps deleted rows, without a mark"),
 	}
 }
 
@@ -113,6 +115,13 @@ func (p *pipeline) takeTableShape(rule *yamlfile.Node, tables *schema.Pattern) {
 	if n := rule.Get("partition-keys"); n != nil {
 		shape.Partition, err = schema.ParsePartitions(strings.ReplaceAll(n.Text, "`", ""))
 		p.check(n, err)
+	}
+	if n := rule.Get(converterKey); !n.IsEmpty() {
+		shape.SoftDelete, err = oneOf(map[string]bool{"soft_delete": true})(n.Text)
+		p.check(n, err)
+		if strings.EqualFold(p.file.Get("sink").Get("type").String(), "kafka") {
+			p.fail(n, "SOFT_DELETE needs a table to keep the rows in, and this sink is Kafka; a delete's message has the row as it was")
+		}
 	}
 	if n := rule.Get("table-options"); !n.IsEmpty() {
 		var own lakeLayer

@@ -2,6 +2,7 @@ package factory
 
 import (
 	"math"
+	"slices"
 
 	"lakesync/schema"
 )
@@ -17,8 +18,17 @@ func (s *syncLayer) qualityOptions() []option {
 			usage: "Stop before a commit that rejects more of a table's new rows, such as `5%` or `0.05`."},
 		{name: "changelog_tables", value: "PATTERN", set: into(&s.job.Changelog, pattern("--changelog_tables")),
 			usage: "Also append every change of these tables to `TARGET_changelog`."},
+		{name: "soft_delete_tables", value: "PATTERN", set: into(&s.shape.SoftDelete, pattern("--soft_delete_tables")),
+			usage: "Keep the deleted rows of these tables, with `_deleted` true and `_deleted_at`."},
+		{name: "history_tables", value: "PATTERN", set: into(&s.job.History, pattern("--history_tables")),
+			usage: "Also keep every version of the rows of these tables in `TARGET_history`."},
 		s.unrelatedNamesOption(),
 	}
+}
+
+// keepsPast reports whether some table is to have soft deletes or a history.
+func (s *syncLayer) keepsPast() bool {
+	return s.job.History != nil || s.shape.SoftDelete != nil || slices.ContainsFunc(s.shape.Tables, func(t schema.TableShape) bool { return t.SoftDelete })
 }
 
 func (s *syncLayer) unrelatedNamesOption() option {

@@ -46,7 +46,7 @@ var registry = []command{
 	compact, compactDatabase, compactManifest, expireSnapshots, removeOrphanFiles,
 	createTag, replaceTag, createTagFromTimestamp, renameTag, deleteTag, expireTags,
 	createBranch, fastForward, deleteBranch, rollbackTo, rollbackToTimestamp,
-	dropPartition, expirePartitions, dropShard, dropJob,
+	dropPartition, expirePartitions, dropShard, eraseRows, dropJob,
 }
 
 // command is an action as the command line knows it.

@@ -186,6 +186,9 @@ func (s *syncLayer) finish() error {
 	if err := s.lakeLayer.finish(); err != nil {
 		return err
 	}
+	if s.lake.IgnoreDeletes && s.keepsPast() {
+		return errors.New("ignore-delete hides deletes from soft deletes and histories; leave it out, since those keep the deleted rows too")
+	}
 	job := &s.job
 	if s.lake.Catalog.IsLocal() {
 		job.CommitInterval = cmp.Or(job.CommitInterval, 10*time.Second)

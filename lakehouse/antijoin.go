@@ -36,7 +36,7 @@ type AntiJoin struct {
 type joinedFile struct {
 	data *dataFile
 	keys keyindex.File
-	// taken holds the rows that were dead at the start, or have been matched.
+	// taken holds the rows that were dead or tombstones at the start, or have been matched.
 	taken *roaring.Bitmap
 }
 
@@ -106,7 +106,11 @@ func (j *AntiJoin) open(ctx context.Context, f *dataFile) (*joinedFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	joined := &joinedFile{data: f, taken: f.dead.Clone()}
+	tombstones, err := b.tombstonesIn(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	joined := &joinedFile{data: f, taken: roaring.Or(f.dead, tombstones)}
 	if j.ownsIndexes {
 		// What a crash leaves under such a name goes when the branch is next loaded.
 		joined.keys, err = b.newIndex(context.WithoutCancel(ctx), f.entry.file, j.key, "join-"+uuid.NewString())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -31,6 +32,8 @@ type Branch struct {
 	adopts bool
 	// emptied is set if all rows were removed since the last commit.
 	emptied bool
+	// changedInBulk is as TakeBulkChange returns it.
+	changedInBulk bool
 	// outdated is set while its metadata is as an earlier release wrote it.
 	outdated bool
 }
@@ -40,6 +43,12 @@ func (b *Branch) Layout() *schema.Layout { return b.format.layout }
 
 // Buffered returns the memory that the next Flush frees.
 func (b *Branch) Buffered() int64 { return b.buffer.size() }
+
+// TakeBulkChange reports whether anything but Apply may have changed the rows since its last call.
+func (b *Branch) TakeBulkChange() (changed bool) {
+	changed, b.changedInBulk = b.changedInBulk, false
+	return changed
+}
 
 func (b *Branch) changed() bool { return len(b.buffer.batches) > 0 || b.files.changed() }
 
@@ -75,6 +84,7 @@ func (b *Branch) addFile(file iceberg.DataFile) *dataFile {
 // Remove deletes the rows that have all the given values in the named text
 // columns. With none, that is every row.
 func (b *Branch) Remove(ctx context.Context, values map[string]string) error {
+	b.changedInBulk = true
 	if len(values) == 0 {
 		b.buffer.take()
 	}
@@ -130,6 +140,8 @@ func (b *Branch) Evolve(ctx context.Context, layout *schema.Layout) error {
 		return err
 	}
 	old := b.Layout()
+	fillsRows := func(f schema.Field) bool { return f.Initial != "" && placeOf(old.Fields, f.ID) < 0 }
+	b.changedInBulk = b.changedInBulk || slices.ContainsFunc(layout.Fields, fillsRows)
 	if err := b.changeLayout(layout); err != nil {
 		return err
 	}

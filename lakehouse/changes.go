@@ -31,6 +31,7 @@ const (
 
 // Apply buffers changes from the log, given as one array per field of the
 // layout. during is the copy of their source table, if one is under way.
+// Under a layout with tombstones, a delete has to have the values of schema.Tombstones.Fields.
 func (b *Branch) Apply(columns []arrow.Array, deleted []bool, during *Copy) {
 	c := changes{rows: b.format.batch(columns), keys: keyindex.Append(nil, b.format.layout.KeyColumns(columns)), ops: make([]op, len(deleted))}
 	keepDeleted := b.table.lake.cfg.IgnoreDeletes || b.format.layout.Mode == schema.Append
@@ -52,8 +53,16 @@ func (b *Branch) Apply(columns []arrow.Array, deleted []bool, during *Copy) {
 func (b *Branch) Flush(ctx context.Context) error {
 	err := b.supersede(ctx)
 	b.buffer.found = nil
-	if err != nil || len(b.buffer.batches) == 0 {
+	if err != nil {
 		return err
+	}
+	return b.writeBuffered()
+}
+
+// writeBuffered follows supersede.
+func (b *Branch) writeBuffered() error {
+	if len(b.buffer.batches) == 0 {
+		return nil
 	}
 	for _, c := range b.copies {
 		if err := c.deleted.Spill(); err != nil {
@@ -61,7 +70,7 @@ func (b *Branch) Flush(ctx context.Context) error {
 		}
 	}
 	w := b.table.storage().newRowWriter(b.format, changeFile)
-	err = writeInserts(w, b.buffer.take())
+	err := writeInserts(w, b.buffer.take())
 	if err != nil {
 		w.abort()
 		return err
@@ -82,7 +91,14 @@ func (b *Branch) supersede(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return b.markDeleted(ctx, b.files.data, b.buffer.takeSuperseded(b.format.layout.Mode))
+	deleted, err := b.findDeleted(ctx)
+	if err != nil {
+		return err
+	}
+	if err := b.markDeleted(ctx, b.files.data, b.buffer.takeSuperseded(b.format.layout.Mode)); err != nil {
+		return err
+	}
+	return deleted.addTombstones(ctx)
 }
 
 // writeInserts sorts by the key, so that a look-up or a merge reads the files in order, and only in part.

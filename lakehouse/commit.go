@@ -41,6 +41,8 @@ const (
 	stagedKey     = "lakesync.staged"
 	// basisKey names, in an action's snapshot, the sync's that it builds on.
 	basisKey = "lakesync.basis"
+	// editedKey says that some action since that snapshot has changed rows.
+	editedKey = "lakesync.edited"
 )
 
 const (

@@ -63,7 +63,7 @@ func (b *Branch) BeginConversion(ctx context.Context, layout *schema.Layout, con
 
 // BeginImport is BeginConversion for the rows of another table, and a branch that has none of their keys. No conversion may have a Probe.
 func (b *Branch) BeginImport(rows FrozenRows, conversions ...Conversion) {
-	b.conversion = &pendingConversion{from: rows.view, conversions: conversions}
+	b.conversion, b.changedInBulk = &pendingConversion{from: rows.view, conversions: conversions}, true
 }
 
 // FrozenRows are a branch's rows at one moment, under the layout that it had then. They can be read until their files expire.
@@ -145,7 +145,7 @@ func (c fileConverter) run(ctx context.Context, into *Branch) (*rowWriter, error
 	if !differs {
 		return nil, nil
 	}
-	w := into.table.storage().newRowWriter(into.format, mergedFile)
+	w := into.table.storage().newRowWriter(into.format, f.kindWhenMerged())
 	err := c.part.Read(ctx, func(columns []arrow.Array) error { return c.write(ctx, w, columns) })
 	if err == nil {
 		err = w.finish()

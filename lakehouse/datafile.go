@@ -45,8 +45,18 @@ func newDataFile(e *entry, key schema.Field) *dataFile {
 	return f
 }
 
-func (f *dataFile) isFromCopy() bool {
-	return strings.HasPrefix(path.Base(f.entry.file.FilePath()), copyFile)
+func (f *dataFile) isOfKind(kind string) bool {
+	return strings.HasPrefix(path.Base(f.entry.file.FilePath()), kind+"-")
+}
+
+func (f *dataFile) isFromCopy() bool { return f.isOfKind(copyFile) }
+
+// kindWhenMerged returns that of a file which takes over its rows.
+func (f *dataFile) kindWhenMerged() string {
+	if f.isOfKind(finalFile) {
+		return finalFile
+	}
+	return mergedFile
 }
 
 // deadRows needs no file read. It misses those in shared delete files until they are loaded.

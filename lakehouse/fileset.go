@@ -129,7 +129,7 @@ func (s *fileSet) byPartition(take func(*dataFile) bool) [][]*dataFile {
 		if !take(f) {
 			continue
 		}
-		id := fmt.Sprintf("%d %#v", f.entry.file.SpecID(), f.entry.file.Partition())
+		id := fmt.Sprintf("%s %d %#v", f.kindWhenMerged(), f.entry.file.SpecID(), f.entry.file.Partition())
 		if _, known := places[id]; !known {
 			places[id] = len(partitions)
 			partitions = append(partitions, nil)

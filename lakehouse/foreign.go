@@ -56,11 +56,8 @@ var ErrForeignRows = errors.New("another engine wrote to it")
 // CheckUntouched fails if another engine has changed the rows or our columns
 // since our last commit. Compaction, expiry and added columns are no change.
 func (t *Table) CheckUntouched() error {
-	current := t.metadata.CurrentSchema()
-	for _, field := range t.stored.Layout.Fields {
-		if have, _ := current.FindFieldByID(int(field.ID)); have.Name != field.Name || !have.Type.Equals(icebergField(field).Type) {
-			return fmt.Errorf("another engine dropped, renamed or retyped its column %s", field.Name)
-		}
+	if err := t.CheckColumns(); err != nil {
+		return err
 	}
 	snapshot := t.metadata.CurrentSnapshot()
 	if snapshot == nil && t.stored.Head != 0 {
@@ -82,6 +79,17 @@ func (t *Table) CheckUntouched() error {
 			return &RolledBack{Snapshot: snapshot.SnapshotID}
 		}
 		snapshot = parent
+	}
+	return nil
+}
+
+// CheckColumns is CheckUntouched for the columns alone.
+func (t *Table) CheckColumns() error {
+	current := t.metadata.CurrentSchema()
+	for _, field := range t.stored.Layout.Fields {
+		if have, _ := current.FindFieldByID(int(field.ID)); have.Name != field.Name || !have.Type.Equals(icebergField(field).Type) {
+			return fmt.Errorf("another engine dropped, renamed or retyped its column %s", field.Name)
+		}
 	}
 	return nil
 }

@@ -60,10 +60,12 @@ type forkDirectory struct {
 	lock *flock.Flock
 }
 
+func forksIn(cacheDir string) string { return filepath.Join(cacheDir, "forks") }
+
 func lockOfFork(path string) *flock.Flock { return flock.New(filepath.Join(path, "lock")) }
 
 func newForkDirectory(cacheDir string, indexes *keyindex.Budget) (*forkDirectory, error) {
-	parent, err := filepath.Abs(filepath.Join(cacheDir, "forks"))
+	parent, err := filepath.Abs(forksIn(cacheDir))
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +73,8 @@ func newForkDirectory(cacheDir string, indexes *keyindex.Budget) (*forkDirectory
 	if err != nil {
 		return nil, err
 	}
-	removeAbandonedForks(parent)
+	const lockedWithin = time.Minute // a younger directory may be about to get its lock
+	removeAbandonedForks(parent, lockedWithin)
 	path, err := os.MkdirTemp(parent, "")
 	if err != nil {
 		return nil, err
@@ -89,12 +92,11 @@ func newForkDirectory(cacheDir string, indexes *keyindex.Budget) (*forkDirectory
 }
 
 // removeAbandonedForks clears up after killed processes. What it cannot remove only takes up room.
-func removeAbandonedForks(parent string) {
-	const lockedWithin = time.Minute // a younger directory may be about to get its lock
+func removeAbandonedForks(parent string, olderThan time.Duration) {
 	entries, _ := os.ReadDir(parent)
 	for _, entry := range entries {
 		info, err := entry.Info()
-		if err != nil || time.Since(info.ModTime()) < lockedWithin {
+		if err != nil || time.Since(info.ModTime()) < olderThan {
 			continue
 		}
 		d := forkDirectory{path: filepath.Join(parent, entry.Name())}

@@ -92,6 +92,8 @@ func (c Config) openCatalog(ctx context.Context, database string) (catalog.Catal
 	return catalog.Open(ctx, c.Catalog, database, c.ReadOnly)
 }
 
+func (c Config) scratch() (*os.File, error) { return store.Scratch(c.CacheDir) }
+
 // asAction returns the lake for writes that may be committed onto a later version. It is closed with l.
 func (l *Lake) asAction() *Lake {
 	action := *l

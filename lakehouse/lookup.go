@@ -18,7 +18,7 @@ import (
 	"lakesync/schema"
 )
 
-// Lookup yields the live rows, uncommitted ones included, that have one of the tuples: each row once,
+// Lookup yields the live rows, uncommitted ones included and tombstones not, that have one of the tuples: each row once,
 // in batches of bounded size, with one array per field of want. A tuple with a NULL matches nothing.
 //
 // The branch must not change during the iteration. To change more rows than fit in memory, stop early, apply
@@ -66,6 +66,8 @@ type lookup struct {
 	read []schema.Field
 	// key is set if the found rows' places are worth remembering.
 	key []schema.Field
+	// marker has the field that tells tombstones, if the layout has those.
+	marker []schema.Field
 }
 
 func newLookup(b *Branch, by []Probe, want []schema.FieldID) (l *lookup, err error) {
@@ -80,6 +82,10 @@ func newLookup(b *Branch, by []Probe, want []schema.FieldID) (l *lookup, err err
 		return nil, err
 	}
 	l.read = union(l.tuples.fields, l.want)
+	if layout.Tombstones != nil {
+		l.marker = []schema.Field{layout.Field(layout.Tombstones.Marker)}
+		l.read = union(l.read, l.marker)
+	}
 	if layout.Mode == schema.Upsert && len(union(l.read, layout.KeyFields())) == len(l.read) {
 		l.key = layout.KeyFields()
 	}
@@ -103,7 +109,32 @@ func (l *lookup) run(ctx context.Context, visit func([]arrow.Array) error) error
 	if err != nil {
 		return err
 	}
-	groups, err := l.groups(ctx)
+	parts, err := l.branch.parts()
+	if err != nil {
+		return err
+	}
+	err = l.searchFiles(ctx, parts, func(g *indexedGroup, batch foundBatch) error {
+		l.remember(g, batch)
+		return visit(pick(l.want, l.read, batch.columns))
+	})
+	if err != nil {
+		return err
+	}
+	return l.searchBuffered(visit)
+}
+
+// matcher returns the test of whether a row is one to deliver, given one array for each field that is read.
+func (l *lookup) matcher(columns []arrow.Array) (func(row int) bool, error) {
+	matches, err := l.tuples.matcher(pick(l.tuples.fields, l.read, columns))
+	if err != nil || l.marker == nil {
+		return matches, err
+	}
+	isTombstone := schema.IsTombstone(pick(l.marker, l.read, columns)[0])
+	return func(row int) bool { return !isTombstone(row) && matches(row) }, nil
+}
+
+func (l *lookup) searchFiles(ctx context.Context, parts []Part, visit func(*indexedGroup, foundBatch) error) error {
+	groups, err := l.groups(ctx, parts)
 	if err != nil {
 		return err
 	}
@@ -125,7 +156,7 @@ func (l *lookup) run(ctx context.Context, visit func([]arrow.Array) error) error
 			}
 		}
 	}
-	return l.searchBuffered(visit)
+	return nil
 }
 
 // indexedGroup is a row group of a data file, with its index on some fields.
@@ -143,13 +174,9 @@ type indexedGroup struct {
 func (g *indexedGroup) spanOf(field schema.Field) keyindex.Span { return g.bounds[field.ID] }
 
 // groups returns the row groups that may have one of the tuples.
-func (l *lookup) groups(ctx context.Context) (groups []*indexedGroup, err error) {
+func (l *lookup) groups(ctx context.Context, parts []Part) (groups []*indexedGroup, err error) {
 	b := l.branch
-	parts, err := b.parts()
-	if err != nil {
-		return nil, err
-	}
-	parts = slices.DeleteFunc(parts, func(p Part) bool { return !l.mayBeIn(p.file) })
+	parts = slices.DeleteFunc(slices.Clone(parts), func(p Part) bool { return !l.mayBeIn(p.file) })
 	if len(parts) == 0 {
 		return nil, nil
 	}
@@ -300,7 +327,7 @@ func (l *lookup) readMatches(ctx context.Context, g *indexedGroup, candidates *r
 	}
 	return l.withGroup(g, len(l.read), func(reader *openFile) error {
 		return reader.readRows(ctx, g.number, candidates, l.read, func(columns []arrow.Array, rows []uint32) error {
-			matches, err := l.tuples.matcher(pick(l.tuples.fields, l.read, columns))
+			matches, err := l.matcher(columns)
 			if err != nil {
 				return err
 			}
@@ -321,12 +348,11 @@ func (l *lookup) readMatches(ctx context.Context, g *indexedGroup, candidates *r
 }
 
 // deliver hands the caller all rows of a group that have one of the tuples.
-func (l *lookup) deliver(ctx context.Context, g *indexedGroup, result groupResult, visit func([]arrow.Array) error) error {
+func (l *lookup) deliver(ctx context.Context, g *indexedGroup, result groupResult, visit func(*indexedGroup, foundBatch) error) error {
 	lacks := true
 	deliverBatch := func(batch foundBatch) error {
 		lacks = false
-		l.remember(g, batch)
-		return visit(pick(l.want, l.read, batch.columns))
+		return visit(g, batch)
 	}
 	for _, batch := range result.found {
 		err := deliverBatch(batch)
@@ -358,11 +384,12 @@ func (l *lookup) searchBuffered(visit func([]arrow.Array) error) error {
 		if !c.hasInserts() {
 			continue
 		}
-		matches, err := l.tuples.matcher(pick(l.tuples.fields, fields, c.rows.Columns()))
+		read := pick(l.read, fields, c.rows.Columns())
+		matches, err := l.matcher(read)
 		if err != nil {
 			return err
 		}
-		columns := batches.Select(pick(l.read, fields, c.rows.Columns()), func(row int) bool { return c.ops[row] == opInsert && matches(row) })
+		columns := batches.Select(read, func(row int) bool { return c.ops[row] == opInsert && matches(row) })
 		if columns == nil {
 			continue
 		}

@@ -73,10 +73,33 @@ func (t *Table) actionSummary() iceberg.Properties {
 					summary[key] = value
 				}
 			}
+			if s.Summary.Properties[editedKey] != "" && t.lake.cfg.Writer == Action {
+				summary[editedKey] = "true"
+			}
 			break
 		}
 	}
 	return summary
+}
+
+// editSummary is actionSummary for a snapshot that changes rows.
+func (t *Table) editSummary() iceberg.Properties {
+	summary := t.actionSummary()
+	summary[editedKey] = "true"
+	return summary
+}
+
+// IsEdited reports whether an action or another engine may have changed the rows since the last commit of a sync.
+func (t *Table) IsEdited() bool {
+	if t.State() == nil {
+		return false
+	}
+	for s := range t.History().Ancestry(table.MainBranch) {
+		if isOurs(s) {
+			return s.Summary.Properties[editedKey] != "" || t.CheckUntouched() != nil
+		}
+	}
+	return t.CheckUntouched() != nil
 }
 
 // commitFiles commits what an action has done to the main branch: rewrites and
@@ -84,7 +107,7 @@ func (t *Table) actionSummary() iceberg.Properties {
 func (t *Table) commitFiles(ctx context.Context, rewrites []*Rewrite, trim bool) (o Outcome, err error) {
 	c, summary := t.newCommit(), t.actionSummary()
 	if trim {
-		summary[consistentKey], summary[trimmedProperty] = "false", "true"
+		summary[consistentKey], summary[trimmedProperty], summary[editedKey] = "false", "true", "true"
 		c.setFlag(trimmedProperty, true)
 		err = c.addSnapshot(ctx, t.main, t.metadata.CurrentSchema().ID, summary)
 	} else {

@@ -2,9 +2,7 @@ package lakehouse
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"path"
 	"regexp"
@@ -28,14 +26,10 @@ func (l *Lake) RemoveOrphans(ctx context.Context, name string, before time.Time)
 	case !t.policy().removesFiles:
 		return o, fmt.Errorf("%s has gc.enabled=false, so its files may be shared with other tables", t)
 	}
-	const tries = 10
-	for range tries {
-		// A sync's expiry may take away, meanwhile, a snapshot that has to be read.
+	err = whileFilesVanish(func() (err error) {
 		o.RemovedFiles, err = l.findOrphans(ctx, t, before)
-		if !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-	}
+		return err
+	})
 	if err != nil || l.cfg.ReadOnly {
 		return o, err
 	}
@@ -102,15 +96,17 @@ func (l *Lake) runningSince(ctx context.Context, t *Table) (earliest time.Time, 
 
 var metadataVersion = regexp.MustCompile(`^v?(\d+)[.-].*metadata\.json`)
 
+// versionOf returns the number of a metadata file, or the highest for any other file.
+func versionOf(file string) int {
+	if match := metadataVersion.FindStringSubmatch(path.Base(file)); match != nil {
+		number, _ := strconv.Atoi(match[1]) // those are digits
+		return number
+	}
+	return math.MaxInt
+}
+
 // ownFiles returns a test for the files that belong to a table, and to no snapshot of it.
 func (t *Table) ownFiles() func(store.Entry) bool {
-	versionOf := func(file string) int {
-		if match := metadataVersion.FindStringSubmatch(path.Base(file)); match != nil {
-			number, _ := strconv.Atoi(match[1])
-			return number
-		}
-		return math.MaxInt
-	}
 	var logged []int
 	// The numbers begin again when a table is registered in another catalog.
 	oldest := t.metadata.LastUpdatedMillis()

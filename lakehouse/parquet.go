@@ -44,6 +44,8 @@ const (
 	changeFile = "change"
 	deleteFile = "delete"
 	mergedFile = "merged"
+	// finalFile has rows that no Editor looks for again. It is merged only with its like.
+	finalFile = "final"
 )
 
 // parquetFile is a data or delete file being written.

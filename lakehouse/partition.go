@@ -1,7 +1,7 @@
 package lakehouse
 
 import (
-	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -29,9 +29,11 @@ func (w *rowWriter) assignPartitions(batch arrow.RecordBatch) {
 		id = id[:0]
 		for i, field := range fields {
 			results[i] = field.Transform.Apply(literalAt(sources[i], row))
-			if results[i].Valid {
+			if n, isInt := results[i].Val.(iceberg.Int32Literal); isInt && results[i].Valid { // as buckets, months and hours are
+				id = strconv.AppendInt(id, int64(n), 10)
+			} else if results[i].Valid {
 				value, _ := results[i].Val.MarshalBinary() // cannot fail for the types that we write
-				id = append(fmt.Append(id, len(value), ":"), value...)
+				id = append(append(strconv.AppendInt(id, int64(len(value)), 10), ':'), value...)
 			}
 			id = append(id, ',')
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"lakesync/lakehouse/catalog"
 	"lakesync/lakehouse/keyindex"
 )
 
@@ -21,6 +22,8 @@ type Repair struct {
 	name   string
 	writer *rowWriter
 	began  time.Time
+	// erasure is the table's last, as of the beginning.
+	erasure string
 	// offered are the files that a commit may have taken, and that Close therefore leaves.
 	offered []iceberg.DataFile
 }
@@ -29,7 +32,7 @@ type Repair struct {
 func (t *Table) NewRepair() *Repair {
 	storage := t.storage()
 	storage.tracker = storage.tracker.separate()
-	return &Repair{lake: t.lake, name: t.name, writer: storage.newRowWriter(t.main.format, changeFile), began: time.Now()}
+	return &Repair{lake: t.lake, name: t.name, writer: storage.newRowWriter(t.main.format, changeFile), began: time.Now(), erasure: t.lastErasure()}
 }
 
 // Write adds rows, given as one array per field of the layout.
@@ -52,6 +55,9 @@ type RepairChoice struct {
 	Remove []keyindex.Key
 	// Void has those whose new rows are left out.
 	Void []keyindex.Key
+	// Deleted has those of Remove that get no new row. Under a layout with tombstones, Deletion marks their rows.
+	Deleted  []keyindex.Key
+	Deletion Deletion
 	// Receipt, unless empty, is stored with the rows.
 	Receipt string
 }
@@ -80,7 +86,14 @@ func (m *Repair) Commit(ctx context.Context, choose func(*Table) (RepairChoice, 
 		if err != nil {
 			return err
 		}
+		if t.lastErasure() != m.erasure {
+			return fmt.Errorf("rows of %s have been erased meanwhile: %w", t, catalog.ErrOvertaken)
+		}
 		main := t.main
+		deleted, err := main.findStored(ctx, choice.Deleted, choice.Deletion)
+		if err != nil {
+			return err
+		}
 		for _, file := range files {
 			main.addFile(file)
 		}
@@ -90,11 +103,14 @@ func (m *Repair) Commit(ctx context.Context, choose func(*Table) (RepairChoice, 
 		if err := errors.Join(main.markDeleted(ctx, main.files.data[:older], deleteKeys{keys: choice.Remove}), main.markDeleted(ctx, main.files.data[older:], deleteKeys{keys: choice.Void})); err != nil {
 			return err
 		}
+		if err := errors.Join(deleted.addTombstones(ctx), main.writeBuffered()); err != nil {
+			return err
+		}
 		c := t.newCommit()
 		if choice.Receipt != "" {
 			c.update(table.NewSetPropertiesUpdate(iceberg.Properties{receiptProperty: choice.Receipt}))
 		}
-		err = c.addSnapshot(ctx, main, t.metadata.CurrentSchema().ID, t.actionSummary())
+		err = c.addSnapshot(ctx, main, t.metadata.CurrentSchema().ID, t.editSummary())
 		if err == nil {
 			m.offered, m.writer.done = files, nil // a commit that fails may still have happened
 			m.writer.tracker.takeUncommitted()

@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"reflect"
 	"slices"
 	"sync/atomic"
 
@@ -32,10 +31,13 @@ type Rewrite struct {
 	cfg     *Config
 	layout  *schema.Layout // the table's
 	format  *format        // the new files'
+	kind    string
 	order   sorter.Order
 	inputs  []input
 	// chains is how many of them it may merge from as they are, without sorting.
 	chains int
+	// erasure is the table's last, as of the plan.
+	erasure string
 
 	outputs []iceberg.DataFile
 	// origins has a word for each row written: its input's place, and its row there.
@@ -64,7 +66,7 @@ var lineageFields = []schema.Field{
 
 // planRewrite takes files of one partition. With no columns to order by, it sorts by the key.
 func (b *Branch) planRewrite(ctx context.Context, files []*dataFile, order sorter.Order) (r *Rewrite, err error) {
-	r = &Rewrite{storage: b.table.storage(), cfg: &b.table.lake.cfg, layout: b.Layout(), order: order}
+	r = &Rewrite{storage: b.table.storage(), cfg: &b.table.lake.cfg, layout: b.Layout(), kind: files[0].kindWhenMerged(), order: order, erasure: b.table.lastErasure()}
 	r.storage.tracker = r.storage.tracker.separate()
 	if len(order.Columns) == 0 {
 		r.order = b.format.keyOrder()
@@ -99,7 +101,7 @@ func (r *Rewrite) inputBytes() (bytes int64) {
 // run writes the new files. It may be called in any goroutine.
 func (r *Rewrite) run(ctx context.Context) error {
 	defer r.ended.Store(true)
-	w := r.storage.newRowWriter(r.format, mergedFile)
+	w := r.storage.newRowWriter(r.format, r.kind)
 	err := r.merge(ctx, w)
 	r.outputs, r.failed = w.done, err != nil
 	if r.failed {
@@ -117,14 +119,9 @@ func (r *Rewrite) merge(ctx context.Context, w *rowWriter) (err error) {
 	if err != nil {
 		return err
 	}
-	spill, err := store.Scratch(r.cfg.CacheDir)
-	if err != nil {
-		return err
-	}
-	defer spill.Close()
-
 	traced := arrow.NewSchema(append(r.format.arrow.Fields(), arrow.Field{Type: arrow.PrimitiveTypes.Uint64}), nil)
-	rows := sorter.New(traced, r.order, r.cfg.SortBytes, spill, r.storage.workers)
+	rows := sorter.New(traced, r.order, r.cfg.SortBytes, r.cfg.scratch, r.storage.workers)
+	defer rows.Close()
 	runOf := func(places []int) sorter.Run {
 		return func(out sorter.Sink) error {
 			for _, place := range places {
@@ -200,8 +197,7 @@ func (r *Rewrite) read(ctx context.Context, place int, traced *arrow.Schema, out
 			next++
 		}
 		if lineage := columns[len(r.layout.Fields):]; len(lineage) > 0 && in.firstRow != nil {
-			lineage[0] = inherit(lineage[0], func(row int) int64 { return *in.firstRow + int64(first) + int64(row) })
-			lineage[1] = inherit(lineage[1], func(int) int64 { return in.sequence })
+			inheritLineage(lineage, *in.firstRow+int64(first), in.sequence)
 		}
 		batch := array.NewRecordBatch(traced, append(columns, origins.NewArray()), int64(next-first))
 		live := batches.Filter(batch, func(row int) bool { return !in.dead.Contains(first + uint32(row)) }, r.storage.workers)
@@ -212,7 +208,12 @@ func (r *Rewrite) read(ctx context.Context, place int, traced *arrow.Schema, out
 	})
 }
 
-// inherit fills in the NULLs of a lineage column.
+// inheritLineage fills in the NULLs of the lineageFields, given the id that the first row inherits and its file's sequence number.
+func inheritLineage(lineage []arrow.Array, firstRow, sequence int64) {
+	lineage[0] = inherit(lineage[0], func(row int) int64 { return firstRow + int64(row) })
+	lineage[1] = inherit(lineage[1], func(int) int64 { return sequence })
+}
+
 func inherit(stored arrow.Array, inherited func(row int) int64) arrow.Array {
 	values := array.NewInt64Builder(memory.DefaultAllocator)
 	for row, value := range stored.(*array.Int64).Values() {
@@ -233,9 +234,9 @@ func (r *Rewrite) close() {
 }
 
 // land puts a finished rewrite's files in place of its inputs, unless the layout
-// has changed, an upgrade has given the rows ids, or a rollback has revived some.
+// has changed, an upgrade has given the rows ids, a rollback has revived some, or some may have been erased.
 func (b *Branch) land(ctx context.Context, r *Rewrite) (landed bool, err error) {
-	if err := b.load(); err != nil || !reflect.DeepEqual(r.layout, b.Layout()) {
+	if err := b.load(); err != nil || !r.layout.Equal(b.Layout()) || r.erasure != b.table.lastErasure() {
 		return false, err
 	}
 	byPath := map[string]*dataFile{}

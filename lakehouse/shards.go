@@ -143,7 +143,7 @@ func (t *Table) commitRemoval(ctx context.Context, removal ShardRemoval) error {
 		}
 	}
 	c := t.newCommit()
-	if err := c.addSnapshot(ctx, t.main, t.metadata.CurrentSchema().ID, t.actionSummary()); err != nil {
+	if err := c.addSnapshot(ctx, t.main, t.metadata.CurrentSchema().ID, t.editSummary()); err != nil {
 		return err
 	}
 	properties, err := t.changedProperties(removal.State)

@@ -49,6 +49,9 @@ func (j *SideTable) reopen(ctx context.Context) error {
 	if j.table != nil && j.table.Exists() && (!t.Exists() || t.Version().Table != j.table.Version().Table) {
 		return fmt.Errorf("%s was dropped: %w", t, catalog.ErrOvertaken)
 	}
+	if j.writer != nil && t.lastErasure() != j.table.lastErasure() { // which removes the files that it finds uncommitted
+		return fmt.Errorf("rows of %s have been erased meanwhile: %w", t, catalog.ErrOvertaken)
+	}
 	j.table = t
 	return nil
 }

@@ -194,13 +194,19 @@ func (t *Table) LastFieldID() schema.FieldID {
 
 // lastRetiredFieldID returns the highest field id that stays taken, whatever layouts the branches get.
 func (t *Table) lastRetiredFieldID() (last schema.FieldID) {
-	if t.metadata != nil {
-		last = schema.FieldID(t.metadata.LastColumnID())
-	}
+	last = t.LastCommittedFieldID()
 	if t.superseded != nil {
 		last = max(last, t.superseded.lastFieldID())
 	}
 	return last
+}
+
+// LastCommittedFieldID returns the highest field id that stays taken after a crash.
+func (t *Table) LastCommittedFieldID() schema.FieldID {
+	if t.metadata == nil {
+		return 0
+	}
+	return schema.FieldID(t.metadata.LastColumnID())
 }
 
 // Define gives a table without a layout its first.

@@ -4,14 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"lakesync/lakehouse/history"
 	"lakesync/lakehouse/stats"
-	"lakesync/schema"
 )
 
 // Under state version 1, lakesync wrote metadata and files that misled some
@@ -80,16 +78,10 @@ func (b *Branch) revise(ctx context.Context) error {
 // reviseRefs moves the tags and the users' branches that would mislead a reader to snapshots of the same files that
 // do not, in one commit for each snapshot. It rewrites no data file, since each tag would get a copy of its own.
 func (t *Table) reviseRefs(ctx context.Context) error {
-	h, names := t.History(), map[int64][]string{}
-	for _, name := range slices.Concat(h.Refs(table.TagRef), h.Refs(table.BranchRef)) {
-		old := h.Head(name)
-		if !IsReserved(name) && old != nil && isOurs(old) && !isRevised(old) && history.Place(old) == old.SequenceNumber {
-			names[old.SnapshotID] = append(names[old.SnapshotID], name)
-		}
-	}
-	for _, old := range h.Snapshots() {
+	heads, names := t.userRefs()
+	for _, old := range heads {
 		refs := names[old.SnapshotID]
-		if refs == nil {
+		if !isOurs(old) || isRevised(old) || history.Place(old) != old.SequenceNumber {
 			continue
 		}
 		if err := t.moveToRevision(ctx, old, refs); err != nil {
@@ -105,14 +97,7 @@ func (t *Table) moveToRevision(ctx context.Context, old *table.Snapshot, refs []
 	if err != nil || revised == nil {
 		return err
 	}
-	for _, name := range refs {
-		ref, _ := c.history.Ref(name)
-		ref.SnapshotID = revised.SnapshotID
-		if ref.MaxRefAgeMs != nil { // Iceberg counts from the snapshot's time
-			ref.MaxRefAgeMs = new(max(*ref.MaxRefAgeMs-(revised.TimestampMs-old.TimestampMs), 1))
-		}
-		c.history.SetRef(name, ref)
-	}
+	c.moveRefs(refs, old, revised)
 	return c.publish(ctx)
 }
 
@@ -137,15 +122,8 @@ func (c *commit) reviseSnapshot(ref string, old *table.Snapshot) (*table.Snapsho
 	if !misleads {
 		return nil, nil
 	}
-	summary := iceberg.Properties{history.StandsForKey: strconv.FormatInt(history.Place(old), 10)}
-	for _, key := range []string{consistentKey, positionKey, markKey, trimmedProperty} {
-		value := old.Summary.Properties[key]
-		if value != "" {
-			summary[key] = value
-		}
-	}
 	b.files.rewriteManifests()
-	err = c.writeSnapshot(b, b.format.registered.ID, summary)
+	err = c.writeSnapshot(b, b.format.registered.ID, standInSummary(old))
 	if err != nil {
 		return nil, err
 	}
@@ -164,29 +142,4 @@ func (b *Branch) lacksScale(m *manifest) bool {
 		decimal, isDecimal := field.Type.(iceberg.DecimalType)
 		return isDecimal && decimal.Scale() == 0
 	})
-}
-
-// branchAt reads the manifests of a snapshot, under its own schema. The branch has no true key, and takes no rows.
-func (t *Table) branchAt(ref string, head *table.Snapshot) (*Branch, error) {
-	columns := t.metadata.CurrentSchema()
-	for _, candidate := range t.metadata.Schemas() {
-		if head.SchemaID != nil && candidate.ID == *head.SchemaID {
-			columns = candidate
-		}
-	}
-	layout := &schema.Layout{}
-	for _, column := range columns.Fields() {
-		field, known := layoutField(column)
-		if known {
-			layout.Fields = append(layout.Fields, field)
-		}
-	}
-	layout.Key = []string{layout.Fields[0].Name}
-	b, err := t.newBranch(ref, layout)
-	if err != nil {
-		return nil, err
-	}
-	b.head, b.format.registered = head, columns
-	b.outdated = true // its files stay as they are, so a rollback to it calls for the full revision
-	return b, b.load()
 }

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -13,14 +14,23 @@ import (
 // earlier layout to the projection's. A column that the source gave keeps its values. One that
 // follows from the options, such as a computed column, is made again.
 func (p *Projection) Carry(columns []arrow.Array, from *Layout) ([]arrow.Array, error) {
-	c := carried{Projection: p, from: from, columns: columns, rows: columns[0].Len()}
+	return carried{Projection: p, from: from, columns: columns, rows: columns[0].Len()}.run()
+}
+
+// CarryWhatFits is Carry with NULL for each value that its field cannot hold, even in the key.
+func (p *Projection) CarryWhatFits(columns []arrow.Array, from *Layout) ([]arrow.Array, error) {
+	return carried{Projection: p, from: from, columns: columns, rows: columns[0].Len(), isLossy: true}.run()
+}
+
+func (c carried) run() ([]arrow.Array, error) {
+	p := c.Projection
 	converted := make([]arrow.Array, len(p.layout.Fields))
 	for i, field := range p.layout.Fields {
 		values, column, err := c.valuesOf(field, p.sources[i])
 		if err == nil {
 			converted[i], err = c.cast(values, column, field.Type)
 		}
-		if err == nil && field.Required && converted[i].NullN() > 0 {
+		if err == nil && field.Required && converted[i].NullN() > 0 && !c.isLossy {
 			err = errNullKey
 		}
 		if err != nil {
@@ -36,6 +46,7 @@ type carried struct {
 	from    *Layout
 	columns []arrow.Array
 	rows    int
+	isLossy bool
 }
 
 // valuesOf returns a field's values before they get its type, or nil for NULL. source is the field's output, or -1.
@@ -61,6 +72,9 @@ func (c carried) valuesOf(field Field, source int) (arrow.Array, Column, error) 
 	switch {
 	case old >= 0:
 		return c.columns[old], Column{Type: c.from.Fields[old].Type, Millis: out.column.Millis}, nil
+	case out.origin == fromTombstone:
+		values, err := out.evaluate(nil, c.rows)
+		return values, out.column, err
 	case out.origin == fromMetadata:
 		return operationTimes(nil, c.rows), out.column, nil
 	}
@@ -93,7 +107,11 @@ func (c carried) cast(values arrow.Array, from Column, to Type) (arrow.Array, er
 	if values == nil || values.NullN() == c.rows {
 		return array.MakeArrayOfNull(memory.DefaultAllocator, to.Arrow(), c.rows), nil
 	}
-	return cast(values, from, to, c.zone)
+	converted, err := recast(values, from, to, c.zone)
+	if _, byRow := errors.AsType[FailedValues](err); byRow && c.isLossy {
+		return converted, nil
+	}
+	return converted, err
 }
 
 // Holds reports whether any rows of another layout can be carried to this one, with their values and their identity.

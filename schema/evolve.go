@@ -31,7 +31,7 @@ type Evolution struct {
 // carry over, else ids after lastID. If current's files cannot be read under
 // the result, obstacle says why, and the table has to be written anew.
 func (e Evolution) Evolve(current, wanted *Layout, lastID FieldID) (next *Layout, obstacle string) {
-	next = &Layout{Key: wanted.Key, Mode: wanted.Mode, Partition: wanted.Partition, Comment: wanted.Comment}
+	next = &Layout{Key: wanted.Key, Mode: wanted.Mode, Partition: wanted.Partition, Comment: wanted.Comment, Tombstones: wanted.Tombstones}
 	renamed := map[string]string{}
 	for _, field := range wanted.Fields {
 		origin, moved := e.Origins[field.Name]
@@ -121,10 +121,6 @@ func carryPartitions(current, next *Layout, renamed map[string]string) []Partiti
 // identityChange describes a change in what identifies a row or its partition.
 func identityChange(current, next *Layout) string {
 	sameID := func(a, b Field) bool { return a.ID == b.ID }
-	samePartition := func(a, b Partition) bool {
-		from, to := current.Field(a.Column), next.Field(b.Column)
-		return a.Transform == b.Transform && from.ID == to.ID && from.Type == to.Type
-	}
 	switch {
 	case len(current.Fields) == 0:
 		return ""
@@ -132,8 +128,15 @@ func identityChange(current, next *Layout) string {
 		// A multiset's key is all of its columns, and follows them.
 		next.Mode != Multiset && !slices.EqualFunc(current.KeyFields(), next.KeyFields(), sameID):
 		return "the key changes"
-	case !slices.EqualFunc(current.Partition, next.Partition, samePartition):
+	case !samePartitions(current, next):
 		return "the partitioning changes"
 	}
 	return ""
+}
+
+func samePartitions(current, next *Layout) bool {
+	return slices.EqualFunc(current.Partition, next.Partition, func(a, b Partition) bool {
+		from, to := current.Field(a.Column), next.Field(b.Column)
+		return a.Transform == b.Transform && from.ID == to.ID && from.Type == to.Type
+	})
 }

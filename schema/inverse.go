@@ -49,6 +49,37 @@ func (c StoredColumn) ToColumn(stored arrow.Array) (arrow.Array, error) {
 		return stored, nil
 	}
 	// Every type that a field can have in place of its column's prints as that column would.
+	values, failed := c.reparse(stored)
+	if failed != nil {
+		return nil, fmt.Errorf("column %s has a value that is no %s: %w", c.Field.Name, c.Column.Type, failed[0].Err)
+	}
+	return values, nil
+}
+
+// Recast converts stored values to another type. One that the type cannot hold becomes NULL.
+func Recast(values arrow.Array, from, to Type) (arrow.Array, error) {
+	converted, err := recast(values, Column{Type: from}, to, time.UTC)
+	if _, byRow := errors.AsType[FailedValues](err); byRow {
+		return converted, nil
+	}
+	return converted, err
+}
+
+// recast is cast between any two types, for values that no source can convert any more. What cast does not convert goes by its text.
+func recast(values arrow.Array, from Column, to Type, zone *time.Location) (arrow.Array, error) {
+	switch {
+	case casts(from.Type, to):
+		return cast(values, from, to, zone)
+	case from.Type.Kind == Date && to.Kind == Timestamp:
+		day := clock(values, zone, Date)
+		return mapValues(values, to, func(row int) (arrow.Timestamp, error) { return wallClock(day(row)), nil })
+	}
+	converted, failed := StoredColumn{Column: Column{Type: to}, Field: Field{Type: from.Type}, zone: zone}.reparse(values)
+	return converted, failed.OrNil()
+}
+
+// reparse has NULL where it fails.
+func (c StoredColumn) reparse(stored arrow.Array) (_ arrow.Array, failed FailedValues) {
 	printed := formatter(stored, Column{Type: c.Field.Type}, c.zone)
 	out := array.NewBuilder(memory.DefaultAllocator, c.Column.Type.Arrow())
 	out.Reserve(stored.Len())
@@ -56,10 +87,11 @@ func (c StoredColumn) ToColumn(stored arrow.Array) (arrow.Array, error) {
 		if stored.IsNull(row) {
 			out.AppendNull()
 		} else if err := c.parse(out, printed(row)); err != nil {
-			return nil, fmt.Errorf("column %s has a value that is no %s: %w", c.Field.Name, c.Column.Type, err)
+			failed = append(failed, FailedValue{row, err})
+			out.AppendNulls(row + 1 - out.Len())
 		}
 	}
-	return out.NewArray(), nil
+	return out.NewArray(), failed
 }
 
 // parse is the inverse of text.
@@ -73,7 +105,9 @@ func (c StoredColumn) parse(out array.Builder, printed string) error {
 			zone = c.zone
 		}
 		at, err := time.ParseInLocation(time.DateTime, printed, zone)
-		out.Append(arrow.Timestamp(at.UnixMicro()))
+		if err == nil {
+			out.Append(arrow.Timestamp(at.UnixMicro()))
+		}
 		return err
 	case *array.Decimal128Builder:
 		return appendDecimal(out, printed, c.Column.Type)

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -45,7 +46,12 @@ type Layout struct {
 	Mode      Mode        `json:"mode"`
 	Partition []Partition `json:"partition,omitempty"`
 	Comment   string      `json:"comment,omitempty"`
+	// Tombstones is set for a target with soft deletes.
+	Tombstones *Tombstones `json:"tombstones,omitempty"`
 }
+
+// Equal reports whether two layouts are the same in every way.
+func (l *Layout) Equal(other *Layout) bool { return reflect.DeepEqual(l, other) }
 
 // Index returns the place of the named field, or -1.
 func (l *Layout) Index(name string) int {
@@ -71,6 +77,13 @@ func (l *Layout) KeyColumns(columns []arrow.Array) []arrow.Array {
 		key[i] = columns[l.Index(name)]
 	}
 	return key
+}
+
+// KeepsRowsApart reports whether another layout's key has all the fields of this one's.
+func (l *Layout) KeepsRowsApart(next *Layout) bool {
+	return !slices.ContainsFunc(l.KeyFields(), func(old Field) bool {
+		return !slices.ContainsFunc(next.KeyFields(), func(f Field) bool { return f.ID == old.ID || f.Name == old.Name })
+	})
 }
 
 // WidensTo reports whether some field keeps its id in another layout, and has another type there.

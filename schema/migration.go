@@ -156,6 +156,17 @@ func (m *Migration) Probe() *Probe {
 	return probe
 }
 
+// Or returns the probe for which a file also differs if it has rows that a removal matches.
+func (p *Probe) Or(removal *StoredRemoval) *Probe {
+	return &Probe{Fields: distinctPlaces(slices.Concat(p.Fields, removal.Fields, []int{0})), Differs: func(columns []arrow.Array, rows int) (bool, error) {
+		matches, err := removal.Matches(columns, rows)
+		if hasAny := slices.Contains(matches, true); hasAny || err != nil {
+			return hasAny, err
+		}
+		return p.Differs(columns, rows)
+	}}
+}
+
 func distinctPlaces(places []int) []int {
 	return slices.Compact(slices.Sorted(slices.Values(places)))
 }

@@ -150,7 +150,7 @@ func (p migrationPlanner) output(source int) (derivation, error) {
 		return constant(func(rows int) (arrow.Array, error) { return repeatText(out.constant, rows), nil }), nil
 	case out.origin == fromMetadata:
 		return constant(func(rows int) (arrow.Array, error) { return operationTimes(nil, rows), nil }), nil
-	case out.origin != fromComputed:
+	case out.origin != fromComputed && out.origin != fromTombstone:
 		return nulls, errors.New("only the messages have it")
 	case out.input < 0:
 		return constant(func(rows int) (arrow.Array, error) { return out.evaluate(nil, rows) }), nil

@@ -10,10 +10,10 @@ import (
 
 // NameOptions are the options of a job that name databases, tables or columns.
 type NameOptions struct {
-	Selection                          Selection
-	Naming                             Naming
-	Shape                              *Shape
-	ExcludedColumns, Changelog, Recopy *Pattern
+	Selection                                   Selection
+	Naming                                      Naming
+	Shape                                       *Shape
+	ExcludedColumns, Changelog, History, Recopy *Pattern
 	// Staged has the pattern of each projection and filter, and Masked that of each of Debezium's masks, for "database.table.column".
 	Staged, Masked []*Pattern
 	// ChunkColumns maps "table", "database.table" or "" to a column.
@@ -194,7 +194,7 @@ func (c *NameCheck) checkTableOptions(f *findings, inv Inventory) {
 	}))
 
 	spelled := inv.selectedScope(func(name Name) candidate { return candidate{names: Spellings(name, o.Naming.Target(name))} })
-	patterns := append([]*Pattern{o.Changelog, o.Recopy}, o.Staged...)
+	patterns := append([]*Pattern{o.Changelog, o.History, o.Shape.SoftDelete, o.Recopy}, o.Staged...)
 	for _, rule := range o.Naming.Routes {
 		patterns = append(patterns, rule.Tables)
 	}

@@ -28,6 +28,7 @@ const (
 	fromMetadata
 	fromRecord
 	fromLabel
+	fromTombstone
 )
 
 // output is a column that one shard gives its target. A shard's outputs begin

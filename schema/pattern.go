@@ -107,6 +107,9 @@ func (p *Pattern) spellings(name Name, target string) []string {
 
 // MatchTable reports whether the pattern matches one of a table's Spellings.
 func (p *Pattern) MatchTable(name Name, target string) (bool, error) {
+	if p == nil {
+		return false, nil
+	}
 	matches, err := p.Filter(p.spellings(name, target))
 	return len(matches) > 0, err
 }

@@ -37,6 +37,7 @@ func (s *Shape) Project(shard Shard, layout *Layout) (*Projection, error) {
 			name: sourceColumn, column: Column{Type: String.Type()}, origin: fromLabel, input: -1, constant: shard.Label,
 		})
 	}
+	outs = append(outs, tombstoneOutputs(layout)...)
 	p := &Projection{shard: shard, layout: layout, outputs: outs, zone: s.Zone, inKey: make([]bool, len(outs)), rejectUnconvertible: s.RejectUnconvertible}
 	for _, field := range layout.Fields {
 		p.sources = append(p.sources, find(outs, field.Name))
@@ -77,6 +78,9 @@ func (p *Projection) MayReject() bool { return p.rejectUnconvertible || len(p.ch
 func (p *Projection) Repeatable(field int) bool {
 	return p.sources[field] >= 0 && !p.outputs[p.sources[field]].volatile
 }
+
+// IsVolatile reports whether the shard gives a field a value that differs from one write of a row to the next.
+func (p *Projection) IsVolatile(field int) bool { return p.Provides(field) && !p.Repeatable(field) }
 
 // Provides reports whether the shard has a column for a field.
 func (p *Projection) Provides(field int) bool { return p.sources[field] >= 0 }
@@ -121,7 +125,7 @@ func (p *Projection) Apply(rows Rows, times []int64, old []bool) (Projected, err
 		case out.origin == fromSource, out.origin == fromRecord, out.origin == fromLabel && !slices.Contains(p.sources, i):
 		case out.origin == fromComputed && out.input >= 0:
 			values[i], err = out.evaluate(values[out.input], n)
-		case out.origin == fromComputed:
+		case out.origin == fromComputed, out.origin == fromTombstone:
 			values[i], err = out.evaluate(nil, n)
 		case out.constant != "":
 			values[i] = repeatText(out.constant, n)

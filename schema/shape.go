@@ -43,6 +43,8 @@ type Shape struct {
 	Computed       []Computed // in the order of OrderComputed
 	Metadata       []Metadata
 	MetadataPrefix string
+	// SoftDelete selects the tables whose deleted rows stay as tombstones.
+	SoftDelete *Pattern
 
 	Rules []Rule
 	// RejectUnconvertible makes a value that cannot be converted its row's fault, and not the job's.
@@ -62,6 +64,8 @@ type TableShape struct {
 	Tables     *Pattern
 	PrimaryKey []string
 	Partition  []Partition
+	// SoftDelete is Flink CDC's converter of that name.
+	SoftDelete bool
 	// Properties are those of the tables' targets.
 	Properties map[string]string
 }
@@ -114,6 +118,9 @@ func (s *Shape) Design(shards []Shard) (*Design, error) {
 	if err := s.designKey(d, shards, outputs); err != nil {
 		return nil, err
 	}
+	if err := s.designTombstones(d, shards); err != nil {
+		return nil, err
+	}
 	if err := s.designPartitions(d.Layout, shards[0]); err != nil {
 		return nil, err
 	}
@@ -136,6 +143,9 @@ func (s *Shape) recipe(l *Layout, shards []Shard, outputs []output) map[string]s
 	}
 	if l.Mode == Upsert {
 		recipe[KeyOption] = strings.Join(l.Key, ",")
+	}
+	if l.Tombstones != nil {
+		recipe[SoftDeleteOption] = l.Tombstones.Marker
 	}
 	for _, p := range l.Partition {
 		note(PartitionOption, p)

@@ -3,6 +3,8 @@ package schema
 import (
 	"slices"
 	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
 )
 
 // Transform tells how a job's stages, which are its projections, masks and filters, have made a Table of the source's.
@@ -16,12 +18,23 @@ type Transform struct {
 	// Filtered means that some rows are left out. FilterInputs names the source's columns that decide which, as Column.Inputs does.
 	Filtered     bool
 	FilterInputs []string
+	// OfChange has the columns that tell of a change, and not of its row.
+	OfChange []ChangeColumn
 	// Zone is set if some result depends on one.
 	Zone *time.Location
 	// Unfit says why the stages do not fit the source's table. The Table then has no columns.
 	Unfit error
 	// LostKey says why the source's key no longer tells the rows apart. The Table then has no key.
 	LostKey error
+}
+
+// ChangeColumn is one that follows only from the kind and the time of a change.
+type ChangeColumn struct {
+	Name string
+	// IsEventType means that it is __data_event_type__ as it stands.
+	IsEventType bool
+	// OnDelete returns its values for deletes at some times, which are in microseconds.
+	OnDelete func(times []int64) arrow.Array
 }
 
 // Comparison is a test of one column against literals, which are all integers or all texts. It is false for NULL.

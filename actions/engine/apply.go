@@ -116,6 +116,9 @@ func (a *applier) applyEvents(ctx context.Context, source *route.Source, batch *
 		return err
 	}
 	rewriteIsLeft, err := a.routes.FinishSmallRewrites(ctx)
+	if err == nil {
+		err = a.routes.UpdateHistories(ctx)
+	}
 	switch {
 	case err != nil:
 		return err

@@ -162,11 +162,12 @@ func (a *attempt) start(ctx context.Context) error {
 // A commit moves a table's head, so no earlier run can commit to that table again.
 func (a *attempt) claimTargets(ctx context.Context, rounds *rounds) error {
 	if a.record.Lease.Interrupted() || a.failedBefore {
-		for _, t := range a.routes.Targets() {
-			t.Table.Sweeper.Request()
-		}
+		a.routes.RequestSweeps()
 	}
 	rewriteIsLeft, err := a.routes.FinishSmallRewrites(ctx)
+	if err == nil {
+		err = a.routes.UpdateHistories(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -132,7 +132,7 @@ func (r *rounds) freezeTables() commit.Round {
 	round := r.routes.Freeze(r.lease.Epoch())
 	round.Obsolete = r.router.Obsolete()
 	round.Targets = slices.DeleteFunc(round.Targets, func(t commit.Target) bool {
-		isLeft := r.routes.Target(t.Name).IsBeingRewritten()
+		isLeft := t.HistoryOf == "" && r.routes.Target(t.Name).IsBeingRewritten()
 		if isLeft {
 			round.Rewriting = append(round.Rewriting, t)
 		}
@@ -167,7 +167,7 @@ func (r *rounds) freeze(ctx context.Context, kind commit.Kind, idleDue bool) (co
 	round.Boundary = b
 	searched := r.derived.takeSearched()
 	for i, t := range round.Targets {
-		round.Targets[i].Streams = r.router.StreamsOf(t.Name)
+		round.Targets[i].Streams = r.router.StreamsOf(t.Owner())
 		round.Targets[i].Searched = searched[t.Name] && t.Table.Exists()
 	}
 	return round, nil

@@ -22,6 +22,19 @@ type Result struct {
 	RemovedSnapshots []int64  `json:"removed_snapshots,omitempty"`
 	RemovedRefs      []string `json:"removed_refs,omitempty"`
 	Partitions       []string `json:"partitions,omitempty"`
+	// MovedRefs are the tags and branches that have got a snapshot in place of their own.
+	MovedRefs []string `json:"moved_refs,omitempty"`
+	Erased    *Erased  `json:"erased,omitempty"`
+	// OutOfReach tells of the places that may keep what was erased.
+	OutOfReach []string `json:"out_of_reach,omitempty"`
+}
+
+// Erased counts the rows of an erasure.
+type Erased struct {
+	// Keys is the same for all its tables. Rows counts each version in each of the table's Files.
+	Keys  int64 `json:"keys"`
+	Rows  int64 `json:"rows"`
+	Files int64 `json:"files"`
 }
 
 func resultOf(o lakehouse.Outcome, format string, args ...any) Result {

@@ -14,6 +14,7 @@ import (
 
 	"lakesync/actions/engine/derive/cascade"
 	"lakesync/actions/engine/observe"
+	"lakesync/actions/engine/rowhistory"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/batches"
@@ -64,7 +65,9 @@ type table struct {
 	behind bool
 	// faults are in the metadata by which readers skip files.
 	faults []lakehouse.MetadataFault
-	moved  movedRows
+	// history is how its history has differed from it.
+	history rowhistory.Differences
+	moved   movedRows
 	// repairsAhead means that its repair does not wait for the parent changes that it lacks.
 	repairsAhead bool
 }
@@ -138,6 +141,7 @@ func compare(ctx context.Context, cfg *Config, observer *observe.Observer, pendi
 	}
 	c.examine(ctx)
 	c.repairMetadata(ctx)
+	c.compareHistories(ctx)
 	for _, t := range c.tables {
 		if ctx.Err() == nil && c.conclude(ctx, t) {
 			again = append(again, t.check)
@@ -292,7 +296,7 @@ func (c *comparison) readLake(ctx context.Context, tables []*table, read partRea
 		for _, part := range parts {
 			readers.Go(func() error {
 				t.fail(read(t, ctx, part, func(columns []arrow.Array) error {
-					columns = t.withoutOthers(columns)
+					columns = t.withoutOthers(t.withoutTombstones(columns))
 					if columns == nil {
 						return nil
 					}
@@ -308,6 +312,9 @@ func (c *comparison) readLake(ctx context.Context, tables []*table, read partRea
 // countPart is the partReader of the first reading. It takes each row for another shard's, until readLake has delivered it.
 func (t *table) countPart(ctx context.Context, part lakehouse.Part, visit func([]arrow.Array) error) error {
 	return t.auditPart(ctx, part, func(columns []arrow.Array) error {
+		if columns = t.withoutTombstones(columns); columns == nil {
+			return nil
+		}
 		t.update(func() {
 			t.counts.Lake += int64(columns[0].Len())
 			t.counts.OtherShards += int64(columns[0].Len())
@@ -316,8 +323,16 @@ func (t *table) countPart(ctx context.Context, part lakehouse.Part, visit func([
 	})
 }
 
+func (t *table) withoutTombstones(columns []arrow.Array) []arrow.Array {
+	if t.snapshot.Layout.Tombstones == nil {
+		return columns
+	}
+	isTombstone := t.snapshot.Layout.IsTombstone(columns)
+	return batches.Select(columns, func(row int) bool { return !isTombstone(row) })
+}
+
 func (t *table) withoutOthers(columns []arrow.Array) []arrow.Array {
-	if t.snapshot.Others == nil {
+	if t.snapshot.Others == nil || columns == nil {
 		return columns
 	}
 	others := make([]func(row int) bool, len(t.snapshot.Others))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -156,7 +157,11 @@ func (c *comparison) commit(ctx context.Context, t *table, r *repair, receipt st
 			} else if t.snapshot.Layout.Mode != schema.Append {
 				choice.Remove = append(choice.Remove, key)
 			}
+			if s.holds() && !s.inSource {
+				choice.Deleted = append(choice.Deleted, key)
+			}
 		}
+		choice.Deletion = lakehouse.DeletionAt(t.routes[0].Projection, time.Now())
 		// What is left for another pass may be in the changelog already.
 		if repaired >= t.counts.Differing() {
 			choice.Receipt = receipt

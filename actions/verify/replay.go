@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/derive/omission"
+	"lakesync/actions/engine/plan"
 	"lakesync/cdc"
 	"lakesync/cdc/logreader"
 	"lakesync/lakehouse/batches"
@@ -104,7 +104,7 @@ func (c *comparison) playStream(ctx context.Context, stream cdc.Stream, routes [
 			}
 		}
 		for _, e := range batch.Events {
-			if f := byName[e.Table]; p.begin != nil && !c.KeepsDeleted(f.table.snapshot.Layout) && c.SchemaChange != config.Lenient {
+			if f := byName[e.Table]; p.begin != nil && !plan.IgnoresRemovals(&c.Job, f.table.snapshot.Layout, c.HasHistory(f.Name)) {
 				completion.truncate(ctx, f)
 				p.begin(f)
 			}

@@ -57,7 +57,7 @@ const (
 type Report struct {
 	Target  string  `json:"target"`
 	Outcome Outcome `json:"outcome"`
-	// Reason says why it was not verified or not repaired, or what was wrong with its metadata.
+	// Reason says why it was not verified or not repaired, or what was wrong with its metadata or its history.
 	Reason string `json:"reason,omitempty"`
 	Counts
 	Repaired    int64        `json:"repaired"`
@@ -198,6 +198,9 @@ func (c *comparison) conclude(ctx context.Context, t *table) (again bool) {
 		if t.counts.Differing() > 0 {
 			v.Outcome = Different
 		}
+		if t.history.Total() > 0 && t.counts.Differing() == 0 {
+			v.Outcome, v.Reason = Different, describeHistory(t.history)
+		}
 		if len(t.faults) > 0 {
 			v.Outcome, v.Reason = Different, describeFaults(t.faults)
 		}
@@ -275,7 +278,7 @@ func (c *comparison) awaitSync(ctx context.Context, t *table, attempt func() err
 		if err == nil && waited {
 			t.check.caughtUp = false // a later step may need a later position
 		}
-		if !errors.Is(err, errOwed) && !errors.Is(err, errDoubted) && !errors.Is(err, observe.ErrReconciling) {
+		if !errors.Is(err, errOwed) && !errors.Is(err, errDoubted) && !errors.Is(err, errHistoryApart) && !errors.Is(err, observe.ErrReconciling) {
 			return err
 		}
 		err = c.awaitLake(ctx, t, err)

@@ -122,7 +122,7 @@ func (l *log) fill(b *batchBuilder) {
 		}
 	}
 	b.batch.End, b.batch.Time = l.source.Server.at(l.at), history[l.at].logged
-	if l.at == len(history)-1 {
+	if l.at == len(history)-1 && !b.batch.HasEvents() {
 		b.batch.Time = time.Now()
 	}
 }

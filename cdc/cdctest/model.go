@@ -134,3 +134,6 @@ func (tx Tx) cascade(key schema.ForeignKey, parent Change) {
 func (v *Version) Names() []schema.Name {
 	return slices.SortedFunc(maps.Keys(v.Tables), schema.Name.Compare)
 }
+
+// Time returns when the transaction was committed.
+func (v *Version) Time() time.Time { return v.logged }

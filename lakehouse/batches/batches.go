@@ -81,3 +81,12 @@ func ValidRuns(a arrow.Array, from, to int) iter.Seq2[int, int] {
 		yield(from, to)
 	}
 }
+
+// Slice returns the rows from one up to another, without copying them.
+func Slice(columns []arrow.Array, from, to int) []arrow.Array {
+	sliced := make([]arrow.Array, len(columns))
+	for i, column := range columns {
+		sliced[i] = array.NewSlice(column, int64(from), int64(to))
+	}
+	return sliced
+}

@@ -74,6 +74,13 @@ func (h *History) release(r Retention) {
 	}
 }
 
+// Forget is Remove for snapshots whose files have to go at once. It gives up all retired ones too.
+func (h *History) Forget(snapshots []*table.Snapshot) {
+	h.Remove(snapshots)
+	h.release(Retention{})
+	h.expireKept()
+}
+
 // withRetired returns a history, for reading, that has all snapshots whose files are needed.
 func (h *History) withRetired(files store.Store) (*History, error) {
 	var paths []string

@@ -25,11 +25,13 @@ const fanIn = 32
 
 // Sorter takes batches, and gives their rows back in order.
 type Sorter struct {
-	schema  *arrow.Schema
-	order   Order
-	memory  int64
-	spill   *os.File
-	workers pool.Pool
+	schema *arrow.Schema
+	order  Order
+	memory int64
+	// openSpill is called once rows have to leave the memory.
+	openSpill func() (*os.File, error)
+	spill     *os.File
+	workers   pool.Pool
 
 	held      []arrow.RecordBatch
 	heldBytes int64
@@ -42,9 +44,27 @@ type Run func(Sink) error
 // Sink takes batches.
 type Sink func(arrow.RecordBatch) error
 
-// New returns a sorter that holds about memory bytes of rows, and the rest in spill.
-func New(schema *arrow.Schema, order Order, memory int64, spill *os.File, helpers pool.Pool) *Sorter {
-	return &Sorter{schema: schema, order: order, memory: memory, spill: spill, workers: helpers}
+// New returns a sorter that holds about memory bytes of rows, and the rest in a scratch file. It has to be closed.
+func New(schema *arrow.Schema, order Order, memory int64, openSpill func() (*os.File, error), helpers pool.Pool) *Sorter {
+	return &Sorter{schema: schema, order: order, memory: memory, openSpill: openSpill, workers: helpers}
+}
+
+// Close lets go of the scratch file.
+func (s *Sorter) Close() {
+	if s.spill != nil {
+		_ = s.spill.Close() // nothing in it is needed
+	}
+}
+
+// Held returns the memory that Spill frees.
+func (s *Sorter) Held() int64 { return s.heldBytes }
+
+// Spill moves the rows that are in memory to the scratch file.
+func (s *Sorter) Spill() error {
+	if s.held == nil {
+		return nil
+	}
+	return s.store(s.release)
 }
 
 // Add takes a batch.
@@ -53,7 +73,7 @@ func (s *Sorter) Add(batch arrow.RecordBatch) error {
 	if s.heldBytes < s.memory {
 		return nil
 	}
-	return s.store(s.release)
+	return s.Spill()
 }
 
 // Drain delivers all rows, merged with those of some runs. The rows of a run
@@ -82,7 +102,12 @@ func (s *Sorter) release(out Sink) error {
 }
 
 // store moves a run into the spill.
-func (s *Sorter) store(run Run) error {
+func (s *Sorter) store(run Run) (err error) {
+	if s.spill == nil {
+		if s.spill, err = s.openSpill(); err != nil {
+			return err
+		}
+	}
 	start, err := s.spill.Seek(0, io.SeekCurrent)
 	if err != nil {
 		return err

@@ -106,7 +106,7 @@ func (c *azureContainer) list(ctx context.Context, prefix, delimiter string, fou
 		}
 		for _, item := range page.Segment.BlobItems {
 			if item.Metadata["hdi_isfolder"] == nil {
-				found(Entry{Path: *item.Name, Modified: *item.Properties.LastModified})
+				found(Entry{Path: *item.Name, Modified: *item.Properties.LastModified, Size: *item.Properties.ContentLength})
 			}
 		}
 		for _, dir := range page.Segment.BlobPrefixes {

@@ -111,7 +111,7 @@ func (b *gcsBucket) put(ctx context.Context, key string, body *io.SectionReader,
 
 func gcsEntry(o *storage.Object) (Entry, error) {
 	modified, err := time.Parse(time.RFC3339, o.Updated)
-	return Entry{Path: o.Name, Modified: modified, Tag: strconv.FormatInt(o.Generation, 10)}, err
+	return Entry{Path: o.Name, Modified: modified, Size: int64(o.Size), Tag: strconv.FormatInt(o.Generation, 10)}, err
 }
 
 func (b *gcsBucket) stat(ctx context.Context, key string) (Entry, error) {

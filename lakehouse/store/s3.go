@@ -161,7 +161,7 @@ func (b *s3Bucket) list(ctx context.Context, prefix, delimiter string, found fun
 			return b.failure(err)
 		}
 		for _, o := range page.Contents {
-			found(Entry{Path: aws.ToString(o.Key), Modified: aws.ToTime(o.LastModified)})
+			found(Entry{Path: aws.ToString(o.Key), Modified: aws.ToTime(o.LastModified), Size: aws.ToInt64(o.Size)})
 		}
 		for _, dir := range page.CommonPrefixes {
 			found(Entry{Path: aws.ToString(dir.Prefix), IsDir: true})

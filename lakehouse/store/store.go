@@ -58,14 +58,15 @@ type Writer interface {
 type Entry struct {
 	Path  string
 	IsDir bool
-	// Modified is given by Walk and Stat.
+	// Modified is given by Walk and Stat, and Size by Walk.
 	Modified time.Time
+	Size     int64
 	// Tag, given by Stat, tells a file from others that have had its path.
 	Tag string
 }
 
 func entryOf(path string, info fs.FileInfo) Entry {
-	return Entry{Path: path, IsDir: info.IsDir(), Modified: info.ModTime(), Tag: fmt.Sprint(info.ModTime().UnixNano(), " ", info.Size())}
+	return Entry{Path: path, IsDir: info.IsDir(), Modified: info.ModTime(), Size: info.Size(), Tag: fmt.Sprint(info.ModTime().UnixNano(), " ", info.Size())}
 }
 
 // Stores opens each kind of storage when it is first used.

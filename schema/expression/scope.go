@@ -70,7 +70,12 @@ func (b *binder) resolve(name string) (*Value, error) {
 	return nil, fmt.Errorf("%s has no column %s; it has %s", b.scope.Table, name, schema.Enumerate(schema.Distinct(names)))
 }
 
-var metadataNames = []string{"__namespace_name__", "__schema_name__", "__table_name__", "__data_event_type__", "op_ts"}
+const eventTypeName = "__data_event_type__"
+
+// IsEventType reports whether the value is the kind of change, as it stands.
+func (v *Value) IsEventType() bool { return v.Digest == digest(eventTypeName) }
+
+var metadataNames = []string{"__namespace_name__", "__schema_name__", "__table_name__", eventTypeName, "op_ts"}
 
 // metadata returns one of Flink CDC's metadata columns, or nil.
 func (b *binder) metadata(name string) (v *Value) {
@@ -94,7 +99,7 @@ func (b *binder) metadata(name string) (v *Value) {
 		// Flink CDC's manual joins the three names, and its users have the result in their keys.
 		v = nullOf(textType)
 		v.joinsAs = "null"
-	case "__data_event_type__":
+	case eventTypeName:
 		v = newValue(textType, func(c *cursor) (string, bool) {
 			if c.EventType == nil {
 				return "+I", true

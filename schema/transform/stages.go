@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"lakesync/schema"
 	"lakesync/schema/expression"
 )
@@ -249,6 +251,9 @@ func (b *binding) describe(table *schema.Table) {
 			column.Name, column.Derived, column.Inputs = named.Name, true, b.inputsOf(named.Value)
 		}
 		table.Columns = append(table.Columns, column)
+		if named.Volatile && len(named.Inputs) == 0 {
+			t.OfChange = append(t.OfChange, changeColumn(named))
+		}
 		b.noteZone(named.Value)
 	}
 	for _, condition := range b.conditions {
@@ -256,6 +261,14 @@ func (b *binding) describe(table *schema.Table) {
 		b.noteZone(condition)
 	}
 	table.Key, t.LostKey = b.key()
+}
+
+func changeColumn(column expression.Named) schema.ChangeColumn {
+	return schema.ChangeColumn{Name: column.Name, IsEventType: column.IsEventType(), OnDelete: func(times []int64) arrow.Array {
+		deletes := expression.Batch{Times: times, EventType: func(int) string { return schema.DeleteEvent }}
+		values, _ := column.Evaluate(deletes, expression.AllRows(len(times))) // a value that fails is NULL, and the row is still marked
+		return values
+	}}
 }
 
 func (b *binding) noteZone(v *expression.Value) {

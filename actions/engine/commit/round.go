@@ -5,6 +5,7 @@
 package commit
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 
 // Round is all that one commit of a job stores.
 type Round struct {
-	// Targets has every target of the job, by name.
+	// Targets has every target of the job, by name, each after its history if it has one.
 	Targets []Target
 	// Rewriting has the targets that are left out of Targets, to be rewritten after the round. Their stored snapshots can still be tagged.
 	Rewriting []Target
@@ -31,8 +32,10 @@ type Round struct {
 
 // Target is one target in a Round.
 type Target struct {
-	Name  string
-	Table *lakehouse.Table
+	Name string
+	// HistoryOf is as in state.Entry.
+	HistoryOf string
+	Table     *lakehouse.Table
 	// Stamp is nil if the round does not commit the target.
 	Stamp *lakehouse.Stamp
 	// Depth is as in Order.
@@ -43,6 +46,9 @@ type Target struct {
 	// Streams are those that feed it.
 	Streams []string
 }
+
+// Owner names the target that a failure of the table concerns.
+func (t Target) Owner() string { return cmp.Or(t.HistoryOf, t.Name) }
 
 // SideTable is a side table in a Round.
 type SideTable struct {
@@ -108,6 +114,7 @@ const (
 //
 // A cascade reaches a table through its parent's rows. If a crash left the parent committed and the table not, those rows would
 // be gone when the log is read again. So descendants go first. A target's Depth counts its ancestors that cascades have changed in the round.
+// A history goes before its target.
 func Order(targets []Target) (groups [][]Target) {
 	for _, t := range targets {
 		if t.Stamp == nil {

@@ -30,7 +30,7 @@ func ForEach(ctx context.Context, job *config.Job, targets []Target, do func(con
 			if err := context.Cause(ctx); err != nil {
 				return err
 			}
-			return retry.ForTarget(t.Name, do(ctx, t))
+			return retry.ForTarget(t.Owner(), do(ctx, t))
 		})
 	}
 	return group.Wait()

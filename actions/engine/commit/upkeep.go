@@ -80,7 +80,7 @@ func (u *upkeep) startTasks(ctx context.Context, backlog bool) error {
 		tasks, err := t.Table.Compactor.Tasks(ctx, backlog)
 		u.start(ctx, t.Name, tasks)
 		if err != nil {
-			return retry.ForTarget(t.Name, err)
+			return retry.ForTarget(t.Owner(), err)
 		}
 	}
 	return nil

@@ -57,6 +57,8 @@ type Job struct {
 
 	// Changelog selects the targets whose every change is also kept in a table of its own.
 	Changelog *schema.Pattern
+	// History selects the targets whose every version of each row is also kept in a table of its own.
+	History *schema.Pattern
 	// RejectedShare, if set, is the most of a table's rows that may be rejected.
 	RejectedShare *float64
 
@@ -98,7 +100,7 @@ func (j *Job) IsAdditive(layout *schema.Layout) bool {
 
 // Digest stands for the options that decide what the targets hold.
 func (j *Job) Digest() string {
-	options := fmt.Append(nil, []any{j.SelectionID, *j.Shape, j.ExcludedColumns, j.Changelog, j.Keyless, j.SchemaChange, j.Lake.IgnoreDeletes, j.Stages})
+	options := fmt.Append(nil, []any{j.SelectionID, *j.Shape, j.ExcludedColumns, j.Changelog, j.History, j.Keyless, j.SchemaChange, j.Lake.IgnoreDeletes, j.Stages})
 	return fmt.Sprintf("%.8x", sha256.Sum256(options))
 }
 

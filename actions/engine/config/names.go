@@ -36,6 +36,12 @@ func (j *Job) HasChangelog(name schema.Name) bool {
 	return len(matches) > 0 && !name.IsWorking()
 }
 
+// HasHistory reports whether --history_tables names a table, by its own name or its target's.
+func (j *Job) HasHistory(name schema.Name) bool {
+	matches, _ := j.History.Filter(j.spellings(name)) // CheckNames reports any error
+	return len(matches) > 0 && !name.IsWorking()
+}
+
 // CheckRecopy fails if --recopy is given, and matches none of the selected tables.
 func (j *Job) CheckRecopy(selected []schema.Name) error {
 	if j.Recopy == nil {
@@ -62,7 +68,7 @@ func (j *Job) CheckNames(inventory schema.Inventory, earlier ...schema.AcceptedN
 	check := schema.NewNameCheck(schema.NameOptions{
 		Staged: staged, Masked: masked,
 		Selection: j.Selection, Naming: j.Naming, Shape: j.Shape, ExcludedColumns: j.ExcludedColumns,
-		Changelog: j.Changelog, Recopy: j.Recopy, ChunkColumns: j.ChunkColumns, Unrelated: j.UnrelatedNames,
+		Changelog: j.Changelog, History: j.History, Recopy: j.Recopy, ChunkColumns: j.ChunkColumns, Unrelated: j.UnrelatedNames,
 	}, earlier...)
 	warnings, err := check.Check(inventory)
 	for _, warning := range warnings {

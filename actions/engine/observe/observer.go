@@ -129,7 +129,7 @@ func (o *Observer) CheckNames(ctx context.Context) error {
 		return err
 	}
 	inventory := o.connection.Inventory()
-	for _, name := range schema.Distinct(o.Targets(), slices.Collect(maps.Keys(own.Tables))) {
+	for _, name := range schema.Distinct(o.Targets(), own.Targets()) {
 		stored := o.stored(ctx, name) // the comparison reports a target that cannot be read
 		for _, r := range stored.Routes {
 			source, isOwn := o.connection.Sources.Of(r, stored)
@@ -183,19 +183,22 @@ func (o *Observer) Pause(ctx context.Context, target string, table *lakehouse.Ta
 }
 
 // IsWholeJob reports whether a sync under this configuration would carry on a target's
-// own job, and neither leave out one of its tables nor put a gap into a changelog.
+// own job, and neither leave out one of its tables nor put a gap into a changelog or a history.
 func (o *Observer) IsWholeJob(ctx context.Context, target string) bool {
 	record, err := state.ReadRecord(ctx, o.Lake.Job(o.job.Name))
 	if _, recorded := record.Tables[target]; err != nil || !recorded {
 		return false
 	}
-	for name := range record.Tables {
+	for _, name := range record.Targets() {
 		if schema.IsWorkingTarget(name) {
 			continue
 		}
 		stored := o.stored(ctx, name)
 		isLeftOut := func(r state.Route) bool { return !r.Detached && !o.job.Feeds(r.Name, name) }
 		if stored.Job != o.job.Name || slices.ContainsFunc(stored.Routes, isLeftOut) {
+			return false
+		}
+		if stored.Comparisons > 0 && o.job.History == nil {
 			return false
 		}
 		if audited, _ := sidetable.HasChangelog(ctx, o.Lake, name); audited && o.job.Changelog == nil { // the sync would meet any error

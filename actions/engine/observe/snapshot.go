@@ -30,6 +30,8 @@ type Snapshot struct {
 	Others []schema.Marks
 	// MayLack and MayKeep mean that the target is meant to have fewer rows than the source, or more.
 	MayLack, MayKeep bool
+	// Comparisons is as in state.Target.
+	Comparisons int64
 	// Foreign means that another engine has written rows.
 	Foreign bool
 	// IgnoredCascades means that a release which did not follow its foreign keys has written it. Its next sync compares it with the source.
@@ -174,7 +176,7 @@ func (o *Observer) restore(ctx context.Context, target string, table *lakehouse.
 	layout, drift := table.Main().Layout(), table.CheckUntouched()
 	s := &Snapshot{
 		Table: table, Layout: layout, Shape: stored.Mark(layout).Shape + table.Version().Table, IgnoredCascades: len(stored.Cascades) > 0,
-		Foreign: errors.Is(drift, lakehouse.ErrForeignRows), MayLack: table.Trimmed(), MayKeep: stored.Outgrown,
+		Foreign: errors.Is(drift, lakehouse.ErrForeignRows), MayLack: table.Trimmed(), MayKeep: stored.Outgrown, Comparisons: stored.Comparisons,
 	}
 	if drift != nil && !s.Foreign {
 		return nil, fmt.Errorf("%w; run its sync first", drift)

@@ -28,6 +28,8 @@ type Alteration struct {
 	Others []*schema.Table
 	// HasDefaults means that the target's metadata can give existing rows a value in a new column.
 	HasDefaults bool
+	// HasHistory means that the job keeps every version of the target's rows.
+	HasHistory bool
 }
 
 // CheckPolicy fails for a change that --schema_change does not allow.
@@ -70,7 +72,7 @@ func (a Alteration) CheckRenames(told bool) error {
 		return err
 	}
 	gone := onlyIn(a.Old, a.Next)
-	if gone != nil && onlyIn(a.Next, a.Old) != nil && !told && a.Job.KeepsDeleted(a.Main) && !a.Job.IsAdditive(a.Main) {
+	if gone != nil && onlyIn(a.Next, a.Old) != nil && !told && (a.Job.KeepsDeleted(a.Main) || a.Main.Tombstones != nil) && !a.Job.IsAdditive(a.Main) {
 		return fmt.Errorf("column %s of %s may have been renamed, and the rows that only the target keeps would lose its values: %s\n"+
 			"pass --schema_change lenient from now on, which keeps the column", schema.Enumerate(gone), a.Label, a.Cause)
 	}
@@ -112,7 +114,7 @@ func (a Alteration) IsSpelledOut() bool {
 
 // ChangesRows reports whether the target's rows of the table, read under its new definition, may differ from what the source now has.
 func (a Alteration) ChangesRows() bool {
-	if a.ChangesValues() || a.RowsRemoved && !IgnoresRemovals(a.Job, a.Main) {
+	if a.ChangesValues() || a.RowsRemoved && !IgnoresRemovals(a.Job, a.Main, a.HasHistory) {
 		return true
 	}
 	// An additive target keeps the values that old rows have, unless rows are their own key. An archive leaves those rows wholly as they were.
@@ -156,9 +158,10 @@ func (a Alteration) changesColumn(column schema.Column) bool {
 	return computes || !a.Old.Columns[i].Type.Promotes(column.Type) || a.Layout.Field(shape.Name(origin)).Type.Kind == schema.String
 }
 
-// IgnoresRemovals reports whether a target keeps the rows of a truncated table or a dropped partition.
-func IgnoresRemovals(job *config.Job, main *schema.Layout) bool {
-	return job.KeepsDeleted(main) || job.SchemaChange == config.Lenient
+// IgnoresRemovals reports whether a target keeps the rows of a truncated table or a dropped partition as they were.
+// Lenient does so to lose nothing, which tombstones and a history see to as well.
+func IgnoresRemovals(job *config.Job, main *schema.Layout, hasHistory bool) bool {
+	return job.KeepsDeleted(main) || job.SchemaChange == config.Lenient && main.Tombstones == nil && !hasHistory
 }
 
 // NeedsCommitBefore reports whether all that precedes an event should be committed first:

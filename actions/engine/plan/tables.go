@@ -124,7 +124,14 @@ func OnlyReshapes(stored, wanted map[string]string) bool {
 	for _, option := range []string{schema.KeyOption, schema.PartitionOption, schema.ComputedOption, schema.MetadataOption} {
 		rest[option] = wanted[option]
 	}
-	return RecipeChanges(rest, wanted) == ""
+	return RecipeChanges(rest, wanted) == "" || OnlyBeginsSoftDeletes(rest, wanted)
+}
+
+// OnlyBeginsSoftDeletes reports whether the wanted recipe is the stored one with soft deletes. To end those would lose rows.
+func OnlyBeginsSoftDeletes(stored, wanted map[string]string) bool {
+	without := maps.Clone(wanted)
+	delete(without, schema.SoftDeleteOption)
+	return len(without) < len(wanted) && RecipeChanges(stored, without) == ""
 }
 
 // Stored is a target as a run finds it.

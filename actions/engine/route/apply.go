@@ -45,6 +45,15 @@ func (r *Route) Apply(changes cdc.Changes) error {
 		return nil
 	}
 
+	if t.history != nil {
+		if err := t.history.Add(r.Source.Cursor, out); err != nil {
+			return err
+		}
+	}
+	columns, err := r.withDeletions(stage.Layout, out)
+	if err != nil {
+		return err
+	}
 	branch := r.branch()
 	var during *lakehouse.Copy
 	if r.copy != nil {
@@ -52,7 +61,7 @@ func (r *Route) Apply(changes cdc.Changes) error {
 		r.copy.observe(out)
 	}
 	return t.set.buffer.Write(batches.ColumnsSize(out.Columns), func() error {
-		branch.Apply(out.Columns, out.Deleted, during)
+		branch.Apply(columns, out.Deleted, during)
 		return nil
 	})
 }
@@ -94,23 +103,29 @@ func (r *Route) EarlierRows() omission.Target {
 
 // TruncateBefore is for changes that follow a truncation in their first transaction.
 func (r *Route) TruncateBefore(ctx context.Context, changes cdc.Changes) error {
-	origin, at := r.origin(), time.Now()
+	t, origin, at := r.Target, r.origin(), r.Target.logTime()
 	origin.Position = changes.Ahead // all that tells of the transaction if its rows are left out
-	if r.Target.Changelog.IsOn() && len(changes.Ops) > 0 {
-		origin.Position, at = changes.Commits[0], time.UnixMicro(changes.Times[0])
+	if len(changes.Ops) > 0 {
+		at = time.UnixMicro(changes.Times[0])
 	}
-	if err := r.Target.Changelog.AddEvent(origin, cdc.Event{Kind: cdc.Truncated}, at); err != nil {
+	if len(changes.Commits) > 0 {
+		origin.Position = changes.Commits[0]
+	}
+	if err := t.Changelog.AddEvent(origin, cdc.Event{Kind: cdc.Truncated}, at); err != nil {
 		return err
 	}
-	if err := r.truncate(ctx); err != nil {
+	if err := r.truncate(ctx, at); err != nil {
 		return err
 	}
-	return r.Target.promote(ctx)
+	if err := t.promote(ctx); err != nil {
+		return err
+	}
+	return t.updateHistory(ctx, at)
 }
 
-func (r *Route) truncate(ctx context.Context) error {
+func (r *Route) truncate(ctx context.Context, at time.Time) error {
 	t, job := r.Target, r.Target.set.job
-	if plan.IgnoresRemovals(job, t.Table.Main().Layout()) {
+	if t.ignoresRemovals() {
 		job.Log.Info("the table was truncated, and its target keeps the rows", "table", r.label)
 		t.diverge(true)
 		t.outgrown = t.diverged
@@ -124,5 +139,5 @@ func (r *Route) truncate(ctx context.Context) error {
 	if !r.flags.Staged {
 		t.Table.KeepHead()
 	}
-	return r.branch().Remove(ctx, r.projection.Marks())
+	return r.branch().Delete(ctx, r.projection.Marks(), lakehouse.DeletionAt(r.projection, at))
 }

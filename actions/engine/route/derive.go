@@ -8,6 +8,7 @@ import (
 
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/derive/cascade"
+	"lakesync/actions/engine/plan"
 	"lakesync/actions/engine/retry"
 	"lakesync/lakehouse"
 	"lakesync/schema"
@@ -69,6 +70,10 @@ func (s reshaper) derivation(r *Route, from, next *schema.Layout, inPlace bool) 
 	if inPlace {
 		conversion.Probe = migration.Probe()
 	}
+	// What a new filter leaves out must not stay in the lake.
+	if next.Tombstones != nil && conversion.Removal != nil && s.change.restaged[r] == nil {
+		return r.buryRemoved(conversion, next)
+	}
 	return conversion, nil
 }
 
@@ -77,12 +82,16 @@ func (s reshaper) checkDerivable(ctx context.Context, next *schema.Layout) error
 	t := s.target
 	// Stages and new columns apply to any row, also to one that only the target has.
 	current := t.Table.Main().Layout()
-	fitsAnyRow := (len(s.change.restaged) > 0 || s.onlyFillsColumns()) && !s.change.hasNewOptions && current.Mode == next.Mode && slices.Equal(current.Key, next.Key)
+	isSameKey := current.Mode == next.Mode && slices.Equal(current.Key, next.Key)
+	fitsAnyRow := isSameKey && ((len(s.change.restaged) > 0 || s.onlyFillsColumns()) && !s.change.hasNewOptions || s.onlyBeginsSoftDeletes())
 	if err := t.checkRowForRow(next); err != nil && !fitsAnyRow {
 		return notDerivable{err}
 	}
 	if err := t.set.underivable[t.Name]; err != nil {
 		return notDerivable{err}
+	}
+	if t.hasTombstones() && !current.KeepsRowsApart(next) {
+		return notDerivable{errors.New("a deleted row may have the new key of another row")}
 	}
 	if !t.isSettled() || len(s.change.recopy) > 0 {
 		return notDerivable{errors.New("the target does not have all rows yet")}
@@ -110,6 +119,12 @@ func (s reshaper) onlyFillsColumns() bool {
 	}
 	isLenient := t.set.job.SchemaChange == config.Lenient && t.Table.Main().Layout().Mode == schema.Upsert && !t.keepsDeleted()
 	return isLenient && len(changed) > 0 && !slices.ContainsFunc(changed, doesMore)
+}
+
+// onlyBeginsSoftDeletes reports whether nothing changes but that the target is to keep the rows which are deleted from now on.
+func (s reshaper) onlyBeginsSoftDeletes() bool {
+	t := s.target
+	return s.change.hasNewOptions && len(s.changedRoutes()) == 0 && plan.OnlyBeginsSoftDeletes(t.mainRecipe, t.recipe)
 }
 
 // checkRowForRow says why the target, under a layout, does not have one row for each of the source's and no other, if so.

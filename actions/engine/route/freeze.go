@@ -30,6 +30,7 @@ func (s *Set) Advance(ctx context.Context) (allPassed bool, err error) {
 		if err := t.beforeRound(ctx); err != nil {
 			return false, retry.ForTarget(t.Name, err)
 		}
+		allPassed = allPassed && (t.isStreamed() || !t.isBehindHistory())
 	}
 	return allPassed, nil
 }
@@ -43,12 +44,15 @@ func (t *Target) beforeRound(ctx context.Context) error {
 	if err := t.rejects.Check(t.set.job.RejectedShare, t.Table.String()); err != nil {
 		return err
 	}
+	if err := t.drainHistory(ctx); err != nil {
+		return err
+	}
 	return t.deadLetters.WriteHeld(ctx, t.position)
 }
 
 // AwaitsRows reports whether a copy, a comparison or a stream that is read again has yet to bring some target to the boundary at which the others are.
 func (s *Set) AwaitsRows() bool {
-	isApart := func(r *Route) bool { return r.AwaitsComparison() || r.isAhead() }
+	isApart := func(r *Route) bool { return r.AwaitsComparison() || r.isAhead() || r.Target.isBehindHistory() }
 	return s.IsCopying() || slices.ContainsFunc(s.Sources, func(source *Source) bool { return slices.ContainsFunc(source.routes, isApart) })
 }
 
@@ -82,6 +86,9 @@ func (s *Set) freezeTargets(epoch int64, includes func(*Target) bool) (parts []c
 		part := commit.Target{Name: t.Name, Table: t.Table}
 		if includes(t) {
 			part = t.freeze(epoch)
+		}
+		if t.history != nil && t.history.Table().Exists() {
+			parts = append(parts, t.freezeHistory(part, includes(t)))
 		}
 		parts = append(parts, part)
 	}
@@ -165,7 +172,7 @@ func (f *fingerprint) equals(other *fingerprint) bool {
 func (t *Target) stateWithoutPositions(owner string, epoch int64) state.Target {
 	stored := state.Target{
 		Job: owner, Epoch: epoch, Recipe: t.recipe, Replacing: t.replacing, Recopies: t.recopies, Diverged: t.diverged, Outgrown: t.outgrown,
-		Unaudited: t.Changelog.Unaudited(), Lacking: t.lacking,
+		Unaudited: t.Changelog.Unaudited(), Lacking: t.lacking, Comparisons: t.historyComparisons(), DropsTombstones: t.dropsTombstones,
 	}
 	if t.replacing {
 		stored.MainRecipe = map[string]string{}

@@ -178,14 +178,14 @@ func (r *Route) NoteEvent(e cdc.Event, at time.Time) error {
 // Truncate follows a TRUNCATE.
 func (m *Migration) Truncate(ctx context.Context, r *Route) error {
 	m.changeOf(r.Target)
-	return r.truncate(ctx)
+	return r.truncate(ctx, r.Target.logTime())
 }
 
 func (r *Route) alteration(next cdc.Table, effect cdc.Effect, cause string) plan.Alteration {
 	t := r.Target
 	a := plan.Alteration{
 		Job: t.set.job, Old: r.table.Schema(), Next: next.Schema(), Effect: effect, Cause: cause, Label: r.label,
-		Target: t.Name, Main: t.Table.Main().Layout(), Layout: r.branch().Layout(), HasDefaults: t.Table.HasDefaults(),
+		Target: t.Name, Main: t.Table.Main().Layout(), Layout: r.branch().Layout(), HasDefaults: t.Table.HasDefaults(), HasHistory: t.wantsHistory(),
 	}
 	if outdated, isOutdated := r.table.(*transformed.Outdated); isOutdated {
 		a.Restaged = outdated.Current.Schema()
@@ -212,7 +212,7 @@ func (m *Migration) Alter(r *Route, e cdc.Event) error {
 		return err
 	}
 	t.diverge(e.RowsRemoved || len(e.Origins) > 0 || !a.Old.SameColumns(a.Next))
-	t.outgrown = t.outgrown || e.RowsRemoved && t.diverged
+	t.outgrown = t.outgrown || e.RowsRemoved && t.diverged && t.ignoresRemovals()
 	r.suspectAfter(e)
 	isRedefined := !bytes.Equal(r.table.Definition(), e.Next.Definition()) || len(e.Origins) > 0
 	r.table = e.Next

@@ -53,13 +53,15 @@ func (s *Source) MoveOf(ctx context.Context, rename cdc.Rename, events []cdc.Eve
 // hasAllRows reports whether the main branch holds the rows of the route's table, and nothing else.
 func (r *Route) hasAllRows() bool {
 	t := r.Target
-	isWhole := r.IsLive() && !r.flags.Partial && !t.Table.Trimmed()
+	isWhole := r.IsLive() && !r.flags.Partial && !t.Table.Trimmed() && !t.hasTombstones()
 	return isWhole && len(t.routes) == 1 && t.isSettled() && t.checkRowForRow(r.branch().Layout()) == nil
 }
 
 // canReceive reports whether a Move could stand in for a copy of the route.
 func (r *Route) canReceive() bool {
-	return r.Target.checkRowForRow(r.branch().Layout()) == nil && !r.projection.MayReject()
+	t, layout := r.Target, r.branch().Layout()
+	// Only a copy shows which of the target's own rows are gone.
+	return t.checkRowForRow(layout) == nil && !r.projection.MayReject() && layout.Tombstones == nil
 }
 
 // Receive ends the copy of a route that has just begun with a move's table, if the move's rows will do instead.

@@ -18,8 +18,11 @@ func (t *Target) promote(ctx context.Context) error {
 	}
 	if len(staged) == 0 || t.set.job.Lake.ReadOnly {
 		t.Table.DropStaging()
-		t.replacing = false
+		t.replacing, t.dropsTombstones = false, false
 		return nil
+	}
+	if err := t.buryMissing(ctx, t.logTime()); err != nil {
+		return err
 	}
 	if err := t.clearMain(ctx); err != nil {
 		return err
@@ -28,7 +31,7 @@ func (t *Target) promote(ctx context.Context) error {
 		r.flags.Staged, r.flags.Requested = false, false
 	}
 	t.outgrown = t.outgrown && !t.replacing
-	t.replacing, t.mainRecipe = false, t.recipe
+	t.replacing, t.dropsTombstones, t.mainRecipe = false, false, t.recipe
 	t.recopies++
 	t.Table.KeepHead()
 	return t.Table.Promote(ctx, t.outlastsCopies() && t.Table.Main().Layout().Mode != schema.Append)

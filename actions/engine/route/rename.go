@@ -99,13 +99,13 @@ func (m *Migration) rename(ctx context.Context, r *Route, rename cdc.Rename) (fo
 		successor = nil
 	}
 	isCopied := successor != nil && successor.IsLive() && s.CanCopy()
-	if isCopied && !t.keepsDeleted() {
+	if isCopied && !t.keepsDeleted() && !t.hasTombstones() {
 		return false, r.removeInFavourOf(ctx, successor)
 	}
 	label := t.newLabel(s, rename.To, r)
 	if successor != nil {
 		label = successor.label
-		if !t.keepsDeleted() {
+		if !t.keepsDeleted() && !isCopied {
 			err = successor.removeInFavourOf(ctx, r)
 		}
 	}

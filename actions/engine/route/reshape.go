@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"lakesync/actions/engine/backfill"
@@ -58,7 +57,7 @@ func (s reshaper) run(ctx context.Context) error {
 		}
 		s.change.recopy = append(s.change.recopy, s.giveUpDeriving(p.notDerivable)...)
 	}
-	s.announceRestaging()
+	s.announceRestaging(p.conversions == nil)
 
 	facts := s.facts()
 	facts.Obstructed, facts.Derivable = p.obstacle != "", p.conversions != nil
@@ -81,7 +80,7 @@ func (s reshaper) run(ctx context.Context) error {
 		err = t.carry(ctx, p.next, p.obstacle)
 		// What a copy has noted of keys is by the old layout.
 		s.change.recopy = where(t.Live(), s.change.awaitsCopy)
-	case !reflect.DeepEqual(p.next, p.current):
+	case !p.next.Equal(p.current):
 		s.change.recopy, err = s.evolve(ctx, p.next)
 	}
 	if err != nil {

@@ -57,7 +57,7 @@ func (s reshaper) keepDetachedStages() (someHave bool) {
 // checkReplaceable fails if other stages call for a new copy, which would lose rows that only the target has.
 func (s reshaper) checkReplaceable(notDerivable error) error {
 	t := s.target
-	if len(s.change.restaged) == 0 || s.change.contradicted || s.facts().Requested || !t.isStreamed() && !t.keepsDeleted() && !t.outgrown {
+	if len(s.change.restaged) == 0 || s.change.contradicted || s.facts().Requested || !t.isStreamed() && !t.keepsDeleted() && !t.outgrown && !t.hasTombstones() {
 		return nil
 	}
 	return schema.Usagef("%s has to be written anew, since %s and %w; it may have rows that its source no longer has, so change them back, or run once with --recopy %s",
@@ -65,14 +65,16 @@ func (s reshaper) checkReplaceable(notDerivable error) error {
 }
 
 // announceRestaging marks the changelog, and tells where the values remain that the new stages hold back.
-func (s reshaper) announceRestaging() {
+// isCopied means that the rows cannot be derived.
+func (s reshaper) announceRestaging(isCopied bool) {
 	t, hides := s.target, false
 	for r, outdated := range s.change.restaged {
 		r.jumped = r.IsLive()
 		hides = hides || outdated.Hides
 	}
+	t.dropsTombstones = t.dropsTombstones || hides && isCopied && t.Table.Main().Layout().Tombstones != nil
 	if hides {
-		t.set.job.Log.Warn(fmt.Sprintf("the earlier snapshots, tags and branches of %s still hold what is now masked or filtered out, and so may its changelog and the dead letters. "+
+		t.set.job.Log.Warn(fmt.Sprintf("the earlier snapshots, tags and branches of %s still hold what is now masked or filtered out, and so may its history, its changelog and the dead letters. "+
 			"Once it has been written anew, list its tags with show, remove each with delete_tag, and run expire_snapshots --retain_max 1 and remove_orphan_files", t.Table))
 	}
 }

@@ -20,6 +20,7 @@ func (m *Migration) Restore(ctx context.Context, t *Target, stored state.Target,
 	t.replacing = stored.Replacing && t.Table.Staging() != nil
 	t.recipe, t.mainRecipe, t.lacking = stored.Recipe, stored.RecipeOfMain(), stored.Lacking
 	t.recopies, t.diverged, t.outgrown = stored.Recopies, stored.Diverged, stored.Outgrown
+	t.comparisons, t.dropsTombstones = stored.Comparisons, stored.DropsTombstones
 	t.Changelog.Restore(stored.Unaudited)
 
 	facts := plan.Stored{Name: t.Name, Table: t.Table.String(), Drift: t.Table.CheckUntouched(), Diverged: t.diverged, Replacing: t.replacing}

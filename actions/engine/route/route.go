@@ -110,20 +110,27 @@ func (r *Route) SkipLost(position cdc.Position) {
 
 // advance takes the route's position to the log's, and reports whether that then describes its rows.
 func (r *Route) advance() bool {
-	switch log := r.Source.Cursor; {
-	case r.Source.Stream != nil && log.Started():
-		r.position = r.Source.Stream.Later(log.Applied(), r.position)
-	case log.Passed(r.position):
-		r.position = log.Applied()
-	default:
+	if log := r.Source.Cursor; !log.Passed(r.position) && (r.Source.Stream == nil || !log.Started()) {
 		return false
 	}
+	r.position = r.reached()
 	r.cascades.last = r.lastCascade()
 	r.received = false
 	if r.ahead != nil && r.position.Covers(r.ahead) {
 		r.ahead = nil
 	}
 	return true
+}
+
+// reached returns how far the target has the table's changes now. position is as of the last round.
+func (r *Route) reached() cdc.Position {
+	switch log := r.Source.Cursor; {
+	case r.Source.Stream != nil && log.Started():
+		return r.Source.Stream.Later(log.Applied(), r.position)
+	case log.Passed(r.position):
+		return log.Applied()
+	}
+	return r.position
 }
 
 // isAhead is as state.Condition.Ahead. A database's job saves no checkpoint while any route is ahead of its log.
@@ -152,7 +159,7 @@ func (r *Route) wants() cdc.Interest {
 	audited := r.Target.Changelog.IsOn()
 	mayBeCounted := r.Source.CanCopy() && r.branch().Layout().Mode == schema.Multiset
 	interest := cdc.InterestOf(r.projection)
-	interest.OldRows, interest.Commits, interest.WorkingTables = audited, audited || mayBeCounted || r.projection.MayReject(), r.wantsWorkingTables()
+	interest.OldRows, interest.Commits, interest.WorkingTables = audited, audited || r.Target.history != nil || mayBeCounted || r.projection.MayReject(), r.wantsWorkingTables()
 	return interest
 }
 

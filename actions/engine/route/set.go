@@ -24,6 +24,7 @@ type Set struct {
 	SideTables *sidetable.Set
 
 	job      *config.Job
+	lake     *lakehouse.Lake
 	progress *status.Progress
 	buffer   *commit.Buffer
 	// targets are in the order of their names.
@@ -36,7 +37,7 @@ type Set struct {
 
 // NewSet returns one whose writes go through a buffer. It copies a target of underivable again where it would rewrite it, and takes it out of that map at its next commit.
 func NewSet(job *config.Job, lake *lakehouse.Lake, progress *status.Progress, buffer *commit.Buffer, underivable map[string]error) *Set {
-	return &Set{job: job, progress: progress, buffer: buffer, underivable: underivable, SideTables: sidetable.NewSet(job, lake, buffer)}
+	return &Set{job: job, lake: lake, progress: progress, buffer: buffer, underivable: underivable, SideTables: sidetable.NewSet(job, lake, buffer)}
 }
 
 // SetSources takes the job's, which the caller closes.
@@ -82,7 +83,19 @@ func (s *Set) IsCopying() bool { return len(s.copying) > 0 }
 
 // UpkeepNeedsCommit reports whether that of some target does.
 func (s *Set) UpkeepNeedsCommit() bool {
-	return slices.ContainsFunc(s.Targets(), func(t *Target) bool { return t.Table.UpkeepNeedsCommit() })
+	return slices.ContainsFunc(s.Targets(), func(t *Target) bool {
+		return t.Table.UpkeepNeedsCommit() || t.history != nil && t.history.Table().UpkeepNeedsCommit() && !t.isHeld()
+	})
+}
+
+// RequestSweeps has every table searched for the files that a failed attempt has left.
+func (s *Set) RequestSweeps() {
+	for _, t := range s.Targets() {
+		t.Table.Sweeper.Request()
+		if t.history != nil {
+			t.history.Table().Sweeper.Request()
+		}
+	}
 }
 
 // MarkGaps follows any change to the routes. It marks the gaps in the changelogs that exist, and then creates the side tables that are new.
@@ -99,7 +112,15 @@ func (s *Set) MarkGaps(ctx context.Context) error {
 }
 
 // Buffered returns the memory that changes take in the lake's tables.
-func (s *Set) Buffered() int64 { return s.bufferedInTargets() + s.SideTables.Buffered() }
+func (s *Set) Buffered() int64 {
+	bytes := s.bufferedInTargets() + s.SideTables.Buffered()
+	for _, t := range s.targets {
+		if t.history != nil {
+			bytes += t.history.Buffered()
+		}
+	}
+	return bytes
+}
 
 func (s *Set) bufferedInTargets() (bytes int64) {
 	for _, t := range s.targets {
@@ -115,6 +136,14 @@ func (s *Set) FlushIfFull(ctx context.Context) error {
 	}
 	if err := s.SideTables.Flush(); err != nil {
 		return err
+	}
+	for _, t := range s.targets {
+		if t.history == nil {
+			continue
+		}
+		if err := t.history.Spill(); err != nil {
+			return retry.ForTarget(t.Name, err)
+		}
 	}
 	bySize := s.Targets()
 	slices.SortStableFunc(bySize, func(a, b *Target) int { return cmp.Compare(b.Table.Buffered(), a.Table.Buffered()) })
@@ -134,6 +163,9 @@ func (s *Set) Close() {
 	for _, t := range s.targets {
 		if !t.released {
 			t.Table.Close()
+		}
+		if t.history != nil {
+			t.history.Close()
 		}
 		t.deadLetters.Close()
 	}

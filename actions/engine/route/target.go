@@ -7,6 +7,7 @@ import (
 
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/plan"
+	"lakesync/actions/engine/rowhistory"
 	"lakesync/actions/engine/sidetable"
 	"lakesync/actions/engine/state"
 	"lakesync/actions/engine/status"
@@ -26,12 +27,16 @@ type Target struct {
 	counters    *status.Counters
 	deadLetters *sidetable.DeadLetters
 	rejects     plan.Rejects
+	// history is nil unless the job keeps one.
+	history *rowhistory.History
 
 	// These are as in state.Target.
 	recipe, mainRecipe            map[string]string
 	lacking                       []string
 	recopies                      int
+	comparisons                   int64
 	replacing, diverged, outgrown bool
+	dropsTombstones               bool
 
 	// keysRepeat means that several rows of the source may have one key in the target.
 	keysRepeat bool
@@ -117,6 +122,11 @@ func (t *Target) isStreamed() bool { return t.set.job.Streams != nil }
 
 func (t *Target) keepsDeleted() bool { return t.set.job.KeepsDeleted(t.Table.Main().Layout()) }
 
+// ignoresRemovals is plan.IgnoresRemovals.
+func (t *Target) ignoresRemovals() bool {
+	return plan.IgnoresRemovals(t.set.job, t.Table.Main().Layout(), t.wantsHistory())
+}
+
 // isMirror reports whether the target is to have the rows and the columns of a database's tables, and no others.
 func (t *Target) isMirror() bool {
 	return !t.isStreamed() && !t.keepsDeleted() && !t.set.job.IsAdditive(t.Table.Main().Layout())
@@ -133,10 +143,12 @@ func (t *Target) diverge(differs bool) {
 }
 
 // position spells where the routes stand.
-func (t *Target) position() string {
+func (t *Target) position() string { return t.spell((*Route).Position) }
+
+func (t *Target) spell(positionOf func(*Route) cdc.Position) string {
 	var positions []string
 	for _, r := range t.Live() {
-		if position := r.position.String(); !slices.Contains(positions, position) {
+		if position := positionOf(r).String(); !slices.Contains(positions, position) {
 			positions = append(positions, position)
 		}
 	}
@@ -155,8 +167,11 @@ func (t *Target) forget(match func(*Route) bool) {
 // LeaveOut takes the target out of the attempt, before anything is written to it.
 func (t *Target) LeaveOut() { t.forget(anyRoute) }
 
-// OpenSideTables opens those that the target needs. It writes nothing. others names all targets of the job.
+// OpenSideTables opens those that the target needs, and its history. It writes nothing. others names all targets of the job.
 func (t *Target) OpenSideTables(ctx context.Context, others []string) error {
+	if err := t.openHistory(ctx, others); err != nil {
+		return err
+	}
 	live := t.Live()
 	if slices.ContainsFunc(live, func(r *Route) bool { return r.projection.MayReject() }) {
 		if err := t.deadLetters.Open(ctx); err != nil {

@@ -3,7 +3,6 @@ package router
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"lakesync/actions/engine/plan"
@@ -20,7 +19,7 @@ func planDatabases(ctx context.Context, p *pass) error {
 		r.wanted = append(r.wanted, p.job.Naming.Target(name))
 	}
 	// The record also knows the tables that were dropped while the job was down.
-	names := slices.Concat(r.wanted, slices.Sorted(maps.Keys(r.record.Record.Tables)), r.record.Record.Claimed)
+	names := slices.Concat(r.wanted, r.record.Record.Targets(), r.record.Record.Claimed)
 	r.opener.ahead = OpenAll(ctx, p.job, r.opener.lake, names)
 	for _, name := range names {
 		_, err := r.opener.open(ctx, p, name)

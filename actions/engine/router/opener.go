@@ -110,7 +110,7 @@ func (o *opener) open(ctx context.Context, p *pass, name string) (*opening, erro
 		recorded := o.record.Record.Tables[name]
 		found.dropped = recorded.Table != "" && recorded.Outside != state.WithoutSource
 	case len(stored.Routes) == 0:
-		found.refusal = errors.New("it is the changelog of another table")
+		found.refusal = errors.New("it is the changelog or the history of another table")
 	case !slices.ContainsFunc(stored.Routes, func(r state.Route) bool { return o.job.Feeds(r.Name, name) }):
 		found.refusal = fmt.Errorf("it holds another source, %s", stored.Routes[0].Label)
 	default:

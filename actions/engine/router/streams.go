@@ -34,7 +34,7 @@ func planStreams(ctx context.Context, p *pass) (err error) {
 		return err
 	}
 	for name, entry := range record.Tables {
-		if replays(p.job, name) && !slices.Contains(r.wanted, name) && slices.ContainsFunc(entry.Streams, r.connection.Assignment.Has) {
+		if replays(p.job, name) && entry.HistoryOf == "" && !slices.Contains(r.wanted, name) && slices.ContainsFunc(entry.Streams, r.connection.Assignment.Has) {
 			return fmt.Errorf("%w: another worker of the group has %s; stop the workers, and run --recopy alone", lakehouse.ErrJobHeld, name)
 		}
 	}
@@ -67,7 +67,7 @@ func StreamTargets(ctx context.Context, job *config.Job, lake *lakehouse.Lake, r
 	}
 	isOwn := func(address string) bool { return streams.At(address) != nil }
 	for name, entry := range record.Tables {
-		if slices.ContainsFunc(entry.Streams, isOwn) {
+		if slices.ContainsFunc(entry.Streams, isOwn) && entry.HistoryOf == "" {
 			names = append(names, name)
 		}
 	}

@@ -65,7 +65,7 @@ func (c *Changelog) Add(from Origin, table *schema.Table, changes cdc.Changes) e
 	}
 	out, sequence := schema.NewRowBuilder(changelogLayout), c.cursor.rows()
 	for row, op := range changes.Ops {
-		if op == cdc.KeyChangeBefore || op == cdc.UpdateBefore || c.cursor.has(from.Log, changes.Commits[row]) {
+		if op == cdc.KeyChangeBefore || op == cdc.UpdateBefore || c.cursor.through.Has(from.Log, changes.Commits[row]) {
 			continue
 		}
 		operation, before, after := "insert", "", transform.DocumentOf(table, changes, row)
@@ -99,7 +99,7 @@ func (c *Changelog) AddEvent(from Origin, e cdc.Event, at time.Time) error {
 	case !c.IsOn():
 		c.unaudited++
 		return nil
-	case c.cursor.has(from.Log, from.Position):
+	case c.cursor.through.Has(from.Log, from.Position):
 		return nil
 	case e.Kind == cdc.Truncated:
 		return c.mark("truncate", from, at)
@@ -111,7 +111,7 @@ func (c *Changelog) AddEvent(from Origin, e cdc.Event, at time.Time) error {
 // AddDoubt is for a transaction, at the origin's position, whose cascades cannot be worked out. It writes a reset
 // if the changelog will not get the deletes that a comparison finds, or if an earlier attempt may have written them.
 func (c *Changelog) AddDoubt(from Origin, getsDeletes bool) error {
-	if c.IsOn() && (!getsDeletes || c.cursor.has(from.Log, from.Position)) {
+	if c.IsOn() && (!getsDeletes || c.cursor.through.Has(from.Log, from.Position)) {
 		return c.mark("reset", from, time.Now())
 	}
 	return nil

@@ -95,7 +95,7 @@ func (d *DeadLetters) EverHadAny(ctx context.Context) (bool, error) {
 
 // AddLogged takes what became of some changes of a log, whose transactions are commits.
 func (d *DeadLetters) AddLogged(log *logreader.Cursor, out transform.Output, commits []cdc.Position) error {
-	rejected := slices.DeleteFunc(out.Rejected, func(l transform.DeadLetter) bool { return d.cursor.has(log, commits[l.Row]) })
+	rejected := slices.DeleteFunc(out.Rejected, func(l transform.DeadLetter) bool { return d.cursor.through.Has(log, commits[l.Row]) })
 	if len(rejected) > 0 {
 		err := d.cursor.add(deadLetterColumns(d.target, rejected, func(l transform.DeadLetter) string { return positionText(commits[l.Row]) }))
 		if err != nil {
@@ -200,7 +200,7 @@ func (s *Set) AddMalformed(ctx context.Context, log *logreader.Cursor, messages 
 	c.counters = counters
 	var letters []transform.DeadLetter
 	for i, m := range messages {
-		if !c.has(log, m.Commit) {
+		if !c.through.Has(log, m.Commit) {
 			letters = append(letters, transform.DeadLetter{Row: i, Source: address, Document: m.Document, Reason: m.Reason, Time: m.Time})
 		}
 	}

@@ -195,7 +195,7 @@ func (c fileClient) Walk(dir string) ([]store.Entry, error) {
 	return request(lakeClient(c), "list "+dir, reads, func() (entries []store.Entry, _ error) {
 		for file, o := range c.lake.files {
 			if strings.HasPrefix(file, dir+"/") {
-				entries = append(entries, store.Entry{Path: file, Modified: o.modified})
+				entries = append(entries, store.Entry{Path: file, Modified: o.modified, Size: int64(len(o.content))})
 			}
 		}
 		slices.SortFunc(entries, func(a, b store.Entry) int { return a.Modified.Compare(b.Modified) })
@@ -218,7 +218,8 @@ func (c fileClient) Create(file string) (store.Writer, error) {
 // Only a catalog that is a directory needs these.
 func (fileClient) ReadDir(string) ([]store.Entry, error) { return nil, errors.ErrUnsupported }
 func (fileClient) Publish(string, []byte) error          { return errors.ErrUnsupported }
-func (fileClient) Replace(string, []byte) error          { return errors.ErrUnsupported }
+
+func (c fileClient) Replace(file string, content []byte) error { return c.WriteFile(file, content) }
 
 // upload is a store.Writer, whose file appears when it is closed.
 type upload struct {

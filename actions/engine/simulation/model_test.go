@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"lakesync/actions/engine/state"
 	"lakesync/cdc/cdctest"
 	"lakesync/schema"
 )
@@ -86,6 +87,14 @@ func (m model) compareWithAnyStages(target string, rows []row, at positions) str
 // compare returns how a target's rows differ from the model at some positions, or "". A merged target keeps the rows of the shards that are gone.
 func (m model) compare(target string, rows []row, at positions) string {
 	const sourceColumn = "_source"
+	target, isHistory := strings.CutSuffix(target, state.HistorySuffix)
+	spell := func(r row, o origin) string {
+		if isHistory { // which keeps dropped columns
+			r = maps.Clone(r)
+			maps.DeleteFunc(r, func(column, _ string) bool { return !slices.Contains([]string{key, stamp, "parent"}, column) })
+		}
+		return o.label + ": " + r.String()
+	}
 	isMerged := sourceTableOf(target) == shards[0].Table
 	var want, got []string
 	var compared, exempt []string
@@ -98,11 +107,11 @@ func (m model) compare(target string, rows []row, at positions) string {
 		compared = append(compared, o.label)
 		for _, values := range o.history[position].Tables[o.name].Rows {
 			if values = m.stages.apply(values); values != nil && !m.rejects(target, values) {
-				want = append(want, o.label+": "+modelRow(values).String())
+				want = append(want, spell(modelRow(values), o))
 			}
 		}
 	}
-	for _, r := range rows {
+	for _, r := range asMirror(rows) {
 		label, isLabelled := r[sourceColumn]
 		r = maps.Clone(r)
 		delete(r, sourceColumn)
@@ -112,7 +121,7 @@ func (m model) compare(target string, rows []row, at positions) string {
 		case !isLabelled && isMerged && compared == nil, slices.Contains(exempt, label):
 			continue
 		}
-		got = append(got, label+": "+r.String())
+		got = append(got, spell(r, origin{label: label}))
 	}
 	return difference(want, got)
 }

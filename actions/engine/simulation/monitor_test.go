@@ -26,6 +26,9 @@ const (
 	ackedIsDurable     invariant = "what is acknowledged is durable"
 	changelogOnce      invariant = "a changelog has each change once"
 	deadLettersOnce    invariant = "the dead letters have each rejected row once"
+	deletedRowsStay    invariant = "a deleted row stays as a tombstone"
+	historyIsModel     invariant = "a history equals the model at every past transaction"
+	erasedIsGone       invariant = "an erased row is in no file"
 	reachesModel       invariant = "a job gets green, and then equals the model"
 	failsOnlyForFaults invariant = "a job or a table stops only for a fault"
 )
@@ -39,6 +42,9 @@ func (v *violation) String() string { return fmt.Sprintf("broken: %s\n%s", v.inv
 
 // checkLogLine takes each line that a job logs. The one pause that a script can earn is for changes which the log keeps lacking.
 func checkLogLine(log *recorder, line string) {
+	if isInterruption(line) {
+		log.interrupt()
+	}
 	if strings.Contains(line, "level=ERROR") && !strings.Contains(line, "has had to start over") {
 		log.violate(failsOnlyForFaults, "%s", line)
 	}
@@ -59,12 +65,14 @@ type monitor struct {
 	// pendingTag is the tag that the record has yet to finish, and taggedAt the checkpoint that was first saved with it.
 	pendingTag string
 	taggedAt   positions
+	// stretches has the latest of each target.
+	stretches map[string]stretch
 }
 
 func newMonitor(w *world) *monitor {
 	return &monitor{
 		model: model{w.options, w.servers, w.options.Stages}, lake: w.lake, reader: &reader{w.lake, map[string]any{}}, log: w.log,
-		reached: map[string]int{}, began: map[string]int{},
+		reached: map[string]int{}, began: map[string]int{}, stretches: map[string]stretch{},
 	}
 }
 
@@ -102,6 +110,9 @@ func (m *monitor) afterCommit(name string) {
 	switch {
 	case name == jobTable:
 		m.checkRecord()
+	case strings.HasSuffix(name, state.HistorySuffix):
+		m.checkHistory(strings.TrimSuffix(name, state.HistorySuffix))
+		m.checkTarget(name)
 	case isTarget(name):
 		m.checkTarget(name)
 	case name == state.DeadLetterTable:
@@ -143,6 +154,11 @@ func (m *monitor) checkTarget(name string) {
 	if consistent {
 		m.checkSnapshot(name, head, parsePositions(position), equalsModel)
 	}
+	if consistent && !strings.HasSuffix(name, state.HistorySuffix) {
+		m.checkPast(name, m.rowsOf(name, head, equalsModel), parsePositions(position))
+	} else if !consistent {
+		delete(m.stretches, strings.TrimSuffix(name, state.HistorySuffix))
+	}
 	if tagged := m.lake.tables[name].SnapshotByName(m.pendingTag); tagged != nil {
 		if difference := m.model.compareWithAnyStages(name, m.rowsOf(name, tagged, oneTag), m.taggedAt); difference != "" {
 			m.log.violate(oneTag, "the tag %s of %s is not at %v: %s", m.pendingTag, name, m.taggedAt, difference)
@@ -157,6 +173,9 @@ func (m *monitor) checkSnapshot(name string, snapshot *table.Snapshot, at positi
 	}
 	if difference := compare(name, m.rowsOf(name, snapshot, needed), at); difference != "" {
 		m.log.violate(needed, "%s at %v: %s", name, at, difference)
+	}
+	if strings.HasSuffix(name, state.HistorySuffix) {
+		return
 	}
 	m.checkChangelog(name, at)
 	if needed == reachesModel || !m.model.options.Restages {
@@ -178,9 +197,7 @@ func (m *monitor) resumptions(name string) (all []resumption) {
 	metadata := m.lake.tables[name]
 	stored, checkpoint := storedIn[state.Target](metadata), storedIn[state.Record](m.lake.tables[jobTable]).Checkpoint
 	version := lakehouse.Version{Table: metadata.TableUUID().String()}
-	if head := metadata.CurrentSnapshot(); head != nil {
-		version.Snapshot = head.SnapshotID
-	}
+	version.Snapshot = decode[struct{ Head int64 }]([]byte(metadata.Properties()["lakesync.state"])).Head
 	entry := checkpoint.Tables[name]
 	if entry.Positions == nil {
 		entry.Positions = checkpoint.Positions
@@ -234,7 +251,9 @@ func (m *monitor) checkRecord() {
 		}
 		metadata := m.lake.tables[name]
 		snapshot := metadata.SnapshotByID(entry.Snapshot)
-		if snapshot == nil {
+		if snapshot == nil && metadata.Properties()["lakesync.erasure"] != "" { // which has put another in its place
+			continue
+		} else if snapshot == nil {
 			m.log.violate(oneInstant, "%s no longer has the snapshot of the checkpoint at %v", name, at)
 			continue
 		}
@@ -270,6 +289,9 @@ func (m *monitor) checkGreen() {
 			head = metadata.CurrentSnapshot()
 		}
 		m.checkSnapshot(name, head, at, reachesModel)
+		if history := name + state.HistorySuffix; m.model.options.History && m.model.keepsPast(name) {
+			m.checkSnapshot(history, m.lake.tables[history].CurrentSnapshot(), at, reachesModel)
+		}
 	}
 	m.checkNoLostMessage()
 }

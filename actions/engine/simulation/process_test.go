@@ -160,6 +160,12 @@ func (w *world) jobOf(p *process) config.Job {
 	if o.Changelog {
 		job.Changelog = pattern(".*")
 	}
+	if o.History {
+		job.History = pattern(keyed)
+	}
+	if o.SoftDeletes {
+		job.Shape.SoftDelete = pattern(keyed)
+	}
 	if o.Rule {
 		job.Shape.Rules = []schema.Rule{{Tables: pattern(ruled), Expression: fmt.Sprintf("%s %% %d != 0", stamp, rejectedEvery)}}
 	}

@@ -101,8 +101,11 @@ func readParquet(content *bytes.Reader) (records []record, err error) {
 		for i := range int(batch.NumRows()) {
 			values := record{}
 			for place, column := range batch.Columns() {
-				if column.IsValid(i) {
-					values[int(parquet.MetaData().Schema.Column(place).SchemaNode().FieldID())] = column.ValueStr(i)
+				id := int(parquet.MetaData().Schema.Column(place).SchemaNode().FieldID())
+				if times, isTime := column.(*array.Timestamp); isTime && column.IsValid(i) {
+					values[id] = fmt.Sprint(int64(times.Value(i)))
+				} else if column.IsValid(i) {
+					values[id] = column.ValueStr(i)
 				}
 			}
 			records = append(records, values)
@@ -136,8 +139,8 @@ func (r *reader) rows(metadata table.Metadata, snapshot *table.Snapshot) (rows [
 	fields := schemas[slices.IndexFunc(schemas, func(s *iceberg.Schema) bool { return s.ID == *snapshot.SchemaID })].Fields()
 	for path, records := range data {
 		for i, values := range records {
-			if !deleted[[2]string{path, strconv.Itoa(i)}] {
-				rows = append(rows, values.named(fields))
+			if r := values.named(fields); !deleted[[2]string{path, strconv.Itoa(i)}] && len(r[key]) < len(strconv.Itoa(firstGuest)) {
+				rows = append(rows, r)
 			}
 		}
 	}

@@ -44,6 +44,7 @@ var actions = []*action{
 	{3, (*world).recopy},
 	{3, (*world).requestRecopy},
 	{6, (*world).restage},
+	{2, (*world).eraseGuest},
 	{10, (*world).failLake},
 	{8, (*world).loseReplies},
 	{8, (*world).slowLake},
@@ -71,6 +72,7 @@ type options struct {
 	Tables []schema.Name
 	// Transactional means that the catalog commits a round's tables in one step.
 	Transactional, Changelog, Rule, Tags bool
+	History, SoftDeletes                 bool
 	// WithoutOrders leaves out the table through which cascades reach another.
 	WithoutOrders, SetsNull bool
 	// Stages are those of the first run. Restages lets later runs have others, and FansOut gives each table two targets.
@@ -102,6 +104,9 @@ func newScript(seed uint64, length int) script {
 		o.Stages, o.FansOut, o.Restages = pick(random, allStages...), o.Source != stream && oneIn(3), o.Source != stream && !o.Changelog
 		o.Stages.Filters = o.Stages.Filters && (o.Source != stream || !o.Changelog) // which the job refuses
 	}
+	s.options.History, s.options.SoftDeletes = oneIn(3), oneIn(3)
+	// No copy could bring back the deleted rows, so a job refuses other stages that call for one.
+	s.options.Restages = s.options.Restages && !s.options.SoftDeletes
 	var weighted []*action
 	for _, a := range actions {
 		for range a.weight {

@@ -21,7 +21,7 @@ var allStages = []stages{{}, {Filters: true}, {Computes: true}, {Filters: true, 
 // apply returns what a target has of a source's row, or nil.
 func (s stages) apply(values cdctest.Row) cdctest.Row {
 	switch {
-	case values == nil, s.Filters && values[stamp]%3 == 1:
+	case values == nil, values[key] >= firstGuest, s.Filters && values[stamp]%3 == 1:
 		return nil
 	case s.Computes:
 		return values.With("sum", values[stamp]+values[key])
@@ -58,6 +58,7 @@ func (w *world) restage(random *rand.Rand) string {
 	}
 	w.stopAll()
 	defer w.lake.lock()()
+	w.log.interrupt()
 	w.monitor.model.stages = pick(random, allStages...)
 	return fmt.Sprintf("the job is stopped, and gets the stages %+v", w.monitor.model.stages)
 }

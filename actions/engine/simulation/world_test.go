@@ -49,6 +49,15 @@ type recorder struct {
 
 	mu      sync.Mutex
 	outcome outcome
+	// interruptions counts the times that some rows may have come otherwise than from a log.
+	interruptions int
+}
+
+func (r *recorder) interrupt() { r.update(func(*outcome) { r.interruptions++ }) }
+
+func (r *recorder) interrupted() (count int) {
+	r.update(func(*outcome) { count = r.interruptions })
+	return count
 }
 
 func (r *recorder) update(change func(*outcome)) {

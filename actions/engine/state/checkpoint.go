@@ -27,6 +27,8 @@ type Entry struct {
 	lakehouse.Version
 	// Outside says why the snapshot is not the source at the checkpoint, if it is not.
 	Outside string `json:"outside,omitempty"`
+	// HistoryOf is set if the table is no target, but the history of the one that it names.
+	HistoryOf string `json:"history_of,omitempty"`
 	// Streams are those that feed the target.
 	Streams []string `json:"streams,omitempty"`
 	// Positions are those at which a target was left behind, since it is paused or being rewritten.
@@ -42,6 +44,11 @@ const (
 	isCopied      = "being copied"
 	isCompared    = "being compared with its source"
 )
+
+// Targets returns the names of the tables that are no histories, in order.
+func (c Checkpoint) Targets() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Tables)), func(name string) bool { return c.Tables[name].HistoryOf != "" })
+}
 
 func (c Checkpoint) positionsOf(target string) Positions {
 	if own := c.Tables[target].Positions; own != nil {

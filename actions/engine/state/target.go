@@ -32,6 +32,10 @@ type Target struct {
 	Outgrown bool `json:"outgrown,omitempty"`
 	// Unaudited rises whenever the target changes without a changelog.
 	Unaudited int64 `json:"unaudited,omitempty"`
+	// Comparisons is as in History. It is zero if the target has been committed without its history.
+	Comparisons int64 `json:"comparisons,omitempty"`
+	// DropsTombstones means that the new copy is to keep none of the old rows, which have what is now masked or filtered out.
+	DropsTombstones bool `json:"drops_tombstones,omitempty"`
 	// Cascades spells the foreign keys that can change its rows.
 	Cascades []string `json:"cascades,omitempty"`
 	Routes   []Route  `json:"shards"`

@@ -22,8 +22,9 @@ type Stage struct {
 type Output struct {
 	// Columns has one array per field of the layout. It is nil if no row reaches the target.
 	Columns []arrow.Array
-	// Deleted and Commits are by row of Columns. They are nil for copied rows, and Commits unless the changes have them.
+	// Deleted, Times and Commits are by row of Columns. They are nil for copied rows, and Commits unless the changes have them.
 	Deleted []bool
+	Times   []int64
 	Commits []cdc.Position
 
 	// Rejected are the rows that a rule or a conversion keeps out, and Incomplete those that a message has left values out of.
@@ -72,7 +73,7 @@ func (s Stage) Changes(changes cdc.Changes) (out Output, err error) {
 	}
 	var kept []int
 	out.Columns, out.Deleted, kept = Admit(projected, changes.Old(), s.Layout)
-	out.Commits = Pick(changes.Commits, kept)
+	out.Times, out.Commits = Pick(changes.Times, kept), Pick(changes.Commits, kept)
 	return out, nil
 }
 

@@ -1,0 +1,174 @@
+package route
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"lakesync/actions/engine/commit"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/rowhistory"
+	"lakesync/cdc/logreader"
+	"lakesync/lakehouse"
+	"lakesync/schema"
+)
+
+// wantsHistory reports whether the job keeps every version of the target's rows.
+func (t *Target) wantsHistory() bool {
+	return slices.ContainsFunc(t.routes, func(r *Route) bool { return t.set.job.HasHistory(r.Name()) })
+}
+
+// openHistory writes nothing. others names all targets of the job.
+func (t *Target) openHistory(ctx context.Context, others []string) error {
+	if !t.wantsHistory() {
+		return nil
+	}
+	if err := schema.CheckHistory(t.receivingLayout(), t.Table.String()); err != nil || t.history != nil {
+		return err
+	}
+	if name := rowhistory.Name(t.Name); slices.Contains(others, name) {
+		return schema.Usagef("%s would be both a target and the history of %s; rename the former with --table_mapping", name, t.Name)
+	}
+	table, err := rowhistory.OpenTable(ctx, t.set.lake, t.Name, t.set.job.BufferBytes/2)
+	if err != nil {
+		return err
+	}
+	reached, err := t.set.SideTables.RestoreReached(table.Stored.Through)
+	if err != nil {
+		return err
+	}
+	at := t.committedTime()
+	t.history, err = rowhistory.Open(table, t.set.buffer, reached, t.Table, t.comparisons, at)
+	// The target may not get the same changes as last time: a cascade that was then in doubt may now be worked out.
+	if err == nil && t.isBehindHistory() {
+		t.history.OutdateOnce(at)
+	}
+	return err
+}
+
+// receivingLayout returns the layout in which the target gets the log's changes.
+func (t *Target) receivingLayout() *schema.Layout {
+	if t.replacing {
+		return t.Table.Staging().Layout()
+	}
+	return t.Table.Main().Layout()
+}
+
+// committedTime returns a time at which the source had the target's committed rows. No change that the log has yet to bring is earlier.
+func (t *Target) committedTime() time.Time {
+	notes := t.set.progress.Notes()
+	earliest, times := t.logTime(), []time.Time{notes.SourceTime, notes.Paused[t.Name].SourceTime}
+	if t.Table.Exists() && len(t.Table.Ancestry()) > 0 {
+		times = append(times, t.Table.Ancestry()[0].Time)
+	}
+	for _, at := range times {
+		if !at.IsZero() && at.Before(earliest) {
+			earliest = at
+		}
+	}
+	return earliest
+}
+
+// logTime returns when the sources were where the target's logs stand, as far as those have told.
+func (t *Target) logTime() (latest time.Time) {
+	for _, log := range t.logs() {
+		if log.Time().After(latest) {
+			latest = log.Time()
+		}
+	}
+	if latest.IsZero() && t.history != nil {
+		return t.history.Opened()
+	} else if latest.IsZero() {
+		return time.Now()
+	}
+	return latest
+}
+
+func (t *Target) logs() (logs []*logreader.Cursor) {
+	for _, r := range t.routes {
+		if !slices.Contains(logs, r.Source.Cursor) {
+			logs = append(logs, r.Source.Cursor)
+		}
+	}
+	return logs
+}
+
+// isBehindHistory reports whether the target has yet to get changes that its history has.
+func (t *Target) isBehindHistory() bool {
+	return t.history != nil && slices.ContainsFunc(t.Live(), func(r *Route) bool { return t.history.IsAheadOf(r.Source.Cursor, r.reached()) })
+}
+
+// UpdateHistories follows any change to the routes, once the new targets exist and the small rewrites are done. It precedes the next changes from a log.
+func (s *Set) UpdateHistories(ctx context.Context) error {
+	for _, t := range s.Targets() {
+		if err := t.updateHistory(ctx, t.logTime()); err != nil {
+			return retry.ForTarget(t.Name, err)
+		}
+	}
+	return nil
+}
+
+// updateHistory has the history follow the target's layout, and whatever has changed its rows at some time without a change in the log.
+func (t *Target) updateHistory(ctx context.Context, at time.Time) error {
+	h := t.history
+	if h == nil {
+		return nil
+	}
+	shape := rowhistory.Shape{Layout: t.receivingLayout(), Label: t.routes[0].label}
+	for _, r := range t.Live() {
+		shape.Projections = append(shape.Projections, r.projection)
+	}
+	if err := h.Follow(ctx, shape, at); err != nil {
+		return fmt.Errorf("change the columns of %s: %w", h.Table(), err)
+	}
+	if t.Table.Main().TakeBulkChange() {
+		h.Outdate(at)
+	}
+	hasAllRows := t.Table.State() != nil && t.Table.Staging() == nil && !t.IsBeingRewritten() && !slices.ContainsFunc(t.Live(), (*Route).awaitsCopy)
+	if !h.IsStale() || !hasAllRows || t.isBehindHistory() {
+		return nil
+	}
+	differences, err := h.Refresh(ctx, rowhistory.Target{Table: t.Table, Projections: shape.Projections, Position: t.spell((*Route).reached)})
+	if err != nil {
+		return fmt.Errorf("compare %s with %s: %w", h.Table(), t.Table, err)
+	}
+	t.set.job.Log.Debug("compared the history with its target", "target", t.Table, "differing", differences.Total())
+	return nil
+}
+
+// drainHistory precedes a round.
+func (t *Target) drainHistory(ctx context.Context) error {
+	if t.history == nil {
+		return nil
+	}
+	if err := t.updateHistory(ctx, t.logTime()); err != nil {
+		return err
+	}
+	if err := t.history.Drain(ctx); err != nil {
+		return fmt.Errorf("add versions to %s: %w", t.history.Table(), err)
+	}
+	return nil
+}
+
+// freezeHistory returns the history's part of a round, given the target's. isIncluded means that the round may commit the two.
+func (t *Target) freezeHistory(own commit.Target, isIncluded bool) commit.Target {
+	h := t.history
+	part := commit.Target{Name: rowhistory.Name(t.Name), HistoryOf: t.Name, Table: h.Table(), Depth: own.Depth + 1, Condition: own.Condition}
+	part.Condition.Scattered = part.Condition.Scattered || h.IsStale()
+	if isIncluded && !t.isHeld() {
+		part.Stamp = h.Freeze(t.Table, lakehouse.Stamp{Consistent: part.Condition.IsConsistent(), Position: t.position()}, t.logs())
+	}
+	return part
+}
+
+// historyComparisons is as state.Target.Comparisons.
+func (t *Target) historyComparisons() int64 {
+	switch {
+	case t.history != nil:
+		return t.history.Comparisons()
+	case t.wantsHistory(): // which is yet to be opened
+		return t.comparisons
+	}
+	return 0
+}

@@ -1,0 +1,249 @@
+// Package rowhistory keeps every version of a target's rows in a table of its own, the target's history.
+//
+// A history gets its versions in two ways. Each change that the log brings to the target becomes one, at its own time. Whatever else
+// changes the target, such as a copy, a truncation or a repair, makes the history stale. A comparison of the two tables then gives
+// a version to each row that differs.
+//
+// A history is committed just before its target, and stores how far it has got in the logs. After a crash between
+// the two commits it is ahead: it skips the changes that it has, and is compared once the target has caught up.
+package rowhistory
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"lakesync/actions/engine/commit"
+	"lakesync/actions/engine/sidetable"
+	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/transform"
+	"lakesync/cdc"
+	"lakesync/cdc/logreader"
+	"lakesync/lakehouse"
+	"lakesync/lakehouse/batches"
+	"lakesync/lakehouse/sorter"
+	"lakesync/schema"
+)
+
+// History is that of one target, in one attempt at a job. The coordinator's goroutine uses it. Only Add and Outdate may be called during a round.
+type History struct {
+	table  *Table
+	buffer *commit.Buffer
+	// reached is how far it has the logs' changes. hasMoved is set if it has got anything that the next commit has to add to that.
+	reached  sidetable.Reached
+	hasMoved bool
+	// committed is the state and the summary of its last commit.
+	committed string
+	opened    time.Time
+
+	// shape is what Follow was last told of the target.
+	shape Shape
+	// layout and arrowSchema are the history's. Add must not ask the table, which a round may have.
+	layout      schema.History
+	arrowSchema *arrow.Schema
+	// pending has the changes that are not yet versions, and numbered counts them. It is nil without any.
+	pending  *sorter.Sorter
+	numbered int64
+}
+
+// Shape is how a target gets its rows.
+type Shape struct {
+	Layout      *schema.Layout
+	Projections []*schema.Projection
+	// Label is that of its first source table.
+	Label string
+}
+
+// Open takes up a history. target has stored a count of comparisons, and has the rows that its source had at some time.
+func Open(table *Table, buffer *commit.Buffer, reached sidetable.Reached, target *lakehouse.Table, comparisons int64, at time.Time) (*History, error) {
+	h := &History{table: table, buffer: buffer, reached: reached, opened: at}
+	reached.ForgetFuture()
+	if table.Exists() {
+		ancestry := table.Ancestry()
+		h.committed = h.fingerprint(len(ancestry) > 0 && ancestry[0].Consistent)
+		if err := table.CheckColumns(); err != nil {
+			return nil, fmt.Errorf("%s can take no more versions: %w; undo that, or remove the table to begin a new history", table, err)
+		}
+	}
+	table.forgetUnknownFields(target)
+	if comparisons == 0 || comparisons != table.Stored.Comparisons || table.IsEdited() || target.IsEdited() {
+		h.OutdateOnce(at)
+	}
+	return h, nil
+}
+
+// Table returns the history's.
+func (h *History) Table() *lakehouse.Table { return h.table.Table }
+
+// Opened returns the time that Open was given.
+func (h *History) Opened() time.Time { return h.opened }
+
+// Comparisons returns the count for the target to store.
+func (h *History) Comparisons() int64 { return h.table.Stored.Comparisons }
+
+// IsStale reports whether the history needs a comparison.
+func (h *History) IsStale() bool { return !h.table.Stored.StaleSince.IsZero() }
+
+// Outdate takes note that the target's rows have changed, at some time, other than by the changes that Add was given.
+func (h *History) Outdate(at time.Time) { h.table.Stored.StaleSince = at.UTC() }
+
+// OutdateOnce is Outdate, but keeps the time of a history that is stale already.
+func (h *History) OutdateOnce(at time.Time) {
+	if !h.IsStale() {
+		h.Outdate(at)
+	}
+}
+
+// IsAheadOf reports whether the history has changes of a log that a position does not cover.
+func (h *History) IsAheadOf(log *logreader.Cursor, position cdc.Position) bool {
+	return slices.ContainsFunc(h.reached[log], func(p cdc.Position) bool { return !position.Covers(p) })
+}
+
+// Follow precedes the first changes in a shape. It happens at some time.
+func (h *History) Follow(ctx context.Context, shape Shape, at time.Time) error {
+	if h.shape.Layout == shape.Layout && slices.Equal(h.shape.Projections, shape.Projections) {
+		return nil
+	}
+	if err := h.Drain(ctx); err != nil {
+		return err
+	}
+	mayDiffer, err := h.table.follow(ctx, shape.Layout, shape.Label)
+	if err != nil {
+		return err
+	}
+	if mayDiffer {
+		h.OutdateOnce(at)
+	}
+	h.hasMoved = h.hasMoved || h.shape.Layout != nil
+	h.shape, h.layout, h.arrowSchema = shape, h.table.layout(), h.table.Main().Schema()
+	if h.table.Exists() {
+		return nil
+	}
+	return h.table.Create(ctx, h.state())
+}
+
+// Add takes what some changes of a log do to the target, and leaves out those that the history has.
+func (h *History) Add(log *logreader.Cursor, out transform.Output) error {
+	values, err := h.layout.Values(h.shape.Layout, out.Columns)
+	if err != nil {
+		return err
+	}
+	stamps, isKnown := newStamps(len(out.Deleted)), make([]bool, len(out.Deleted))
+	var position string
+	for row, commit := range out.Commits {
+		switch {
+		case commit == nil: // a comparison with the source has found it
+			position = log.Applied().String()
+		case row == 0 || out.Commits[row-1] == nil || !cdc.Same(commit, out.Commits[row-1]):
+			position, isKnown[row] = commit.String(), h.reached.Has(log, commit)
+		default:
+			isKnown[row] = isKnown[row-1]
+		}
+		h.numbered++
+		stamps.addChange(h.numbered, out.Times[row], out.Deleted[row], position)
+	}
+	changes := batches.Select(stamps.finish(values), func(row int) bool { return !isKnown[row] })
+	if changes == nil {
+		return nil
+	}
+	// No look-up finds such a key. Only shards whose keys disagree have one.
+	if slices.ContainsFunc(keyColumns(h.layout.Layout, changes), func(key arrow.Array) bool { return key.NullN() > 0 }) {
+		h.OutdateOnce(time.UnixMicro(out.Times[0]))
+	}
+	h.hasMoved = true
+	batch := array.NewRecordBatch(h.arrowSchema, changes, int64(changes[0].Len()))
+	return h.buffer.Write(batches.Size(batch), func() error {
+		if h.pending == nil {
+			h.pending = h.table.Main().NewSorter(h.table.memory)
+		}
+		return h.pending.Add(batch)
+	})
+}
+
+// Buffered returns the memory that Spill frees.
+func (h *History) Buffered() int64 {
+	if h.pending == nil {
+		return 0
+	}
+	return h.pending.Held()
+}
+
+// Spill moves the changes that wait in memory to the disk.
+func (h *History) Spill() error {
+	if h.pending == nil {
+		return nil
+	}
+	return h.pending.Spill()
+}
+
+// Drain makes versions of the changes so far. The logs have to stand at boundaries, or a transaction may give a row two.
+func (h *History) Drain(ctx context.Context) error {
+	pending := h.pending
+	if pending == nil {
+		return nil
+	}
+	h.pending = nil
+	defer pending.Close()
+	_, err := h.table.withVersioner(h.shape.Layout, h.shape.Projections, false, func(v *versioner) error {
+		changes := lastOfEach{layout: v.layout, bytes: h.table.memory / 4, apply: func(columns []arrow.Array) error { return v.apply(ctx, columns) }}
+		return changes.drain(ctx, pending)
+	})
+	return err
+}
+
+// Refresh compares a stale history with its target, whose main branch has to have all rows and to be no further back than the history.
+func (h *History) Refresh(ctx context.Context, target Target) (Differences, error) {
+	if err := h.Drain(ctx); err != nil {
+		return Differences{}, err
+	}
+	stored := &h.table.Stored
+	differences, err := h.table.Mend(ctx, target, stored.StaleSince)
+	stored.StaleSince, h.hasMoved = time.Time{}, true
+	stored.Comparisons++
+	return differences, err
+}
+
+func (h *History) state() json.RawMessage {
+	encoded, _ := json.Marshal(h.table.Stored) // it has only text, numbers and marshalled positions
+	return encoded
+}
+
+func (h *History) fingerprint(isConsistent bool) string {
+	return fmt.Sprint(string(h.state()), isConsistent)
+}
+
+// Freeze follows Drain. It returns what a round is to commit, or nil, and goes on as if that were committed.
+// stamp is that of the target, without its state. logs are those that feed it.
+func (h *History) Freeze(target *lakehouse.Table, stamp lakehouse.Stamp, logs []*logreader.Cursor) *lakehouse.Stamp {
+	table := h.table
+	if target.Exists() {
+		table.Stored.Target = target.Version().Table
+	}
+	// The positions of an idle history stay, since its target's move on only with the job's checkpoint.
+	if h.hasMoved && (table.Changed() || h.fingerprint(stamp.Consistent) != h.committed) {
+		h.reached.Advance(logs...)
+	}
+	table.Stored.Through, h.hasMoved = h.reached.Encode(), false
+	now := h.fingerprint(stamp.Consistent)
+	if now == h.committed && !table.Changed() && !table.UpkeepNeedsCommit() && table.Version().Snapshot != 0 && !table.IsEdited() {
+		return nil
+	}
+	h.committed, stamp.State = now, h.state()
+	return &stamp
+}
+
+// Close removes the files that were not committed.
+func (h *History) Close() {
+	if h.pending != nil {
+		h.pending.Close()
+	}
+	h.table.Close()
+}
+
+// Name returns that of a target's history.
+func Name(target string) string { return target + state.HistorySuffix }
