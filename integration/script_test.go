@@ -65,6 +65,7 @@ func TestMySQLSchemaChanges(t *testing.T) {
 //	equal TARGET[=DATABASE.TABLE]...   the lake equals the source
 //	rows TARGET ROW...                 cells are joined by |
 //	cells TARGET COLUMNS ROW...        the same for a comma list of columns
+//	current TARGET ROW...              the same for the current versions in its history
 //	where FILTER TARGET ROW...         the same through a filter
 //	reads FILTER TARGET SHARE          the filter leaves at most that share of the files to read
 //	at REF TARGET ROW...               the same at a tag or branch; REF is a regexp
@@ -88,7 +89,7 @@ type scriptKey struct{}
 func runScripts(t *testing.T, f *flavor, remote *backEnd, dir string) {
 	server := f.shared(t)
 	commands := map[string]func(*testscript.TestScript, bool, []string){}
-	for _, name := range strings.Fields("sql sync sync_table verify verify_table cells lakesync act exits now start start_table halt crash ends orphan untag await equal rows where reads at tidy columns lake absent targets log") {
+	for _, name := range strings.Fields("sql sync sync_table verify verify_table cells current lakesync act exits now start start_table halt crash ends orphan untag await equal rows where reads at tidy columns lake absent targets log") {
 		commands[name] = func(ts *testscript.TestScript, negated bool, args []string) {
 			s := ts.Value(scriptKey{}).(*script)
 			s.ts = ts
@@ -229,11 +230,9 @@ func (s *script) check(name string, args []string) error {
 	case "log":
 		return matches(args[0], s.running.stderr.String())
 	case "cells":
-		rows, err := s.cells(args[0], strings.Split(args[1], ",")...)
-		if err != nil {
-			return err
-		}
-		return sameRows(args[2:], rows)
+		return s.checkCells(args[0], args[1], args[2:]...)
+	case "current":
+		return s.checkCurrent(args[0], args[1:]...)
 	case "where":
 		return s.checkRows(args[1], rig.Scan{Filter: args[0]}, args[2:])
 	case "reads":

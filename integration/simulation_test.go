@@ -55,10 +55,19 @@ func TestSimulationCatchesPlantedFaults(t *testing.T) {
 			file: "commit/checkpoint.go", right: "saved.Confirmable(source, unwritten)", wrong: "source.End(ctx)", invariant: "what is acknowledged is durable",
 		},
 		"a changelog does not skip what it has": {
-			file: "sidetable/changelog.go", right: " || c.cursor.has(from.Log, changes.Commits[row])", wrong: "", invariant: "a changelog has each change once",
+			file: "sidetable/changelog.go", right: " || c.cursor.through.Has(from.Log, changes.Commits[row])", wrong: "", invariant: "a changelog has each change once",
 		},
 		"the dead letters do not skip what they have": {
-			file: "sidetable/deadletters.go", right: "return d.cursor.has(log, commits[l.Row])", wrong: "return false", invariant: "the dead letters have each rejected row once",
+			file: "sidetable/deadletters.go", right: "return d.cursor.through.Has(log, commits[l.Row])", wrong: "return false", invariant: "the dead letters have each rejected row once",
+		},
+		"a history does not skip what it has": {
+			file: "rowhistory/history.go", right: "h.reached.Has(log, commit)", wrong: "false", invariant: "a history equals the model",
+		},
+		"a truncation leaves no tombstones": {
+			file: "route/apply.go", right: "Delete(ctx, r.projection.Marks(), lakehouse.DeletionAt(r.projection, at))", wrong: "Remove(ctx, r.projection.Marks())", invariant: "a deleted row stays",
+		},
+		"an erasure finds no row": {
+			file: "../../lakehouse/erase_search.go", right: "m.rows.Add(row)", wrong: "", invariant: "an erased row is in no file",
 		},
 		"no round follows the first": {
 			file: "rounds.go", right: "r.timer.Reset(commit.Delay(r.job.CommitInterval, time.Since(r.began)))", wrong: "", invariant: "a job gets green",

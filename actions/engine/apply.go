@@ -117,7 +117,7 @@ func (a *applier) applyEvents(ctx context.Context, source *route.Source, batch *
 	}
 	rewriteIsLeft, err := a.routes.FinishSmallRewrites(ctx)
 	if err == nil {
-		err = a.routes.UpdateHistories(ctx)
+		err = a.routes.UpdateHistories(ctx, batch.Time)
 	}
 	switch {
 	case err != nil:

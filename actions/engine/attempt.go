@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"time"
 
 	"lakesync/actions/engine/commit"
 	"lakesync/actions/engine/config"
@@ -166,7 +167,7 @@ func (a *attempt) claimTargets(ctx context.Context, rounds *rounds) error {
 	}
 	rewriteIsLeft, err := a.routes.FinishSmallRewrites(ctx)
 	if err == nil {
-		err = a.routes.UpdateHistories(ctx)
+		err = a.routes.UpdateHistories(ctx, time.Time{})
 	}
 	if err != nil {
 		return err

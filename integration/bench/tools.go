@@ -37,6 +37,11 @@ func (t *tool) table(name string) string { return filepath.Join(t.dir, "ods", na
 
 func (t *tool) cache() string { return t.dir + ".cache" }
 
+// action returns the command line of a maintenance action.
+func (t *tool) action(name string, flags ...string) []string {
+	return append([]string{"bin/lakesync", name, "--warehouse", t.dir, "--database", "ods", "--cache_dir", t.cache()}, flags...)
+}
+
 // sync returns lakesync's command line.
 func (t *tool) sync(flags ...string) []string {
 	return slices.Concat([]string{

@@ -103,7 +103,7 @@ func (r *Route) EarlierRows() omission.Target {
 
 // TruncateBefore is for changes that follow a truncation in their first transaction.
 func (r *Route) TruncateBefore(ctx context.Context, changes cdc.Changes) error {
-	t, origin, at := r.Target, r.origin(), r.Target.logTime()
+	t, origin, at := r.Target, r.origin(), r.logTime()
 	origin.Position = changes.Ahead // all that tells of the transaction if its rows are left out
 	if len(changes.Ops) > 0 {
 		at = time.UnixMicro(changes.Times[0])

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -70,19 +71,20 @@ func (t *Target) committedTime() time.Time {
 	return earliest
 }
 
-// logTime returns when the sources were where the target's logs stand, as far as those have told.
-func (t *Target) logTime() (latest time.Time) {
-	for _, log := range t.logs() {
-		if log.Time().After(latest) {
-			latest = log.Time()
-		}
+// logTime returns when the sources were where the target's logs stand. It takes the earliest, so that no change which is yet to come is earlier.
+func (t *Target) logTime() time.Time {
+	return slices.MinFunc(t.routes, func(a, b *Route) int { return a.logTime().Compare(b.logTime()) }).logTime()
+}
+
+// logTime returns when the source was where the route's log stands, as far as that has told.
+func (r *Route) logTime() time.Time {
+	switch at := r.Source.Cursor.Time(); {
+	case !at.IsZero():
+		return at
+	case r.Target.history != nil:
+		return r.Target.history.Opened()
 	}
-	if latest.IsZero() && t.history != nil {
-		return t.history.Opened()
-	} else if latest.IsZero() {
-		return time.Now()
-	}
-	return latest
+	return time.Now()
 }
 
 func (t *Target) logs() (logs []*logreader.Cursor) {
@@ -100,9 +102,10 @@ func (t *Target) isBehindHistory() bool {
 }
 
 // UpdateHistories follows any change to the routes, once the new targets exist and the small rewrites are done. It precedes the next changes from a log.
-func (s *Set) UpdateHistories(ctx context.Context) error {
+// at is the time of the events that have changed the routes, or zero at a start.
+func (s *Set) UpdateHistories(ctx context.Context, at time.Time) error {
 	for _, t := range s.Targets() {
-		if err := t.updateHistory(ctx, t.logTime()); err != nil {
+		if err := t.updateHistory(ctx, cmp.Or(at, t.logTime())); err != nil {
 			return retry.ForTarget(t.Name, err)
 		}
 	}

@@ -178,7 +178,7 @@ func (r *Route) NoteEvent(e cdc.Event, at time.Time) error {
 // Truncate follows a TRUNCATE.
 func (m *Migration) Truncate(ctx context.Context, r *Route) error {
 	m.changeOf(r.Target)
-	return r.truncate(ctx, r.Target.logTime())
+	return r.truncate(ctx, r.logTime())
 }
 
 func (r *Route) alteration(next cdc.Table, effect cdc.Effect, cause string) plan.Alteration {

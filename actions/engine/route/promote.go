@@ -21,7 +21,7 @@ func (t *Target) promote(ctx context.Context) error {
 		t.replacing, t.dropsTombstones = false, false
 		return nil
 	}
-	if err := t.buryMissing(ctx, t.logTime()); err != nil {
+	if err := t.buryMissing(ctx); err != nil {
 		return err
 	}
 	if err := t.clearMain(ctx); err != nil {

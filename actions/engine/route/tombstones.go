@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -34,7 +33,7 @@ func (r *Route) buryRemoved(c lakehouse.Conversion, next *schema.Layout) (lakeho
 	if err != nil {
 		return c, err
 	}
-	removal, deletion := c.Removal, lakehouse.DeletionAt(projection, r.Target.logTime())
+	removal, deletion := c.Removal, lakehouse.DeletionAt(projection, r.logTime())
 	buried := lakehouse.Conversion{Convert: func(columns []arrow.Array) ([]arrow.Array, error) {
 		isRemoved, err := removal.Matches(columns, columns[0].Len())
 		if err == nil {
@@ -51,8 +50,8 @@ func (r *Route) buryRemoved(c lakehouse.Conversion, next *schema.Layout) (lakeho
 	return buried, nil
 }
 
-// buryMissing precedes the promotion of a new copy, at some time. It gives that a tombstone for each old row which it lacks.
-func (t *Target) buryMissing(ctx context.Context, at time.Time) error {
+// buryMissing precedes the promotion of a new copy. It gives that a tombstone for each old row which it lacks.
+func (t *Target) buryMissing(ctx context.Context) error {
 	main, staging := t.Table.Main(), t.Table.Staging()
 	if staging.Layout().Tombstones == nil || t.dropsTombstones {
 		return nil
@@ -66,7 +65,7 @@ func (t *Target) buryMissing(ctx context.Context, at time.Time) error {
 		if err != nil {
 			return err
 		}
-		b := burial{route: r, projection: projection, from: main.Layout(), to: staging.Layout(), deletion: lakehouse.DeletionAt(projection, at)}
+		b := burial{route: r, projection: projection, from: main.Layout(), to: staging.Layout(), deletion: lakehouse.DeletionAt(projection, r.logTime())}
 		if err := staging.Bury(ctx, main, t.set.job.BufferBytes/2, lakehouse.Burial{Marks: marks, Keys: b.keys, Convert: b.convert}); err != nil {
 			return err
 		}
