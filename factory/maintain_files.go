@@ -133,9 +133,9 @@ var expirePartitions = maintenanceCommand("expire_partitions", "Remove the rows 
 		var byUpdate bool
 		m.onTable(func() maintain.Task {
 			if byUpdate {
-				return maintain.DropPartitions(maintain.Idle(maintain.Partitioned, before))
+				return maintain.DropPartitions(maintain.SparingCurrent(maintain.Idle(maintain.Partitioned, before)))
 			}
-			return maintain.DropPartitions(maintain.Dated(template, layout, before, m.console.Log))
+			return maintain.DropPartitions(maintain.SparingCurrent(maintain.Dated(template, layout, before, m.console.Log)))
 		},
 			option{name: "expiration_time", value: "DURATION", required: true, set: into(&before, expiry), usage: "The age from which a partition goes."},
 			option{name: "timestamp_formatter", value: "PATTERN", fallback: "yyyy-MM-dd", set: into(&layout, timeLayout),

@@ -22,9 +22,10 @@ type Branch struct {
 	format *format
 	head   *table.Snapshot // nil before the first
 
-	files  fileSet
-	buffer changeBuffer
-	copies []*Copy
+	files   fileSet
+	buffer  changeBuffer
+	deleted deletedRows
+	copies  []*Copy
 	// conversion is set between BeginConversion and FinishConversion.
 	conversion *pendingConversion
 
@@ -42,7 +43,7 @@ type Branch struct {
 func (b *Branch) Layout() *schema.Layout { return b.format.layout }
 
 // Buffered returns the memory that the next Flush frees.
-func (b *Branch) Buffered() int64 { return b.buffer.size() }
+func (b *Branch) Buffered() int64 { return b.buffer.size() + b.deleted.bytes }
 
 // TakeBulkChange reports whether anything but Apply may have changed the rows since its last call.
 func (b *Branch) TakeBulkChange() (changed bool) {

@@ -50,9 +50,15 @@ func (b *Branch) Apply(columns []arrow.Array, deleted []bool, during *Copy) {
 
 // Flush moves the buffered changes into files. Only the last change to each key
 // is written, and the rows that it supersedes are marked as dead.
-func (b *Branch) Flush(ctx context.Context) error {
+func (b *Branch) Flush(ctx context.Context) error { return b.flush(ctx, 0) }
+
+// flush leaves deleted rows without their tombstones while they take no more than so much memory.
+func (b *Branch) flush(ctx context.Context, deletedBytes int64) error {
 	err := b.supersede(ctx)
 	b.buffer.found = nil
+	if err == nil && b.deleted.bytes > deletedBytes {
+		err = b.addTombstones(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -91,14 +97,15 @@ func (b *Branch) supersede(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	deleted, err := b.findDeleted(ctx)
+	tombstones, err := b.noteDeletes(ctx)
 	if err != nil {
 		return err
 	}
-	if err := b.markDeleted(ctx, b.files.data, b.buffer.takeSuperseded(b.format.layout.Mode)); err != nil {
+	err = b.markDeleted(ctx, b.files.data, b.buffer.takeSuperseded(b.format.layout.Mode))
+	if tombstones == nil || err != nil {
 		return err
 	}
-	return deleted.addTombstones(ctx)
+	return (&tombstoneWriter{branch: b}).add(tombstones)
 }
 
 // writeInserts sorts by the key, so that a look-up or a merge reads the files in order, and only in part.

@@ -3,6 +3,8 @@ package lakehouse
 import (
 	"cmp"
 	"slices"
+
+	"lakesync/schema"
 )
 
 // TriggerProperty is how many small files of like size a merge waits for.
@@ -28,10 +30,14 @@ const (
 //
 // While there is a backlog of changes, what was rewritten would soon be worn
 // again, and so it waits for much more.
-func (s storage) dueForMerging(files []*dataFile, backlog bool) []*dataFile {
+func (s storage) dueForMerging(files []*dataFile, mode schema.Mode, backlog bool) []*dataFile {
 	fileBytes, trigger, wornShare := s.fileBytes(), s.properties.GetInt(TriggerProperty, defaultTrigger), int64(usualWornShare)
 	if backlog {
 		wornShare, trigger = backlogWornShare, backlogTriggers*trigger
+	}
+	// An append-only table with dead rows is a history, in which each change has cost two rows already.
+	if mode == schema.Append {
+		wornShare = backlogWornShare
 	}
 	slices.SortFunc(files, func(a, b *dataFile) int { return cmp.Compare(a.liveBytes(), b.liveBytes()) })
 	var worn, small []*dataFile

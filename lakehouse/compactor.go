@@ -66,9 +66,8 @@ func (c *Compactor) Tasks(ctx context.Context, backlog bool) (tasks []Maintenanc
 	}
 
 	// A copy's own files are left until the copy is complete: while they are apart, they need no index.
-	storage := c.table.storage()
 	for _, files := range main.files.partitions(func(f *dataFile) bool { return len(main.copies) == 0 || !f.isFromCopy() }) {
-		due := storage.dueForMerging(files, backlog)
+		due := c.table.storage().dueForMerging(files, main.Layout().Mode, backlog)
 		if len(due) == 0 || len(c.rewrites) >= maxRewrites {
 			continue
 		}

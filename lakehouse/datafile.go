@@ -151,15 +151,24 @@ func spanOf(file iceberg.DataFile, field schema.Field) keyindex.Span {
 
 // spanOfGroup is spanOf for a row group that we wrote.
 func spanOfGroup(footer *metadata.FileMetaData, group int, field schema.Field) keyindex.Span {
+	leaf, low, high := boundsOfGroup(footer, group, field)
+	if leaf < 0 {
+		return keyindex.Everything
+	}
+	if field.Type.Kind == schema.Decimal && footer.Schema.Column(leaf).PhysicalType() != parquet.Types.FixedLenByteArray {
+		field.Type = schema.Long.Type() // otherwise Parquet's bounds are as Iceberg's
+	}
+	return spanBetween(low, high, field)
+}
+
+// boundsOfGroup returns a field's column with its bounds in a row group, or -1 if it has none.
+func boundsOfGroup(footer *metadata.FileMetaData, group int, field schema.Field) (leaf int, low, high []byte) {
 	for leaf, chunk := range footer.RowGroups[group].Columns {
 		if bounds := chunk.MetaData.Statistics; bounds != nil && footer.Schema.ColumnRoot(leaf).FieldID() == int32(field.ID) {
-			if field.Type.Kind == schema.Decimal && footer.Schema.Column(leaf).PhysicalType() != parquet.Types.FixedLenByteArray {
-				field.Type = schema.Long.Type() // otherwise Parquet's bounds are as Iceberg's
-			}
-			return spanBetween(bounds.MinValue, bounds.MaxValue, field)
+			return leaf, bounds.MinValue, bounds.MaxValue
 		}
 	}
-	return keyindex.Everything
+	return -1, nil, nil
 }
 
 func spanBetween(lower, upper []byte, field schema.Field) keyindex.Span {

@@ -166,6 +166,7 @@ type indexedGroup struct {
 	number         int
 	firstRow, rows uint32
 	bounds         map[schema.FieldID]keyindex.Span
+	ranges         map[schema.FieldID]textRange
 	index          *keyindex.HashIndex
 	// lacks is the digest of the last tuples that no live row had. That stays so, since no row comes back to life.
 	lacks [sha256.Size]byte
@@ -187,7 +188,7 @@ func (l *lookup) groups(ctx context.Context, parts []Part) (groups []*indexedGro
 	}
 	for _, p := range parts {
 		for _, g := range p.file.lookups[l.tuples.name] {
-			if g.lacks != l.tuples.digest && len(l.tuples.within(g.spanOf)) > 0 {
+			if g.lacks != l.tuples.digest && len(l.tuples.within(g.spanOf)) > 0 && l.tuples.mayBeAmong(g.ranges) {
 				groups = append(groups, g)
 			}
 		}
@@ -225,13 +226,17 @@ func (l *lookup) open(ctx context.Context, f *dataFile) error {
 	for i, group := range footer.RowGroups {
 		g := &indexedGroup{
 			file: f, footer: weak.Make(footer), number: i, firstRow: firstRow, rows: uint32(group.NumRows),
-			bounds: map[schema.FieldID]keyindex.Span{}, index: cache.HashIndex(fmt.Sprint(name, "-", i), group.NumRows),
+			bounds: map[schema.FieldID]keyindex.Span{}, ranges: map[schema.FieldID]textRange{},
+			index: cache.HashIndex(fmt.Sprint(name, "-", i), group.NumRows),
 		}
 		for _, field := range t.fields {
 			field.Required = true // a NULL matches nothing, so the span need not hold it
 			g.bounds[field.ID] = keyindex.Everything
 			if isOurs { // another engine's statistics may be in other units
 				g.bounds[field.ID] = spanOfGroup(footer, i, field)
+			}
+			if _, low, high := boundsOfGroup(footer, i, field); isOurs && field.Type.Kind == schema.String && len(high) > 0 {
+				g.ranges[field.ID] = textRange{string(low), string(high)}
 			}
 		}
 		groups, firstRow = append(groups, g), firstRow+g.rows

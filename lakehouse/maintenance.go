@@ -199,7 +199,7 @@ func (t *Table) planCompaction(ctx context.Context, how Compaction) (rewrites []
 	partitions, _, err := t.choosePartitions(how.Choose)
 	for _, files := range partitions {
 		if how.Minor {
-			files = storage.dueForMerging(files, false)
+			files = storage.dueForMerging(files, main.Layout().Mode, false)
 		} else if how.OrderBy == nil {
 			files = dueForFullMerging(files, storage.fileBytes())
 		}

@@ -36,6 +36,8 @@ type tuples struct {
 	digest [sha256.Size]byte
 	// values has each field's sorted values, or nil where a collation makes bounds useless.
 	values [][]keyindex.Key
+	// texts has the same in full for a field of text. A key sorts by only eight bytes, which all of a column's values may share.
+	texts [][]string
 }
 
 func newTuples(layout *schema.Layout, by []Probe) (*tuples, error) {
@@ -70,8 +72,14 @@ func newTuples(layout *schema.Layout, by []Probe) (*tuples, error) {
 		t.hashes[i] = key.Hash()
 	}
 	t.digest = sha256.Sum256(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(t.keys))), len(t.keys)*int(unsafe.Sizeof(keyindex.Key{}))))
-	t.values = make([][]keyindex.Key, len(by))
+	t.values, t.texts = make([][]keyindex.Key, len(by)), make([][]string, len(by))
 	for i := range by {
+		if texts, isText := columns[i].(*array.String); isText && t.collations[i] == nil {
+			for row := range texts.Len() {
+				t.texts[i] = append(t.texts[i], texts.Value(row))
+			}
+			slices.Sort(t.texts[i])
+		}
 		switch {
 		case t.collations[i] != nil:
 		case i == 0:
@@ -164,8 +172,16 @@ func (t *tuples) matcher(columns []arrow.Array) (func(row int) bool, error) {
 		return nil, err
 	}
 	keys := keyindex.Append(nil, collated)
+	next := 0
 	return func(row int) bool {
-		_, found := slices.BinarySearchFunc(t.keys, keys[row], keyindex.Compare)
+		// Rows that are in the order of their keys often match one of the next few tuples.
+		const nearby = 16
+		low, high := 0, len(t.keys)
+		if end := next + nearby; end < high && keyindex.Compare(t.keys[next], keys[row]) <= 0 && keyindex.Compare(keys[row], t.keys[end]) < 0 {
+			low, high = next, end
+		}
+		place, found := slices.BinarySearchFunc(t.keys[low:high], keys[row], keyindex.Compare)
+		next = max(low+place-1, 0)
 		return found
 	}, nil
 }
@@ -188,4 +204,19 @@ func (t *tuples) within(bounds func(schema.Field) keyindex.Span) []keyindex.Hash
 		}
 	}
 	return hashes
+}
+
+// textRange is the bounds of a field of text in some rows.
+type textRange struct{ low, high string }
+
+// mayBeAmong reports whether some rows may have one of the tuples, given the ranges of some fields in them.
+func (t *tuples) mayBeAmong(ranges map[schema.FieldID]textRange) bool {
+	for i, texts := range t.texts {
+		if r, isKnown := ranges[t.fields[i].ID]; isKnown && texts != nil {
+			if first, _ := slices.BinarySearch(texts, r.low); first == len(texts) || texts[first] > r.high {
+				return false
+			}
+		}
+	}
+	return true
 }

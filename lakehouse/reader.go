@@ -19,6 +19,7 @@ import (
 	"github.com/apache/iceberg-go"
 	icebergio "github.com/apache/iceberg-go/io"
 
+	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/store"
 	"lakesync/schema"
 )
@@ -58,7 +59,7 @@ func (s storage) withParquet(from iceberg.DataFile, footer *metadata.FileMetaDat
 	watched := &watchedFile{File: in}
 	reader, err := file.NewParquetReader(watched, file.WithReadProps(properties), file.WithMetadata(footer))
 	if err == nil {
-		err = use(&openFile{Reader: reader, in: watched, readAhead: int(properties.BufferSize), isOurs: isOurFile(from)})
+		err = use(&openFile{Reader: reader, in: watched, readAhead: int(properties.BufferSize), isOurs: isOurFile(from), workers: s.workers})
 	}
 	if err != nil {
 		return fmt.Errorf("read %s: %w", from.FilePath(), cmp.Or(watched.err, err))
@@ -72,6 +73,7 @@ type openFile struct {
 	in        io.ReaderAt
 	readAhead int
 	isOurs    bool
+	workers   pool.Pool
 }
 
 // watchedFile remembers why a read failed, which arrow-go passes on only as text.

@@ -90,8 +90,7 @@ func (m *Repair) Commit(ctx context.Context, choose func(*Table) (RepairChoice, 
 			return fmt.Errorf("rows of %s have been erased meanwhile: %w", t, catalog.ErrOvertaken)
 		}
 		main := t.main
-		deleted, err := main.findStored(ctx, choice.Deleted, choice.Deletion)
-		if err != nil {
+		if err := main.deleteStored(ctx, choice.Deleted, choice.Deletion); err != nil {
 			return err
 		}
 		for _, file := range files {
@@ -103,7 +102,7 @@ func (m *Repair) Commit(ctx context.Context, choose func(*Table) (RepairChoice, 
 		if err := errors.Join(main.markDeleted(ctx, main.files.data[:older], deleteKeys{keys: choice.Remove}), main.markDeleted(ctx, main.files.data[older:], deleteKeys{keys: choice.Void})); err != nil {
 			return err
 		}
-		if err := errors.Join(deleted.addTombstones(ctx), main.writeBuffered()); err != nil {
+		if err := main.Flush(ctx); err != nil {
 			return err
 		}
 		c := t.newCommit()

@@ -78,7 +78,7 @@ func (f *openFile) readRows(ctx context.Context, group int, rows *roaring.Bitmap
 		if len(some) == 0 {
 			return nil
 		}
-		columns, err := readBatch(readers, fields, some)
+		columns, err := f.readBatch(readers, fields, some)
 		if err != nil {
 			return err
 		}
@@ -105,19 +105,20 @@ func (f *openFile) leavesOf(fields []schema.Field) (leaves []int, canSkip bool) 
 	return leaves, canSkip
 }
 
-func readBatch(readers []*pages.ChunkReader, fields []schema.Field, rows []uint32) (columns []arrow.Array, err error) {
-	columns = make([]arrow.Array, len(fields))
-	for i, field := range fields {
+func (f *openFile) readBatch(readers []*pages.ChunkReader, fields []schema.Field, rows []uint32) ([]arrow.Array, error) {
+	columns := make([]arrow.Array, len(fields))
+	return columns, f.workers.Each(len(fields), func(i int) (err error) {
+		field := fields[i]
 		if readers[i] == nil {
 			columns[i], err = field.Fill(len(rows))
 		} else {
 			columns[i], err = readers[i].Read(rows)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("column %s: %w", field.Name, err)
+			return fmt.Errorf("column %s: %w", field.Name, err)
 		}
-	}
-	return columns, nil
+		return nil
+	})
 }
 
 // filterRows is readRows for any file. It decodes the whole row group.

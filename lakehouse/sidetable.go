@@ -183,7 +183,7 @@ func (j *SideTable) Commit(ctx context.Context, position string, update func(jso
 func (j *SideTable) tasks() []MaintenanceTask {
 	t, tasks := j.table, j.cleanUps()
 	if t.policy().compacts && slices.ContainsFunc(t.main.files.partitions(func(*dataFile) bool { return true }), func(files []*dataFile) bool {
-		return t.storage().dueForMerging(files, false) != nil
+		return t.storage().dueForMerging(files, j.layout.Mode, false) != nil
 	}) && j.compacting.CompareAndSwap(false, true) {
 		tasks = append(tasks, MaintenanceTask{SmallRewrites, func(ctx context.Context) error {
 			defer j.compacting.Store(false)

@@ -227,9 +227,12 @@ func (t *Table) Buffered() (bytes int64) {
 }
 
 // Flush moves the buffered changes of all branches into files.
-func (t *Table) Flush(ctx context.Context) error {
+func (t *Table) Flush(ctx context.Context) error { return t.Spill(ctx, 0) }
+
+// Spill is Flush for when memory runs short. It may leave so many bytes in each branch, for work that costs less when done at once.
+func (t *Table) Spill(ctx context.Context, leave int64) error {
 	for _, b := range t.branches() {
-		if err := b.Flush(ctx); err != nil {
+		if err := b.flush(ctx, leave); err != nil {
 			return fmt.Errorf("write changes to %s: %w", t, err)
 		}
 	}

@@ -2,7 +2,6 @@ package lakehouse
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -59,116 +58,6 @@ func withMarks(layout *schema.Layout, from [][]arrow.Array, markOf func(row int)
 	return marked
 }
 
-// deletedRows are rows that are about to die, and to come back as tombstones. The zero value has none.
-type deletedRows struct {
-	branch *Branch
-	// stored has those in files, and buffered the others.
-	stored   []locatedRows
-	buffered []arrow.Array
-	mark     func([]arrow.Array) ([]arrow.Array, error)
-}
-
-type locatedRows struct {
-	file *dataFile
-	rows *roaring.Bitmap
-}
-
-// lastDelete is a key whose last buffered change is a delete, if isDeleted.
-type lastDelete struct {
-	// row is the last insert of the key, if isBuffered, and change the delete that has followed it.
-	row, change           batches.Pick
-	isBuffered, isDeleted bool
-}
-
-// findDeleted precedes the collapse of the buffer, which forgets the deletes.
-func (b *Branch) findDeleted(ctx context.Context) (deletedRows, error) {
-	layout := b.Layout()
-	if layout.Tombstones == nil {
-		return deletedRows{}, nil
-	}
-	deletes := b.buffer.lastDeletes()
-	if len(deletes) == 0 {
-		return deletedRows{}, nil
-	}
-	var keys []keyindex.Key
-	var picks []batches.Pick
-	for key, d := range deletes {
-		if d.isBuffered {
-			picks = append(picks, d.row)
-		} else {
-			keys = append(keys, key)
-		}
-	}
-	var rows []arrow.RecordBatch
-	from := [][]arrow.Array{nil}
-	for _, c := range b.buffer.batches {
-		rows, from = append(rows, c.rows), append(from, c.rows.Columns())
-	}
-	found := deletedRows{branch: b, mark: func(columns []arrow.Array) ([]arrow.Array, error) {
-		from[0] = columns
-		keys, isTombstone := keyindex.Append(nil, layout.KeyColumns(columns)), layout.IsTombstone(columns)
-		return withMarks(layout, from, func(row int) (batches.Pick, bool) {
-			change := deletes[keys[row]].change
-			return batches.Pick{Batch: change.Batch + 1, Row: change.Row}, !isTombstone(row)
-		}), nil
-	}}
-	if picks != nil {
-		found.buffered = batches.Gather(rows, picks, b.table.lake.workers).Columns()
-	}
-	var err error
-	found.stored, err = b.locate(ctx, b.files.data, keys)
-	return found, err
-}
-
-func (c *changeBuffer) lastDeletes() map[keyindex.Key]lastDelete {
-	deletes := map[keyindex.Key]lastDelete{}
-	for _, batch := range c.batches[c.collapsed:] {
-		for row, o := range batch.ops {
-			if o == opDelete {
-				deletes[batch.keys[row]] = lastDelete{}
-			}
-		}
-	}
-	for i := 0; i < len(c.batches) && len(deletes) > 0; i++ {
-		for row, o := range c.batches[i].ops {
-			key, at := c.batches[i].keys[row], batches.Pick{Batch: int32(i), Row: int32(row)}
-			switch d, isDeletedOnce := deletes[key]; {
-			case isDeletedOnce && o == opInsert:
-				deletes[key] = lastDelete{row: at, isBuffered: true}
-			case isDeletedOnce && o == opDelete && !d.isDeleted:
-				d.change, d.isDeleted = at, true
-				deletes[key] = d
-			}
-		}
-	}
-	maps.DeleteFunc(deletes, func(_ keyindex.Key, d lastDelete) bool { return !d.isDeleted })
-	return deletes
-}
-
-// findStored is findDeleted for some keys, in a branch without buffered changes.
-func (b *Branch) findStored(ctx context.Context, keys []keyindex.Key, deletion Deletion) (found deletedRows, err error) {
-	if b.Layout().Tombstones == nil {
-		return found, nil
-	}
-	found.branch = b
-	found.mark = func(columns []arrow.Array) ([]arrow.Array, error) {
-		return deletion.Mark(b.Layout(), columns, everyRow)
-	}
-	found.stored, err = b.locate(ctx, b.files.data, keys)
-	return found, err
-}
-
-// locate sorts some distinct keys, and returns the live rows of some files that have them, tombstones included.
-func (b *Branch) locate(ctx context.Context, files []*dataFile, keys []keyindex.Key) ([]locatedRows, error) {
-	slices.SortFunc(keys, keyindex.Compare)
-	located := make([]locatedRows, len(files))
-	err := b.table.lake.ioWorkers.Each(len(files), func(i int) error {
-		located[i] = locatedRows{files[i], roaring.New()}
-		return b.findLive(ctx, files[i], keys, func(_ int, row uint32) { located[i].rows.Add(row) })
-	})
-	return slices.DeleteFunc(located, func(l locatedRows) bool { return l.rows == nil || l.rows.IsEmpty() }), err
-}
-
 // findLive reports each live row of a file that has one of the sorted, distinct keys, with that key's place.
 func (b *Branch) findLive(ctx context.Context, f *dataFile, keys []keyindex.Key, found func(i int, row uint32)) error {
 	start, within := f.span.Within(keys)
@@ -184,33 +73,6 @@ func (b *Branch) findLive(ctx context.Context, f *dataFile, keys []keyindex.Key,
 			found(start+i, row)
 		}
 	})
-}
-
-// addTombstones follows the death of the rows.
-func (d deletedRows) addTombstones(ctx context.Context) error {
-	if d.branch == nil {
-		return nil
-	}
-	out := tombstoneWriter{branch: d.branch}
-	add := func(columns []arrow.Array) error {
-		marked, err := d.mark(columns)
-		if err != nil {
-			return err
-		}
-		return out.add(marked)
-	}
-	if d.buffered != nil {
-		if err := add(d.buffered); err != nil {
-			return err
-		}
-	}
-	for _, l := range d.stored {
-		err := d.branch.table.storage().readFileRows(ctx, l.file.entry.file, l.rows, d.branch.Layout().Fields, func(columns []arrow.Array, _ []uint32) error { return add(columns) })
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // tombstoneWriter adds rows whose keys no live row has, to a branch whose buffer is collapsed.

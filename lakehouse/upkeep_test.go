@@ -325,7 +325,7 @@ func TestABacklogPutsMergingOffButNotForGood(t *testing.T) {
 		m.put(k, 0)
 		commitNow(t, m.target)
 		files := m.target.main.files.data
-		assert.Equal(t, len(files) >= defaultTrigger, storage{}.dueForMerging(files, false) != nil)
-		assert.Equal(t, len(files) == backlogTriggers*defaultTrigger, storage{}.dueForMerging(files, true) != nil)
+		assert.Equal(t, len(files) >= defaultTrigger, storage{}.dueForMerging(files, schema.Upsert, false) != nil)
+		assert.Equal(t, len(files) == backlogTriggers*defaultTrigger, storage{}.dueForMerging(files, schema.Upsert, true) != nil)
 	}
 }

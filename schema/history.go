@@ -27,6 +27,9 @@ var versionFields = []Field{
 	{Name: PositionColumn, Type: String.Type(), Comment: "The place in the source's log from which it holds"},
 }
 
+// HistoryMonths keeps the current versions apart from the ended ones, whose files never change again.
+var HistoryMonths = Partition{Column: ValidToColumn, Transform: "month"}
+
 // historyBuckets lets a query for one key skip most files. Each bucket costs every commit some files of its own.
 const historyBuckets = "bucket[4]"
 
@@ -194,9 +197,8 @@ func (f *historyFollower) numberElements(l *Layout) {
 	}
 }
 
-// historyPartitions keeps the current versions apart from the ended ones, whose files never change again.
 func historyPartitions(l *Layout) []Partition {
-	partitions := []Partition{{Column: ValidToColumn, Transform: "month"}}
+	partitions := []Partition{HistoryMonths}
 	for _, name := range l.Key[:len(l.Key)-1] {
 		bucket := Partition{Column: name, Transform: historyBuckets}
 		if bucket.accepts(l.Field(name).Type) && l.Index(bucket.FieldName()) < 0 {

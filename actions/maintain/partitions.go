@@ -82,6 +82,17 @@ func Idle(choice lakehouse.Chooser, before time.Time) lakehouse.Chooser {
 	}
 }
 
+// SparingCurrent narrows a choice to the partitions that do not hold the current versions of a history, which never get old.
+func SparingCurrent(choice lakehouse.Chooser) lakehouse.Chooser {
+	return func(fields []string) (func(lakehouse.Partition) bool, error) {
+		end := schema.HistoryMonths.FieldName()
+		chosen, err := choice(fields)
+		return func(p lakehouse.Partition) bool {
+			return (!slices.Contains(fields, end) || p.Values[end] != nil) && chosen(p)
+		}, err
+	}
+}
+
 // Partitioned chooses every partition, and fails for a table that has none.
 var Partitioned lakehouse.Chooser = all().choose
 

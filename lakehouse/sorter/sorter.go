@@ -54,6 +54,7 @@ func (s *Sorter) Close() {
 	if s.spill != nil {
 		_ = s.spill.Close() // nothing in it is needed
 	}
+	s.spill, s.held, s.heldBytes, s.spilled = nil, nil, 0, nil
 }
 
 // Held returns the memory that Spill frees.

@@ -27,11 +27,9 @@ func sorted(t *testing.T, types []arrow.DataType, curve Curve, memoryBytes int64
 	for i, kind := range types {
 		fields, order.Columns = append(fields, arrow.Field{Name: string(rune('a' + i)), Type: kind, Nullable: true}), append(order.Columns, i)
 	}
-	spill, err := os.CreateTemp(t.TempDir(), "")
-	require.NoError(t, err)
-	defer spill.Close()
 	schema := arrow.NewSchema(fields, nil)
-	s := New(schema, order, memoryBytes, spill, pool.New(2))
+	s := New(schema, order, memoryBytes, func() (*os.File, error) { return os.CreateTemp(t.TempDir(), "") }, pool.New(2))
+	defer s.Close()
 	for part := range slices.Chunk(rows, 20) {
 		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+strings.Join(part, ",")+"]"))
 		require.NoError(t, err)

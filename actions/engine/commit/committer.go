@@ -154,6 +154,9 @@ func (e *executor) commitTables(ctx context.Context, round Round) (committed []s
 	if err := e.checkpoints.claim(ctx, round.Targets); err != nil {
 		return nil, err
 	}
+	if err := e.makeVersions(ctx, round.Targets); err != nil {
+		return nil, err
+	}
 	if err := e.commitSideTables(ctx, round.SideTables); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ package commit
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
@@ -38,6 +39,8 @@ type Target struct {
 	Table     *lakehouse.Table
 	// Stamp is nil if the round does not commit the target.
 	Stamp *lakehouse.Stamp
+	// Versions is set for a history that has changes to make versions of, before it is committed.
+	Versions *Versions
 	// Depth is as in Order.
 	Depth int
 	// Searched means that the round's cascades have been looked for in the target.
@@ -45,6 +48,13 @@ type Target struct {
 	Condition state.Condition
 	// Streams are those that feed it.
 	Streams []string
+}
+
+// Versions is the work that a history's changes call for.
+type Versions struct {
+	// Bytes is about the memory that Make takes.
+	Bytes int64
+	Make  func(context.Context) error
 }
 
 // Owner names the target that a failure of the table concerns.

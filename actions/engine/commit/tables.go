@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/retry"
@@ -38,6 +39,28 @@ func ForEach(ctx context.Context, job *config.Job, targets []Target, do func(con
 
 func refresh(ctx context.Context, job *config.Job, targets []Target) error {
 	return ForEach(ctx, job, targets, func(ctx context.Context, t Target) error { return t.Table.Refresh(ctx) })
+}
+
+// makeVersions writes the files of the histories, as many at once as their memory allows. Those of their targets need not wait for that.
+func (e *executor) makeVersions(ctx context.Context, targets []Target) error {
+	isDue := map[string]bool{}
+	for _, t := range filter(targets, func(t Target) bool { return t.Versions != nil }) {
+		isDue[t.Name], isDue[t.HistoryOf] = true, true
+	}
+	due := filter(targets, func(t Target) bool { return isDue[t.Name] })
+	room := e.cfg.Job.BufferBytes / 2
+	memory := semaphore.NewWeighted(room)
+	return ForEach(ctx, e.cfg.Job, due, func(ctx context.Context, t Target) error {
+		if t.Versions == nil {
+			return t.Table.Flush(ctx)
+		}
+		bytes := min(t.Versions.Bytes, room)
+		if err := memory.Acquire(ctx, bytes); err != nil {
+			return err
+		}
+		defer memory.Release(bytes)
+		return t.Versions.Make(ctx)
+	})
 }
 
 func (e *executor) commitSideTables(ctx context.Context, tables []SideTable) error {

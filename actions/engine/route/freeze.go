@@ -44,7 +44,7 @@ func (t *Target) beforeRound(ctx context.Context) error {
 	if err := t.rejects.Check(t.set.job.RejectedShare, t.Table.String()); err != nil {
 		return err
 	}
-	if err := t.drainHistory(ctx); err != nil {
+	if err := t.updateHistory(ctx, t.logTime()); err != nil {
 		return err
 	}
 	return t.deadLetters.WriteHeld(ctx, t.position)

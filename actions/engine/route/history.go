@@ -140,27 +140,13 @@ func (t *Target) updateHistory(ctx context.Context, at time.Time) error {
 	return nil
 }
 
-// drainHistory precedes a round.
-func (t *Target) drainHistory(ctx context.Context) error {
-	if t.history == nil {
-		return nil
-	}
-	if err := t.updateHistory(ctx, t.logTime()); err != nil {
-		return err
-	}
-	if err := t.history.Drain(ctx); err != nil {
-		return fmt.Errorf("add versions to %s: %w", t.history.Table(), err)
-	}
-	return nil
-}
-
 // freezeHistory returns the history's part of a round, given the target's. isIncluded means that the round may commit the two.
 func (t *Target) freezeHistory(own commit.Target, isIncluded bool) commit.Target {
 	h := t.history
 	part := commit.Target{Name: rowhistory.Name(t.Name), HistoryOf: t.Name, Table: h.Table(), Depth: own.Depth + 1, Condition: own.Condition}
 	part.Condition.Scattered = part.Condition.Scattered || h.IsStale()
 	if isIncluded && !t.isHeld() {
-		part.Stamp = h.Freeze(t.Table, lakehouse.Stamp{Consistent: part.Condition.IsConsistent(), Position: t.position()}, t.logs())
+		part.Stamp, part.Versions = h.Freeze(t.Table, lakehouse.Stamp{Consistent: part.Condition.IsConsistent(), Position: t.position()}, t.logs())
 	}
 	return part
 }

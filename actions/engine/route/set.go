@@ -152,7 +152,9 @@ func (s *Set) FlushIfFull(ctx context.Context) error {
 		left -= bySize[0].Table.Buffered()
 		largest = append(largest, commit.Target{Name: bySize[0].Name, Table: bySize[0].Table})
 	}
-	return commit.ForEach(ctx, s.job, largest, func(ctx context.Context, t commit.Target) error { return t.Table.Flush(ctx) })
+	return commit.ForEach(ctx, s.job, largest, func(ctx context.Context, t commit.Target) error {
+		return t.Table.Spill(ctx, s.job.BufferBytes/4/int64(len(s.targets)))
+	})
 }
 
 // Close runs once the attempt's goroutines have ended. It removes the files that were not committed.

@@ -46,8 +46,10 @@ type History struct {
 	// layout and arrowSchema are the history's. Add must not ask the table, which a round may have.
 	layout      schema.History
 	arrowSchema *arrow.Schema
-	// pending has the changes that are not yet versions, and numbered counts them. It is nil without any.
-	pending  *sorter.Sorter
+	// pending has the changes that are not yet versions, and is nil without any. taken is the last one, which a failed round may not have closed.
+	pending, taken *sorter.Sorter
+	pendingBytes   int64
+	// numbered counts all changes, to keep their order.
 	numbered int64
 }
 
@@ -109,7 +111,7 @@ func (h *History) Follow(ctx context.Context, shape Shape, at time.Time) error {
 	if h.shape.Layout == shape.Layout && slices.Equal(h.shape.Projections, shape.Projections) {
 		return nil
 	}
-	if err := h.Drain(ctx); err != nil {
+	if err := h.drain(ctx); err != nil {
 		return err
 	}
 	mayDiffer, err := h.table.follow(ctx, shape.Layout, shape.Label)
@@ -161,6 +163,7 @@ func (h *History) Add(log *logreader.Cursor, out transform.Output) error {
 		if h.pending == nil {
 			h.pending = h.table.Main().NewSorter(h.table.memory)
 		}
+		h.pendingBytes += batches.Size(batch)
 		return h.pending.Add(batch)
 	})
 }
@@ -181,24 +184,38 @@ func (h *History) Spill() error {
 	return h.pending.Spill()
 }
 
-// Drain makes versions of the changes so far. The logs have to stand at boundaries, or a transaction may give a row two.
-func (h *History) Drain(ctx context.Context) error {
-	pending := h.pending
-	if pending == nil {
+// takeVersions returns the work on the changes so far, or nil. The logs have to stand at boundaries, or a transaction may give a row two versions.
+func (h *History) takeVersions() *commit.Versions {
+	if h.pending == nil {
 		return nil
 	}
-	h.pending = nil
-	defer pending.Close()
-	_, err := h.table.withVersioner(h.shape.Layout, h.shape.Projections, false, func(v *versioner) error {
-		changes := lastOfEach{layout: v.layout, bytes: h.table.memory / 4, apply: func(columns []arrow.Array) error { return v.apply(ctx, columns) }}
-		return changes.drain(ctx, pending)
-	})
-	return err
+	const copies = 4 // sorted, picked, found and written
+	table, shape, pending, bytes := h.table, h.shape, h.pending, h.pendingBytes
+	h.pending, h.pendingBytes, h.taken = nil, 0, pending
+	return &commit.Versions{Bytes: copies * bytes, Make: func(ctx context.Context) error {
+		defer pending.Close()
+		_, err := table.withVersioner(shape.Layout, shape.Projections, false, func(v *versioner) error {
+			changes := lastOfEach{layout: v.layout, bytes: table.memory / 4, apply: func(columns []arrow.Array) error { return v.apply(ctx, columns) }}
+			return changes.drain(ctx, pending)
+		})
+		if err != nil {
+			return fmt.Errorf("add versions to %s: %w", table, err)
+		}
+		return nil
+	}}
+}
+
+// drain does that work now, and not in a round.
+func (h *History) drain(ctx context.Context) error {
+	if versions := h.takeVersions(); versions != nil {
+		return versions.Make(ctx)
+	}
+	return nil
 }
 
 // Refresh compares a stale history with its target, whose main branch has to have all rows and to be no further back than the history.
 func (h *History) Refresh(ctx context.Context, target Target) (Differences, error) {
-	if err := h.Drain(ctx); err != nil {
+	if err := h.drain(ctx); err != nil {
 		return Differences{}, err
 	}
 	stored := &h.table.Stored
@@ -217,30 +234,33 @@ func (h *History) fingerprint(isConsistent bool) string {
 	return fmt.Sprint(string(h.state()), isConsistent)
 }
 
-// Freeze follows Drain. It returns what a round is to commit, or nil, and goes on as if that were committed.
+// Freeze returns what a round is to commit, or nil, and goes on as if that were committed.
 // stamp is that of the target, without its state. logs are those that feed it.
-func (h *History) Freeze(target *lakehouse.Table, stamp lakehouse.Stamp, logs []*logreader.Cursor) *lakehouse.Stamp {
-	table := h.table
+func (h *History) Freeze(target *lakehouse.Table, stamp lakehouse.Stamp, logs []*logreader.Cursor) (*lakehouse.Stamp, *commit.Versions) {
+	table, versions := h.table, h.takeVersions()
+	hasRows := versions != nil || table.Changed()
 	if target.Exists() {
 		table.Stored.Target = target.Version().Table
 	}
 	// The positions of an idle history stay, since its target's move on only with the job's checkpoint.
-	if h.hasMoved && (table.Changed() || h.fingerprint(stamp.Consistent) != h.committed) {
+	if h.hasMoved && (hasRows || h.fingerprint(stamp.Consistent) != h.committed) {
 		h.reached.Advance(logs...)
 	}
 	table.Stored.Through, h.hasMoved = h.reached.Encode(), false
 	now := h.fingerprint(stamp.Consistent)
-	if now == h.committed && !table.Changed() && !table.UpkeepNeedsCommit() && table.Version().Snapshot != 0 && !table.IsEdited() {
-		return nil
+	if now == h.committed && !hasRows && !table.UpkeepNeedsCommit() && table.Version().Snapshot != 0 && !table.IsEdited() {
+		return nil, nil
 	}
 	h.committed, stamp.State = now, h.state()
-	return &stamp
+	return &stamp, versions
 }
 
 // Close removes the files that were not committed.
 func (h *History) Close() {
-	if h.pending != nil {
-		h.pending.Close()
+	for _, changes := range []*sorter.Sorter{h.pending, h.taken} {
+		if changes != nil {
+			changes.Close()
+		}
 	}
 	h.table.Close()
 }

@@ -96,8 +96,8 @@ func (t *Table) withVersioner(layout *schema.Layout, projections []*schema.Proje
 	if err != nil {
 		return Differences{}, err
 	}
-	defer editor.Close()
 	v := &versioner{layout: t.Main().Layout(), editor: editor, memory: t.memory / 2, onlyCounts: onlyCounts}
+	defer v.close()
 	for field, place := range t.layout().Places(layout) {
 		if place >= 0 && !slices.ContainsFunc(projections, func(p *schema.Projection) bool { return p.IsVolatile(field) }) {
 			v.compared = append(v.compared, place)

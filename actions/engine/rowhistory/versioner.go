@@ -8,6 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"golang.org/x/sync/errgroup"
+
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/batches"
 	"lakesync/lakehouse/keyindex"
@@ -34,6 +36,8 @@ type versioner struct {
 	hasKey    bool
 	latest    *version
 	open, old output
+	// writing has the versions of the batch before, while the next is looked up.
+	writing errgroup.Group
 }
 
 // Differences counts the keys for which a history has got a version, or needs one.
@@ -219,17 +223,24 @@ func (v *versioner) endUnfound(ctx context.Context, at int64) error {
 func (v *versioner) write() error {
 	open, old := v.open, v.old
 	v.open, v.old = output{}, output{}
-	if v.onlyCounts {
-		return nil
+	if err := v.writing.Wait(); err != nil || v.onlyCounts {
+		return err
 	}
-	return errors.Join(open.writeTo(v.editor.Add), old.writeTo(v.editor.AddFinal))
+	v.writing.Go(func() error { return errors.Join(open.writeTo(v.editor.Add), old.writeTo(v.editor.AddFinal)) })
+	return nil
 }
 
 // finish gives the history the new versions.
 func (v *versioner) finish() error {
 	v.leaveKey()
-	if err := v.write(); err != nil {
+	if err := errors.Join(v.write(), v.writing.Wait()); err != nil {
 		return err
 	}
 	return v.editor.Finish()
+}
+
+// close removes the files of a versioner that has not finished.
+func (v *versioner) close() {
+	_ = v.writing.Wait() // finish has reported any failure, or another has come first
+	v.editor.Close()
 }
