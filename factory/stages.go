@@ -20,9 +20,13 @@ func (s *syncLayer) stageOptions() []option {
 			usage: "Sync only those rows of the matching tables that meet a condition in SQL, such as `'orders=tenant = 7'`."},
 		{name: "route", value: "PATTERN=TARGET", repeats: true, set: appending(&s.job.Naming.Routes, schema.ParseRoute),
 			usage: "Write the matching tables to `TABLE` or `DATABASE.TABLE`, which may have the pattern's groups as `$1`. A table goes to every route that matches it."},
-		{name: "hmac_key_file", value: "FILE", set: into(&stages.Key, readKey),
-			usage: "A file that holds the key of `HMAC_SHA256`. Without it, the variable `" + keyVariable + "` may give one."},
+		keyOption(&stages.Key),
 	}
+}
+
+func keyOption(key *[]byte) option {
+	return option{name: "hmac_key_file", value: "FILE", set: into(key, readKey),
+		usage: "A file that holds the key of `HMAC_SHA256`. Without it, the variable `" + keyVariable + "` may give one."}
 }
 
 func readKey(file string) ([]byte, error) {

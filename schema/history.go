@@ -84,7 +84,7 @@ func (h History) Follow(target *Layout, lastID FieldID, label string) HistoryCha
 	f.renameDropped()
 
 	next := &Layout{Key: append(slices.Clone(target.Key), VersionColumn), Mode: Append, Comment: "Every version of each row."}
-	next.Fields = append(f.fields, f.versionFields(current)...)
+	next.Fields = slices.Concat(f.fields, f.versionFields(current))
 	f.numberElements(next)
 	next.Partition = historyPartitions(next)
 	change := HistoryChange{Next: History{next, f.fieldOf}, MayDiffer: f.isReused || h.Layout != nil && !slices.Equal(keyIDs(current), keyIDs(next))}

@@ -25,7 +25,7 @@ func TestAHistoryFollowsItsTargetAndLosesNoColumn(t *testing.T) {
 		"a dropped name is taken": {next: target(field(2, "B", Int.Type())), want: "2 B int, 3 b_dropped_1 date"},
 		"a name comes back":       {next: target(field(9, "a", Long.Type())), want: "2 a long, 3 b date", isCompared: true},
 		"types that both fit": {
-			next: target(field(8, "a", DecimalType(4, 2)), field(9, "b", Timestamp.Type())), want: "8 a decimal(12,2), 9 b timestamp", rewrites: true, isCompared: true,
+			next: target(field(8, "a", DecimalType(4, 2)), field(9, "b", Timestamp.Type())), want: "8 a decimal(12, 2), 9 b timestamp", rewrites: true, isCompared: true,
 		},
 		"unrelated types": {next: target(field(8, "b", Int.Type())), want: "2 a int, 8 b string", rewrites: true, isCompared: true},
 	} {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"lakesync/actions/engine/state"
 	"lakesync/actions/maintain"
@@ -16,8 +17,15 @@ import (
 	"lakesync/schema/expression"
 )
 
+// Condition says which rows to erase.
+type Condition struct {
+	*expression.Expression
+	// Key is that of HMAC_SHA256, by which a masked value can be named.
+	Key []byte
+}
+
 // Rows returns the job that erases those of a target which meet a condition. With a read-only lake it only counts them.
-func Rows(target string, where *expression.Expression) maintain.Job {
+func Rows(target string, where Condition) maintain.Job {
 	return func(ctx context.Context, cfg lakehouse.Config) ([]maintain.Result, error) {
 		lake, err := lakehouse.Open(ctx, cfg)
 		if err != nil {
@@ -41,13 +49,13 @@ func Rows(target string, where *expression.Expression) maintain.Job {
 			results, err = s.erase(ctx, note, results)
 		}
 		if err == nil {
-			results[0].OutOfReach = append(s.outOfReach, outOfReach(cfg, lake)...)
+			results[0].OutOfReach = slices.Concat(s.outOfReach, outOfReach(cfg, lake))
 		}
 		return results, err
 	}
 }
 
-func openScope(ctx context.Context, lake *lakehouse.Lake, name string, where *expression.Expression) (s *scope, err error) {
+func openScope(ctx context.Context, lake *lakehouse.Lake, name string, where Condition) (s *scope, err error) {
 	s = &scope{lake: lake}
 	if s.target, err = lake.OpenExisting(ctx, name); err != nil {
 		return nil, err

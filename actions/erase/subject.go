@@ -17,8 +17,8 @@ import (
 	"lakesync/schema/expression"
 )
 
-// MostKeys is how many rows one erasure takes. Their keys are in memory.
-const MostKeys = 1_000_000
+// mostKeys is how many rows one erasure takes. Their keys are in memory.
+const mostKeys = 1_000_000
 
 // subject is the rows to erase: each version that meets a condition, and all other versions of its key.
 // So a condition on an address finds the versions from before that address too.
@@ -36,10 +36,10 @@ type subject struct {
 	isCollecting bool
 }
 
-func newSubject(target *lakehouse.Table, stored state.Target, where *expression.Expression) (s *subject, err error) {
+func newSubject(target *lakehouse.Table, stored state.Target, where Condition) (s *subject, err error) {
 	s = &subject{columns: target.KnownFields(), keys: map[keyindex.Key]struct{}{}}
 	s.wanted = make([]bool, len(s.columns))
-	scope := expression.Scope{Settings: expression.Settings{Zone: time.Local}, Table: schema.Name{Table: target.String()}}
+	scope := expression.Scope{Settings: expression.Settings{Zone: time.Local, Key: where.Key}, Table: schema.Name{Table: target.String()}}
 	for place, c := range s.columns {
 		scope.Columns = append(scope.Columns, expression.Named{Name: c.Name, Value: expression.Column(place, schema.Column{Name: c.Name, Type: c.Type})})
 	}
@@ -125,8 +125,8 @@ func (s *subject) collect(key keyindex.Key) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.keys[key] = struct{}{}
-	if len(s.keys) > MostKeys {
-		return schema.Usagef("--where matches more than %d rows; erase them in parts", MostKeys)
+	if len(s.keys) > mostKeys {
+		return schema.Usagef("--where matches more than %d rows; erase them in parts", mostKeys)
 	}
 	return nil
 }

@@ -191,7 +191,7 @@ func (w *world) eraseGuest(random *rand.Rand) string {
 	if w.settle(nil) == "" {
 		return ""
 	}
-	where := must(expression.Parse(fmt.Sprint(key, " = ", guest[key])))
+	where := erase.Condition{Expression: must(expression.Parse(fmt.Sprint(key, " = ", guest[key])))}
 	for try, isDone := 0, false; !isDone && try < 5; try++ {
 		p := w.start(2, func(ctx context.Context, job config.Job) error {
 			job.Lake.Writer = lakehouse.Action
