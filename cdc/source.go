@@ -21,6 +21,25 @@ type Position interface {
 // Same reports whether two positions are one boundary.
 func Same(a, b Position) bool { return a.Covers(b) && b.Covers(a) }
 
+// OrderedCommit is a Position in Changes.Commits that covers only its own transaction, and not those before.
+type OrderedCommit interface {
+	// Compare orders it against another position of the same Log.
+	Compare(other Position) int
+}
+
+// CompareCommits orders two positions that one Log has delivered.
+func CompareCommits(a, b Position) int {
+	switch ordered, isOrdered := a.(OrderedCommit); {
+	case isOrdered:
+		return ordered.Compare(b)
+	case !a.Covers(b):
+		return -1
+	case !b.Covers(a):
+		return 1
+	}
+	return 0
+}
+
 // Earlier returns the latest position that both cover. In a database's log that is one of the two, and b on a tie.
 func Earlier(source Source, a, b Position) Position {
 	if stream, ok := source.(Stream); ok {

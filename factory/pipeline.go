@@ -153,6 +153,7 @@ func (p *pipeline) blockKeys() []key {
 	return []key{
 		{name: "source", nested: true, take: later}, {name: "sink", nested: true, take: later}, {name: "pipeline", nested: true, take: later},
 		{name: "route", nested: true, take: p.takeRoutes}, {name: "transform", nested: true, take: p.takeTransforms}, {name: "lakesync", nested: true, take: later},
+		{name: "wide-table", nested: true, take: p.takeWideTables},
 		p.refused("user-defined-function", noUserFunctions), p.refused("model", noUserFunctions),
 	}
 }

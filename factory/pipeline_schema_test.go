@@ -50,10 +50,11 @@ func pipelineSchema() jsonObject {
 			"sink": byType(map[string]jsonObject{
 				"iceberg": mapSchema(p.lakeSinkKeys(), nil), "paimon": mapSchema(p.lakeSinkKeys(), nil), "kafka": mapSchema(p.kafkaSinkKeys(), nil),
 			}),
-			"route":     list(routeKeys(), "source-table", "sink-table"),
-			"transform": list(p.transformKeys(), "source-table"),
-			"pipeline":  mapSchema(p.settingKeys(), nil),
-			"lakesync":  own,
+			"wide-table": list(wideTableKeys(), "sink-table", "query"),
+			"route":      list(routeKeys(), "source-table", "sink-table"),
+			"transform":  list(p.transformKeys(), "source-table"),
+			"pipeline":   mapSchema(p.settingKeys(), nil),
+			"lakesync":   own,
 		},
 	}
 }

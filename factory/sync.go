@@ -68,7 +68,7 @@ func (f syncFactory) options() []option {
 
 // syncOptions are those that follow the scope's.
 func (s *syncLayer) syncOptions() []option {
-	return slices.Concat(s.shapeOptions(), s.stageOptions(), s.runOptions(), s.qualityOptions(), s.watchOptions(), s.processOptions())
+	return slices.Concat(s.shapeOptions(), s.stageOptions(), s.wideOptions(), s.runOptions(), s.qualityOptions(), s.watchOptions(), s.processOptions())
 }
 
 func (f syncFactory) build(out *actions.Output, console *actions.Console) (actions.Action, error) {
@@ -88,6 +88,9 @@ func (f syncFactory) finishJob(out *actions.Output, console *actions.Console) er
 		return err
 	}
 	f.sync.finishStages()
+	if err := f.sync.finishWides(); err != nil {
+		return err
+	}
 	if f.sync.job.RecopyWhenLost && f.sync.job.Streams != nil {
 		return errors.New("--on_lost_position recopy needs tables to copy, and a topic has none; --kafka_conf fail-on-data-loss=false goes on without the lost messages")
 	}

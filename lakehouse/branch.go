@@ -33,8 +33,8 @@ type Branch struct {
 	adopts bool
 	// emptied is set if all rows were removed since the last commit.
 	emptied bool
-	// changedInBulk is as TakeBulkChange returns it.
-	changedInBulk bool
+	// bulkChanges is as BulkChanges returns it.
+	bulkChanges int
 	// outdated is set while its metadata is as an earlier release wrote it.
 	outdated bool
 }
@@ -45,11 +45,8 @@ func (b *Branch) Layout() *schema.Layout { return b.format.layout }
 // Buffered returns the memory that the next Flush frees.
 func (b *Branch) Buffered() int64 { return b.buffer.size() + b.deleted.bytes }
 
-// TakeBulkChange reports whether anything but Apply may have changed the rows since its last call.
-func (b *Branch) TakeBulkChange() (changed bool) {
-	changed, b.changedInBulk = b.changedInBulk, false
-	return changed
-}
+// BulkChanges counts how often anything but Apply may have changed the rows since the table was opened.
+func (b *Branch) BulkChanges() int { return b.bulkChanges }
 
 func (b *Branch) changed() bool { return len(b.buffer.batches) > 0 || b.files.changed() }
 
@@ -85,7 +82,7 @@ func (b *Branch) addFile(file iceberg.DataFile) *dataFile {
 // Remove deletes the rows that have all the given values in the named text
 // columns. With none, that is every row.
 func (b *Branch) Remove(ctx context.Context, values map[string]string) error {
-	b.changedInBulk = true
+	b.bulkChanges++
 	if len(values) == 0 {
 		b.buffer.take()
 	}
@@ -142,7 +139,9 @@ func (b *Branch) Evolve(ctx context.Context, layout *schema.Layout) error {
 	}
 	old := b.Layout()
 	fillsRows := func(f schema.Field) bool { return f.Initial != "" && placeOf(old.Fields, f.ID) < 0 }
-	b.changedInBulk = b.changedInBulk || slices.ContainsFunc(layout.Fields, fillsRows)
+	if slices.ContainsFunc(layout.Fields, fillsRows) {
+		b.bulkChanges++
+	}
 	if err := b.changeLayout(layout); err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func (b *Branch) BeginConversion(ctx context.Context, layout *schema.Layout, con
 
 // BeginImport is BeginConversion for the rows of another table, and a branch that has none of their keys. No conversion may have a Probe.
 func (b *Branch) BeginImport(rows FrozenRows, conversions ...Conversion) {
-	b.conversion, b.changedInBulk = &pendingConversion{from: rows.view, conversions: conversions}, true
+	b.conversion, b.bulkChanges = &pendingConversion{from: rows.view, conversions: conversions}, b.bulkChanges+1
 }
 
 // FrozenRows are a branch's rows at one moment, under the layout that it had then. They can be read until their files expire.

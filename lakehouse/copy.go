@@ -91,7 +91,7 @@ func (c *Copy) Add(ctx context.Context, chunk *Chunk) error {
 	if err := b.load(); err != nil {
 		return err
 	}
-	b.changedInBulk = true
+	b.bulkChanges++
 	for _, file := range chunk.writer.done {
 		if f := b.addFile(file); !c.isMultiset() {
 			if err := c.dropSupersededRows(ctx, f); err != nil {

@@ -28,6 +28,8 @@ type dataFile struct {
 	// dead holds the rows that are deleted, once they are needed.
 	dead        *roaring.Bitmap
 	deadChanged bool
+	// diedSinceMark is set while its branch has a mark that includes the file.
+	diedSinceMark *roaring.Bitmap
 	// settled holds those in deletes[0], if that is a Parquet file.
 	settled *roaring.Bitmap
 	index   keyindex.File
@@ -76,7 +78,13 @@ func (f *dataFile) liveBytes() int64 {
 }
 
 func (f *dataFile) markDeleted(row uint32) {
-	f.deadChanged = f.dead.CheckedAdd(row) || f.deadChanged
+	if !f.dead.CheckedAdd(row) {
+		return
+	}
+	f.deadChanged = true
+	if f.diedSinceMark != nil {
+		f.diedSinceMark.Add(row)
+	}
 }
 
 func (f *dataFile) dropIndex() {

@@ -39,6 +39,8 @@ type Erasure struct {
 	Filter RowFilter
 	// RefusesCurrent has it fail with ErrCurrentRows, before any change, if readers see a MatchedCurrent row.
 	RefusesCurrent bool
+	// EndsConsistency has a snapshot that loses MatchedCurrent rows say that it is not consistent.
+	EndsConsistency bool
 }
 
 // Erased is what an erasure has done.
@@ -178,6 +180,9 @@ func (e *eraser) writeSnapshot(ctx context.Context, c *commit, b *Branch, schema
 	operation := table.OpReplace
 	if slices.ContainsFunc(matched, func(f matchedFile) bool { return f.rows.AndCardinality(f.dead) < f.rows.GetCardinality() }) {
 		operation = table.OpOverwrite
+	}
+	if e.EndsConsistency && currentRows(matched) > 0 {
+		summary[consistentKey] = "false"
 	}
 	if err := e.purger.purge(ctx, b, matched); err != nil {
 		return err

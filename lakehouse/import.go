@@ -76,7 +76,7 @@ func (b *Branch) adopt(ctx context.Context, from *Branch, supersede bool) error 
 	if err := b.Evolve(ctx, from.format.layout); err != nil {
 		return err
 	}
-	b.changedInBulk = true
+	b.bulkChanges++
 	older := slices.Clone(b.files.data)
 	for _, f := range from.files.data {
 		if err := from.loadDead(ctx, f); err != nil {

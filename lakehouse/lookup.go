@@ -24,9 +24,14 @@ import (
 // The branch must not change during the iteration. To change more rows than fit in memory, stop early, apply
 // the changes and look the same tuples up again: that skips the row groups that have no more such rows.
 func (b *Branch) Lookup(ctx context.Context, by []Probe, want []schema.FieldID) iter.Seq2[[]arrow.Array, error] {
+	return b.lookUp(ctx, by, want, false)
+}
+
+func (b *Branch) lookUp(ctx context.Context, by []Probe, want []schema.FieldID, isAtMark bool) iter.Seq2[[]arrow.Array, error] {
 	return batchesOf(func(visit func([]arrow.Array) error) error {
 		l, err := newLookup(b, by, want)
 		if err == nil {
+			l.isAtMark = isAtMark
 			err = l.run(ctx, visit)
 		}
 		if err != nil {
@@ -68,6 +73,8 @@ type lookup struct {
 	key []schema.Field
 	// marker has the field that tells tombstones, if the layout has those.
 	marker []schema.Field
+	// isAtMark is set for LookupAtMark.
+	isAtMark bool
 }
 
 func newLookup(b *Branch, by []Probe, want []schema.FieldID) (l *lookup, err error) {
@@ -105,19 +112,20 @@ func (l *lookup) run(ctx context.Context, visit func([]arrow.Array) error) error
 	if len(l.tuples.keys) == 0 {
 		return nil
 	}
-	err := l.branch.supersede(ctx)
+	parts, err := l.branch.parts()
 	if err != nil {
 		return err
 	}
-	parts, err := l.branch.parts()
-	if err != nil {
+	if l.isAtMark {
+		parts = slices.DeleteFunc(parts, func(p Part) bool { return p.file.diedSinceMark == nil })
+	} else if err := l.branch.supersede(ctx); err != nil {
 		return err
 	}
 	err = l.searchFiles(ctx, parts, func(g *indexedGroup, batch foundBatch) error {
 		l.remember(g, batch)
 		return visit(pick(l.want, l.read, batch.columns))
 	})
-	if err != nil {
+	if err != nil || l.isAtMark {
 		return err
 	}
 	return l.searchBuffered(visit)
@@ -188,7 +196,7 @@ func (l *lookup) groups(ctx context.Context, parts []Part) (groups []*indexedGro
 	}
 	for _, p := range parts {
 		for _, g := range p.file.lookups[l.tuples.name] {
-			if g.lacks != l.tuples.digest && len(l.tuples.within(g.spanOf)) > 0 && l.tuples.mayBeAmong(g.ranges) {
+			if (g.lacks != l.tuples.digest || l.isAtMark) && len(l.tuples.within(g.spanOf)) > 0 && l.tuples.mayBeAmong(g.ranges) {
 				groups = append(groups, g)
 			}
 		}
@@ -305,7 +313,11 @@ func (l *lookup) candidates(ctx context.Context, g *indexedGroup) (rows *roaring
 		source := func(add func([]arrow.Array) error) error { return l.readSearched(ctx, g, add) }
 		err = g.index.Find(source, hashes, func(row uint32) { rows.Add(g.firstRow + row) })
 	}
-	rows.AndNot(g.file.dead)
+	dead := roaring.And(rows, g.file.dead)
+	if l.isAtMark {
+		dead.AndNot(g.file.diedSinceMark)
+	}
+	rows.AndNot(dead)
 	if err != nil {
 		return nil, err
 	}

@@ -126,7 +126,7 @@ func (b *Branch) Delete(ctx context.Context, marks schema.Marks, deletion Deleti
 	if err != nil {
 		return err
 	}
-	b.changedInBulk, b.emptied = true, b.emptied || len(marks) == 0
+	b.bulkChanges, b.emptied = b.bulkChanges+1, b.emptied || len(marks) == 0
 	out := tombstoneWriter{branch: b}
 	for _, part := range parts {
 		if err := b.deleteIn(ctx, part.file, marks, deletion, &out); err != nil {

@@ -116,7 +116,7 @@ func (c carried) cast(values arrow.Array, from Column, to Type) (arrow.Array, er
 
 // Holds reports whether any rows of another layout can be carried to this one, with their values and their identity.
 func (l *Layout) Holds(from *Layout) bool {
-	key := slices.DeleteFunc(slices.Clone(l.Key), func(name string) bool { return name == sourceColumn && !from.HasSourceField() })
+	key := slices.DeleteFunc(slices.Clone(l.Key), func(name string) bool { return name == SourceColumn && !from.HasSourceField() })
 	if l.Mode != from.Mode || l.Mode != Multiset && !slices.Equal(key, from.Key) {
 		return false
 	}

@@ -23,7 +23,7 @@ func Widen(values arrow.Array, from, to Type) (widened arrow.Array, cellErrors [
 	return widened, cellErrors
 }
 
-// Convert turns a target's rows into those of a wider layout. label is the value of a new sourceColumn.
+// Convert turns a target's rows into those of a wider layout. label is the value of a new SourceColumn.
 func Convert(columns []arrow.Array, from, to *Layout, label string) ([]arrow.Array, error) {
 	n, converted := columns[0].Len(), make([]arrow.Array, len(to.Fields))
 	for i, field := range to.Fields {
@@ -31,7 +31,7 @@ func Convert(columns []arrow.Array, from, to *Layout, label string) ([]arrow.Arr
 		switch j := from.Index(field.Name); {
 		case j >= 0:
 			converted[i], cellErrors = Widen(columns[j], from.Fields[j].Type, field.Type)
-		case field.Name == sourceColumn:
+		case field.Name == SourceColumn:
 			converted[i] = repeatText(label, n)
 		default:
 			converted[i] = array.MakeArrayOfNull(memory.DefaultAllocator, field.Type.Arrow(), n)

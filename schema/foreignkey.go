@@ -3,8 +3,6 @@ package schema
 import (
 	"slices"
 	"strings"
-
-	"github.com/apache/arrow-go/v18/arrow/array"
 )
 
 // ReferentialAction is what a foreign key does to the child rows of a parent row that is deleted or gets another key.
@@ -48,14 +46,6 @@ func (k ForeignKey) String() string {
 		words = append(words, "ON UPDATE", string(k.OnUpdate))
 	}
 	return strings.Join(words, " ")
-}
-
-// Collation says which texts are equal. It is safe for concurrent use.
-type Collation interface {
-	// ID is the same only for collations that give the same keys, in any process. Cached indexes are named by it.
-	ID() string
-	// Keys returns a key for each text, and NULL for NULL. Two texts are equal exactly if their keys are.
-	Keys(texts *array.String) (*array.Binary, error)
 }
 
 // OwnForeignKeys returns those of which the table is the child.

@@ -68,7 +68,7 @@ type HistoryChange struct {
 }
 
 // Follow returns the change to a history that holds its old versions and the rows of a target's layout. h is zero for a new one.
-// No column goes, and no type narrows. lastID is as in Evolution.Evolve, and label is the value of a new sourceColumn.
+// No column goes, and no type narrows. lastID is as in Evolution.Evolve, and label is the value of a new SourceColumn.
 func (h History) Follow(target *Layout, lastID FieldID, label string) HistoryChange {
 	current := &Layout{}
 	if h.Layout != nil {
@@ -217,7 +217,7 @@ func historyConversion(from, to *Layout, label string) func([]arrow.Array) ([]ar
 			switch {
 			case i < stored:
 				converted[i], err = recast(columns[i], Column{Type: from.Fields[i].Type}, field.Type, time.UTC)
-			case field.Name == sourceColumn && to.HasSourceField():
+			case field.Name == SourceColumn && to.HasSourceField():
 				converted[i] = repeatText(label, columns[0].Len())
 			default:
 				converted[i], err = field.Fill(columns[0].Len())

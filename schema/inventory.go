@@ -11,6 +11,8 @@ type Inventory struct {
 	Selected          []Name
 	// Synced has the definitions of the tables that are synced, and Former of those that were.
 	Synced, Former []*Table
+	// Wides has the names of the job's wide tables, which some options for tables apply to.
+	Wides []string
 }
 
 // Add takes the definition of a table that is synced, or else was.
@@ -67,6 +69,15 @@ func (inv Inventory) selectedScope(spell func(Name) candidate) (s scope) {
 	}
 	for _, table := range inv.Tables {
 		s.others = append(s.others, spell(Name{Table: table}).names...)
+	}
+	return s
+}
+
+// withWides adds the wide tables to a scope of tables.
+func (inv Inventory) withWides(s scope) scope {
+	s.candidates = slices.Clone(s.candidates)
+	for _, name := range inv.Wides {
+		s.candidates = append(s.candidates, candidate{names: []string{name}})
 	}
 	return s
 }

@@ -14,11 +14,11 @@ import (
 type Marks map[string]string
 
 // sourceField tells the shards of a merged target apart. Its comment tells it from a source's own column of that name.
-var sourceField = Field{Name: sourceColumn, Type: String.Type(), Comment: "The source table of the row"}
+var sourceField = Field{Name: SourceColumn, Type: String.Type(), Comment: "The source table of the row"}
 
 // HasSourceField reports whether the layout has the column that lakesync adds to a merged target.
 func (l *Layout) HasSourceField() bool {
-	i := l.Index(sourceColumn)
+	i := l.Index(SourceColumn)
 	return i >= 0 && l.Fields[i].Comment == sourceField.Comment
 }
 
@@ -27,7 +27,7 @@ func (l *Layout) HasSourceField() bool {
 func (l *Layout) Labels(recipe map[string]string, name Name, label string) Marks {
 	labels := Marks{}
 	if l.HasSourceField() {
-		labels[sourceColumn] = label
+		labels[SourceColumn] = label
 	}
 	for _, column := range SplitList(recipe[MetadataOption]) {
 		i := slices.IndexFunc(l.Fields, func(f Field) bool { return strings.EqualFold(f.Name, column) })

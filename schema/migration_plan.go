@@ -143,7 +143,7 @@ func (p migrationPlanner) output(source int) (derivation, error) {
 	kept := p.unchangedIn(source)
 	switch {
 	case out.origin == fromSource:
-		return p.sourceColumn(out.column)
+		return p.SourceColumn(out.column)
 	case kept >= 0 && p.stored.Layout.Fields[kept].Type == out.column.Type:
 		return storedAt(kept), nil
 	case out.constant != "":
@@ -160,7 +160,7 @@ func (p migrationPlanner) output(source int) (derivation, error) {
 	return input.then(p.projection.outputs[out.input].column.Type, evaluate), err
 }
 
-func (p migrationPlanner) sourceColumn(column Column) (derivation, error) {
+func (p migrationPlanner) SourceColumn(column Column) (derivation, error) {
 	if computation, isComputed := p.change.Computations[column.Name]; isComputed {
 		inputs, err := p.allStoredValues(computation.Columns)
 		return derivation{inputs: inputs.inputs(), make: func(columns []arrow.Array, rows int) (arrow.Array, error) {

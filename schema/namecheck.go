@@ -183,18 +183,21 @@ func (c *NameCheck) checkTableOptions(f *findings, inv Inventory) {
 		}
 		return candidate{[]string{name.Table}, []string{prefixed}}
 	}))
-	c.check(f, listMentions("--multiple_table_partition_keys", "table", keys(o.Shape.TablePartition), asWritten), inv.selectedScope(func(name Name) candidate {
+	c.check(f, listMentions("--multiple_table_partition_keys", "table", keys(o.Shape.TablePartition), asWritten), inv.withWides(inv.selectedScope(func(name Name) candidate {
 		return candidate{[]string{name.Table}, []string{o.Naming.Target(name)}}
-	}))
-	c.check(f, listMentions("partition.key", "target", keys(o.Shape.TargetPartition), asWritten), inv.selectedScope(func(name Name) candidate {
+	})))
+	c.check(f, listMentions("partition.key", "target", keys(o.Shape.TargetPartition), asWritten), inv.withWides(inv.selectedScope(func(name Name) candidate {
 		return candidate{[]string{o.Naming.Target(name)}, []string{name.String()}}
-	}))
+	})))
 	c.check(f, listMentions(chunkOption, "table", keys(o.ChunkColumns), asWritten), inv.selectedScope(func(name Name) candidate {
 		return candidate{names: []string{name.Table, name.String()}}
 	}))
 
 	spelled := inv.selectedScope(func(name Name) candidate { return candidate{names: Spellings(name, o.Naming.Target(name))} })
-	patterns := append([]*Pattern{o.Changelog, o.History, o.Shape.SoftDelete, o.Recopy}, o.Staged...)
+	for _, p := range []*Pattern{o.Changelog, o.History} {
+		c.check(f, patternMentions(p, "selected table"), inv.withWides(spelled))
+	}
+	patterns := append([]*Pattern{o.Shape.SoftDelete, o.Recopy}, o.Staged...)
 	for _, rule := range o.Naming.Routes {
 		patterns = append(patterns, rule.Tables)
 	}
@@ -211,7 +214,7 @@ func (c *NameCheck) checkTableOptions(f *findings, inv Inventory) {
 
 func (c *NameCheck) checkColumnOptions(f *findings, inv Inventory) {
 	shape := c.options.Shape
-	added := slices.Concat([]string{sourceColumn},
+	added := slices.Concat([]string{SourceColumn},
 		each(shape.Computed, func(c Computed) string { return c.Name }),
 		each(shape.Metadata, func(m Metadata) string { return shape.MetadataPrefix + string(m) }))
 	check := func(option string, columns []string, fold func(string) string, applies func(Name) bool) {

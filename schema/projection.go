@@ -32,9 +32,9 @@ func (s *Shape) Project(shard Shard, layout *Layout) (*Projection, error) {
 	if err != nil {
 		return nil, err
 	}
-	if find(outs, sourceColumn) < 0 {
+	if find(outs, SourceColumn) < 0 {
 		outs = append(outs, output{
-			name: sourceColumn, column: Column{Type: String.Type()}, origin: fromLabel, input: -1, constant: shard.Label,
+			name: SourceColumn, column: Column{Type: String.Type()}, origin: fromLabel, input: -1, constant: shard.Label,
 		})
 	}
 	outs = append(outs, tombstoneOutputs(layout)...)

@@ -7,17 +7,17 @@ import (
 	"time"
 )
 
-// sourceColumn is the key column that tells the shards of a merged target apart.
-const sourceColumn = "_source"
+// SourceColumn is the key column that tells the shards of a merged target apart.
+const SourceColumn = "_source"
 
 // Shard is one source table of a target.
 type Shard struct {
 	*Table
-	// Label is the shard's value of sourceColumn.
+	// Label is the shard's value of SourceColumn.
 	Label string
 	// Target is the name of its target.
 	Target string
-	// Merged means that the target has sourceColumn, which it keeps when it is left with one shard.
+	// Merged means that the target has SourceColumn, which it keeps when it is left with one shard.
 	Merged bool
 	// Dropped means that the target only keeps its rows.
 	Dropped bool
@@ -263,16 +263,16 @@ func (s *Shape) designKey(d *Design, shards []Shard, outputs [][]output) error {
 	}
 
 	if !keyTellsShardsApart(d.Key, outputs) || shards[0].Merged && len(marks(d.Key, outputs[0])) == 0 {
-		if d.Index(sourceColumn) >= 0 {
+		if d.Index(SourceColumn) >= 0 {
 			return Usagef("merging the shards of %s needs the column name %s, which is taken; add database_name and table_name to --metadata_column and --primary_keys",
-				shards[0].Name, sourceColumn)
+				shards[0].Name, SourceColumn)
 		}
 		d.Fields = append(d.Fields, sourceField)
-		d.Key = append(d.Key, sourceColumn)
+		d.Key = append(d.Key, SourceColumn)
 	}
 	if d.Mode == Upsert {
 		for _, name := range d.Key {
-			d.Fields[d.Index(name)].Required = name == sourceColumn || allHave(outputs, name)
+			d.Fields[d.Index(name)].Required = name == SourceColumn || allHave(outputs, name)
 		}
 	}
 	return nil
@@ -355,6 +355,17 @@ func keyTellsShardsApart(key []string, outputs [][]output) bool {
 		seen[fmt.Sprintf("%q", marks(key, outs))] = true
 	}
 	return len(seen) == len(outputs)
+}
+
+// PartitionDerived partitions the layout of a table that is made of targets, as the options have it for a target of that name.
+func (s *Shape) PartitionDerived(l *Layout, name string) error {
+	options := *s
+	options.Tables, options.Strict = nil, false
+	shard := Shard{Table: &Table{Name: Name{Table: name}}, Target: name}
+	for _, field := range l.Fields {
+		shard.Columns = append(shard.Columns, Column{Name: field.Name})
+	}
+	return options.designPartitions(l, shard)
 }
 
 func (s *Shape) designPartitions(l *Layout, shard Shard) error {

@@ -88,6 +88,8 @@ type Column struct {
 	Derived bool
 	// Volatile means that it may differ from one reading of a row to the next.
 	Volatile bool
+	// Matching is for a column of text.
+	Matching Matching
 }
 
 // Table is a source table as every source describes it.

@@ -64,7 +64,10 @@ func (a *applier) applyChanges(ctx context.Context, source *route.Source, batch 
 	if err := a.writer.write(ctx, source, a.derived.holdBack(source, batch)...); err != nil {
 		return err
 	}
-	return a.derived.afterBatch(ctx, source, batch.HasEvents())
+	if err := a.derived.afterBatch(ctx, source, batch.HasEvents()); err != nil || a.routes.CapturedBytes() <= a.job.BufferBytes/2 {
+		return err
+	}
+	return a.derived.stepWides(ctx)
 }
 
 // reachBoundary follows the changes of a batch that ends at one. hasChanges tells whether there were any since the last boundary.
@@ -105,6 +108,9 @@ func (a *applier) applyEvents(ctx context.Context, source *route.Source, batch *
 	if err := a.rounds.await(); err != nil {
 		return err
 	}
+	if err := a.derived.stepWides(ctx); err != nil {
+		return err
+	}
 	sequel, err := a.router.ApplyEvents(ctx, source, batch)
 	if err != nil {
 		return err
@@ -118,6 +124,9 @@ func (a *applier) applyEvents(ctx context.Context, source *route.Source, batch *
 	rewriteIsLeft, err := a.routes.FinishSmallRewrites(ctx)
 	if err == nil {
 		err = a.routes.UpdateHistories(ctx, batch.Time)
+	}
+	if err == nil {
+		err = a.routes.StepWides(ctx, true)
 	}
 	switch {
 	case err != nil:
@@ -142,11 +151,8 @@ func (w *writer) write(ctx context.Context, source *route.Source, batch ...cdc.C
 	for _, changes := range batch {
 		r := source.Route(changes.Table)
 		if changes.AfterTruncation {
-			if err := w.rounds.await(); err != nil {
+			if err := w.truncate(ctx, r, changes); err != nil {
 				return err
-			}
-			if err := r.TruncateBefore(ctx, changes); err != nil {
-				return retry.ForTarget(r.Target.Name, err)
 			}
 		}
 		if err := r.Apply(changes); err != nil {
@@ -156,7 +162,30 @@ func (w *writer) write(ctx context.Context, source *route.Source, batch ...cdc.C
 	if len(batch) == 0 {
 		return nil
 	}
+	// A step belongs after a whole batch, which only a cascade to very many rows cannot wait for.
+	if w.routes.CapturedBytes() > w.job.BufferBytes {
+		if err := w.stepWides(ctx); err != nil {
+			return err
+		}
+	}
 	return w.flushIfFull(ctx)
+}
+
+func (w *writer) truncate(ctx context.Context, r *route.Route, changes cdc.Changes) error {
+	if err := w.stepWides(ctx); err != nil {
+		return err
+	}
+	if err := r.TruncateBefore(ctx, changes); err != nil {
+		return retry.ForTarget(r.Target.Name, err)
+	}
+	return w.stepWides(ctx)
+}
+
+func (w *writer) stepWides(ctx context.Context) error {
+	if err := w.rounds.await(); err != nil {
+		return err
+	}
+	return w.routes.StepWides(ctx, true)
 }
 
 func (w *writer) writeMalformed(ctx context.Context, source *route.Source, messages []cdc.Malformed, counters *status.Counters) error {

@@ -172,7 +172,14 @@ func (a *attempt) claimTargets(ctx context.Context, rounds *rounds) error {
 	if err != nil {
 		return err
 	}
+	// The first step tells a wide table what the plan has done to its inputs. The second lets a new one follow them, now that it exists.
+	if err := a.routes.StepWides(ctx, false); err != nil {
+		return err
+	}
 	if err := rounds.commitPlan(ctx); err != nil {
+		return err
+	}
+	if err := a.routes.StepWides(ctx, false); err != nil {
 		return err
 	}
 	a.carry.LogIsGone = nil

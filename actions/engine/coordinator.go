@@ -35,6 +35,7 @@ type coordinator struct {
 	reader     *logreader.Reader
 	applier    *applier
 	copier     *copier
+	builder    *builder
 	reconciler *reconciler
 	rounds     *rounds
 }
@@ -57,6 +58,7 @@ func (a *attempt) newCoordinator() *coordinator {
 	c.copier.pool = backfill.NewPool[*route.Chunk](a.job.Parallelism, throttle)
 	c.rounds.derived, c.rounds.copier = derived, c.copier
 	c.applier = &applier{job: a.job, progress: a.progress, routes: a.routes, router: a.router, reader: c.reader, writer: writer, derived: derived, rounds: c.rounds}
+	c.builder = &builder{job: a.job, routes: a.routes, reader: c.reader, applier: c.applier, derived: derived, rounds: c.rounds}
 	c.reconciler = newReconciler(c, derived, writer, throttle)
 	return c
 }
@@ -136,12 +138,12 @@ func (c *coordinator) hasRequest(ctx context.Context) bool {
 	return slices.ContainsFunc(c.record.Record.Requests, state.RecopyRequest.IsNew)
 }
 
-// caughtUp reports whether a bounded run is done: its copies are complete, and each log has reached what was its end at that moment.
+// caughtUp reports whether a bounded run is done: its copies and builds are complete, and each log has reached what was its end at that moment.
 func (c *coordinator) caughtUp(ctx context.Context) (bool, error) {
 	if !c.job.Bounded || len(c.pauses.Rewriting()) > 0 {
 		return false, nil
 	}
-	done := !c.routes.IsCopying()
+	done := !c.routes.IsCopying() && !c.routes.AwaitsBuild()
 	for _, source := range c.routes.Sources {
 		if c.routes.IsCopying() {
 			source.Cursor.ForgetStop()
@@ -196,6 +198,9 @@ func (c *coordinator) handleNext(ctx, stop context.Context) error {
 	case message := <-c.copier.pool.Messages():
 		return message()
 	default:
+	}
+	if c.builder.hasWork() {
+		return c.builder.work(ctx)
 	}
 
 	select {

@@ -109,6 +109,20 @@ func (d *derived) flush(ctx context.Context) error {
 	return d.releaseBacklogs(ctx)
 }
 
+// stepWides applies all that is held back before it gives the wide tables their step, so that they see whole transactions.
+func (d *derived) stepWides(ctx context.Context) error {
+	if len(d.job.Wides) == 0 {
+		return nil
+	}
+	if err := d.writer.rounds.await(); err != nil {
+		return err
+	}
+	if err := d.flush(ctx); err != nil {
+		return err
+	}
+	return d.writer.stepWides(ctx)
+}
+
 func (d *derived) flushCascades(ctx context.Context, source *route.Source) error {
 	return retry.ForTable(d.job.Naming, d.cascades[source].log.Resolver.Flush(ctx))
 }

@@ -43,7 +43,7 @@ func (r *reconciler) beforeRound(ctx, stop context.Context, last bool) (done boo
 		return false, retry.ForTable(r.job.Naming, err)
 	}
 	r.rounds.due = true // also if a schema change has had a round committed during the pass
-	if !last || r.Doubtful() == nil && !r.routes.IsCopying() && r.routes.Sources.CheckAllArrived() == nil {
+	if !last || r.Doubtful() == nil && !r.routes.IsCopying() && !r.routes.AwaitsBuild() && r.routes.Sources.CheckAllArrived() == nil {
 		return last, nil
 	}
 	for _, source := range r.routes.Sources {

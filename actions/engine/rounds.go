@@ -132,7 +132,7 @@ func (r *rounds) freezeTables() commit.Round {
 	round := r.routes.Freeze(r.lease.Epoch())
 	round.Obsolete = r.router.Obsolete()
 	round.Targets = slices.DeleteFunc(round.Targets, func(t commit.Target) bool {
-		isLeft := t.HistoryOf == "" && r.routes.Target(t.Name).IsBeingRewritten()
+		isLeft := t.HasRoutes() && r.routes.Target(t.Name).IsBeingRewritten()
 		if isLeft {
 			round.Rewriting = append(round.Rewriting, t)
 		}
@@ -183,12 +183,12 @@ func (r *rounds) commitNow(ctx context.Context, kind commit.Kind) error {
 
 // commitBeforeEvent commits what some targets have got before a schema change of theirs.
 //
-// It commits the other targets too where they depend on that: after cascades, where the change may stop the job, and where readers see whole rounds.
+// It commits the other targets too where they depend on that: after cascades, with wide tables, where the change may stop the job, and where readers see whole rounds.
 func (r *rounds) commitBeforeEvent(ctx context.Context, targets []string) error {
 	if err := r.await(); err != nil {
 		return err
 	}
-	if r.derived.hadCascades() || r.job.SchemaChange != config.Mirror || r.job.Streams != nil || r.lake.IsTransactional() {
+	if r.derived.hadCascades() || len(r.job.Wides) > 0 || r.job.SchemaChange != config.Mirror || r.job.Streams != nil || r.lake.IsTransactional() {
 		return r.commitNow(ctx, commit.BeforeEvent)
 	}
 	replan, err := r.router.Inspector.BeforeRound(ctx, false)

@@ -44,6 +44,11 @@ func Rows(target string, where Condition) maintain.Job {
 		if err != nil {
 			return nil, err
 		}
+		if isFound || note.isStored {
+			if err := s.findWides(ctx); err != nil {
+				return nil, err
+			}
+		}
 		results, err := s.count(ctx, isFound || note.isStored)
 		if err == nil && !cfg.ReadOnly && (isFound || note.isStored) {
 			results, err = s.erase(ctx, note, results)
@@ -64,7 +69,7 @@ func openScope(ctx context.Context, lake *lakehouse.Lake, name string, where Con
 		return nil, err
 	}
 	switch phase := s.stored.Phase(); {
-	case len(s.stored.Routes) == 0:
+	case len(s.stored.Routes) == 0 && s.stored.Wide == nil:
 		return nil, schema.Usagef("%s is no target of a sync; name the target, whose history, changelog and dead letters are erased with it", s.target)
 	case phase == state.Copying || phase == state.Recopying:
 		return nil, fmt.Errorf("%s is being copied, and does not show yet what its source has; erase the rows once its sync has finished that", s.target)
@@ -91,7 +96,7 @@ func (s *scope) collectKeys(ctx context.Context) (isFound bool, err error) {
 
 // count returns a result for each holder, or refuses the rows that the source still has.
 func (s *scope) count(ctx context.Context, mayHaveAny bool) (results []maintain.Result, err error) {
-	for _, h := range s.holders {
+	for _, h := range slices.Concat(s.holders, s.wideHolders) {
 		var found lakehouse.Matches
 		if mayHaveAny {
 			if found, err = h.lake.Search(ctx, h.name, h.Filter); err != nil {
@@ -122,12 +127,16 @@ func (s *scope) erase(ctx context.Context, note *keyNote, results []maintain.Res
 	if err := note.write(s.subject); err != nil {
 		return nil, err
 	}
-	for i, h := range s.holders {
+	// The wide tables go first, since their rows are found through the target's.
+	all := slices.Concat(s.holders, s.wideHolders)
+	for turn := range all {
+		i := (turn + len(s.holders)) % len(all)
+		h := all[i]
 		erased, err := h.lake.Erase(ctx, h.name, h.Erasure)
 		if errors.Is(err, lakehouse.ErrCurrentRows) && !isResumed && erased.Snapshot == 0 {
 			return nil, errors.Join(s.refusal("a matching row"), note.remove())
 		} else if err != nil {
-			return results[:i], fmt.Errorf("erase from %s: %w; run the same command again to finish", results[i].Table, err)
+			return nil, fmt.Errorf("erase from %s: %w; run the same command again to finish", results[i].Table, err)
 		}
 		r := &results[i]
 		r.Snapshot, r.AddedFiles, r.RemovedFiles, r.RemovedSnapshots, r.MovedRefs = erased.Snapshot, erased.AddedFiles, erased.RemovedFiles, erased.RemovedSnapshots, erased.MovedRefs

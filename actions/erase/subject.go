@@ -24,8 +24,9 @@ const mostKeys = 1_000_000
 // So a condition on an address finds the versions from before that address too.
 type subject struct {
 	// columns are all that the target has had. Any table's rows are brought into this form, as far as wanted marks them.
-	columns   []lakehouse.KnownField
-	wanted    []bool
+	columns []lakehouse.KnownField
+	wanted  []bool
+	// condition is nil if the keys are given.
 	condition *expression.Value
 	// key has the places of the columns that tell which versions are of one row. It is empty if none do.
 	key []int
@@ -82,12 +83,7 @@ var errLacking = errors.New("the row has no such column")
 
 // match marks those of some rows that are to be erased.
 func (s *subject) match(r rows) ([]bool, error) {
-	meets := expression.Test(s.condition.Conjuncts(), expression.Batch{Columns: r.columns, Unknown: func(row, column int) error {
-		if r.lacks(row, column) {
-			return errLacking
-		}
-		return nil
-	}})
+	meets := s.test(r)
 	keys, hasKey := s.keysOf(r)
 	matches := make([]bool, r.count)
 	for row := range matches {
@@ -106,6 +102,18 @@ func (s *subject) match(r rows) ([]bool, error) {
 		matches[row] = isMet
 	}
 	return matches, nil
+}
+
+func (s *subject) test(r rows) func(row int) (bool, error) {
+	if s.condition == nil {
+		return func(int) (bool, error) { return false, nil }
+	}
+	return expression.Test(s.condition.Conjuncts(), expression.Batch{Columns: r.columns, Unknown: func(row, column int) error {
+		if r.lacks(row, column) {
+			return errLacking
+		}
+		return nil
+	}})
 }
 
 func (s *subject) keysOf(r rows) (keys []keyindex.Key, hasKey func(row int) bool) {

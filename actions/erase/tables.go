@@ -30,21 +30,28 @@ type scope struct {
 	subject *subject
 	// holders has the target first.
 	holders []holder
+	// wideHolders has the wide tables that read it, with their histories and changelogs.
+	wideHolders []holder
+	// record is that of the target's job, and jobLake names the tables as that does.
+	record  state.Record
+	jobLake *lakehouse.Lake
 	// outOfReach tells of the places that this target in particular has, and that may keep the rows.
 	outOfReach []string
 }
 
 func (s *scope) findHolders(ctx context.Context) error {
 	name := s.target.Name()
-	s.holders = []holder{{s.lake, name, lakehouse.Erasure{Filter: s.subject.inColumns(false, s.targetCurrency()), RefusesCurrent: true}}}
-	history := currency{[]string{schema.ValidToColumn}, func(columns []arrow.Array, row int) bool { return columns[0].IsNull(row) }}
-	if err := s.addIfOfKind(ctx, s.lake, name+state.HistorySuffix, state.HistoryKind, s.subject.inColumns(true, history)); err != nil {
+	own := wideHolder(s.lake, name, s.subject)
+	if s.stored.Wide == nil {
+		own.Erasure = lakehouse.Erasure{Filter: s.subject.inColumns(false, s.targetCurrency()), RefusesCurrent: true}
+	} else {
+		s.outOfReach = append(s.outOfReach, "the tables that it joins; its sync brings back the rows that those still give")
+	}
+	derived, err := holdersBeside(ctx, s.lake, name, s.subject, s.labelsOf)
+	if err != nil {
 		return err
 	}
-	changes := documents{fields: []string{"old_row", "new_row"}, labelsOf: s.labelsOf}
-	if err := s.addIfOfKind(ctx, s.lake, name+state.ChangelogSuffix, state.ChangelogKind, s.subject.inDocuments(changes)); err != nil {
-		return err
-	}
+	s.holders = append([]holder{own}, derived...)
 	home, job, err := s.lake.HomeOf(s.stored.Job)
 	if err != nil {
 		return err
@@ -53,22 +60,57 @@ func (s *scope) findHolders(ctx context.Context) error {
 	if home.Database() == s.lake.Database() {
 		letters.targets = append(letters.targets, name)
 	}
-	if err := s.addIfOfKind(ctx, home, state.DeadLetterTable, state.DeadLetterKind, s.subject.inDocuments(letters)); err != nil {
+	if err := s.addDeadLetters(ctx, home, s.subject.inDocuments(letters)); err != nil {
 		return err
 	}
-	return s.findSiblings(ctx, home, job)
+	if s.record, err = state.ReadRecord(ctx, home.Job(job)); err != nil {
+		return err
+	}
+	if s.jobLake, err = s.record.Lake(home); err != nil {
+		return err
+	}
+	return s.findSiblings(ctx)
 }
 
-func (s *scope) addIfOfKind(ctx context.Context, lake *lakehouse.Lake, name, kind string, filter lakehouse.RowFilter) error {
+// holdersBeside returns the history and the changelog of a table, as far as it has them. labelsOf is as in documents.
+func holdersBeside(ctx context.Context, lake *lakehouse.Lake, name string, rows *subject, labelsOf func(string) schema.Marks) (holders []holder, _ error) {
+	current := currency{[]string{schema.ValidToColumn}, func(columns []arrow.Array, row int) bool { return columns[0].IsNull(row) }}
+	for _, side := range []struct {
+		suffix, kind string
+		filter       lakehouse.RowFilter
+	}{
+		{state.HistorySuffix, state.HistoryKind, rows.inColumns(true, current)},
+		{state.ChangelogSuffix, state.ChangelogKind, rows.inDocuments(documents{fields: []string{"old_row", "new_row"}, labelsOf: labelsOf})},
+	} {
+		exists, err := isOfKind(ctx, lake, name+side.suffix, side.kind)
+		if err != nil {
+			return nil, err
+		}
+		if exists {
+			holders = append(holders, holder{lake, name + side.suffix, lakehouse.Erasure{Filter: side.filter}})
+		}
+	}
+	return holders, nil
+}
+
+func isOfKind(ctx context.Context, lake *lakehouse.Lake, name, kind string) (bool, error) {
 	table, err := lake.OpenTable(ctx, name)
+	if errors.Is(err, catalog.ErrNotIceberg) {
+		return false, nil
+	}
+	return err == nil && state.DecodeSideTable(table.State()).Kind == kind, err
+}
+
+func (s *scope) addDeadLetters(ctx context.Context, home *lakehouse.Lake, filter lakehouse.RowFilter) error {
+	table, err := home.OpenTable(ctx, state.DeadLetterTable)
 	if errors.Is(err, catalog.ErrNotIceberg) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	stored := state.DecodeSideTable(table.State())
-	if stored.Kind == kind {
-		s.holders = append(s.holders, holder{lake, name, lakehouse.Erasure{Filter: filter}})
+	if stored.Kind == state.DeadLetterKind {
+		s.holders = append(s.holders, holder{home, state.DeadLetterTable, lakehouse.Erasure{Filter: filter}})
 	}
 	// The cursor of a stream's unreadable messages is named after its job.
 	for cursor := range stored.Cursors {
@@ -81,15 +123,8 @@ func (s *scope) addIfOfKind(ctx context.Context, lake *lakehouse.Lake, name, kin
 }
 
 // findSiblings looks for the job's other tables that have the same source. That of an online schema change is the job's own, and so is erased too.
-func (s *scope) findSiblings(ctx context.Context, home *lakehouse.Lake, job string) error {
-	record, err := state.ReadRecord(ctx, home.Job(job))
-	if err != nil {
-		return err
-	}
-	lake, err := record.Lake(home)
-	if err != nil {
-		return err
-	}
+func (s *scope) findSiblings(ctx context.Context) error {
+	record, lake := s.record, s.jobLake
 	for _, name := range schema.Distinct(record.Targets(), record.Claimed) {
 		table, err := lake.OpenTable(ctx, name)
 		if err != nil {

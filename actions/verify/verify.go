@@ -137,8 +137,27 @@ type verification struct {
 
 const maxRetries = 3
 
-// Run verifies the targets, and returns a report for each.
+// Run verifies the targets and then the wide tables, and returns a report for each.
 func Run(ctx context.Context, cfg Config) (reports []Report, err error) {
+	if cfg.Only == nil || slices.ContainsFunc(cfg.Only, func(name string) bool { return !cfg.IsWide(name) }) {
+		if reports, err = verifyTargets(ctx, cfg); err != nil {
+			return nil, err
+		}
+	}
+	for _, definition := range cfg.Wides {
+		if cfg.Only != nil && !slices.Contains(cfg.Only, definition.Name) {
+			continue
+		}
+		report, err := verifyWide(ctx, &cfg, definition)
+		if err = cmp.Or(context.Cause(ctx), err); err != nil {
+			return nil, err
+		}
+		reports = append(reports, report)
+	}
+	return reports, nil
+}
+
+func verifyTargets(ctx context.Context, cfg Config) (reports []Report, err error) {
 	var all, pending []*verification
 	for all == nil || len(pending) > 0 {
 		observer, err := connect(ctx, cfg.Job, all == nil)

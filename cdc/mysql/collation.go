@@ -67,6 +67,15 @@ func (s *Source) matchTexts(child, parent ddl.Column) (by schema.Collation, isCo
 	return known.(*collation), true, converts
 }
 
+// matchingOf tells how "=" compares the texts of a column. Of two collations, the server takes a binary one.
+func (s *Source) matchingOf(c ddl.Column) schema.Matching {
+	if values.FamilyOf(c) != values.Text {
+		return schema.Matching{}
+	}
+	by, isComparable, _ := s.matchTexts(c, c)
+	return schema.Matching{Collation: by, IsWeak: by != nil && !isBinaryCollation(s.collationOf(c.Encoding)), IsUnknown: !isComparable}
+}
+
 // sharedCollation returns the full name of the collation of both columns, or "" if they differ or it is not known.
 func (s *Source) sharedCollation(child, parent ddl.Encoding) string {
 	childs, parents := s.collationOf(child), s.collationOf(parent)

@@ -27,12 +27,11 @@ type place struct {
 // firstOffset is where the events of a binlog file begin.
 const firstOffset = 4
 
-func (p place) reaches(other place) bool {
-	if p.Server != other.Server {
-		return false
-	}
+func (p place) reaches(other place) bool { return p.Server == other.Server && p.compare(other) >= 0 }
+
+func (p place) compare(other place) int {
 	// File numbers outgrow their padding, so they do not sort as text.
-	return cmp.Or(cmp.Compare(len(p.File), len(other.File)), cmp.Compare(p.File, other.File), cmp.Compare(p.Offset, other.Offset)) >= 0
+	return cmp.Or(cmp.Compare(len(p.File), len(other.File)), cmp.Compare(p.File, other.File), cmp.Compare(p.Offset, other.Offset))
 }
 
 // position is a place and, where the server has GTIDs, the transactions before
@@ -62,6 +61,9 @@ func (p position) Covers(other cdc.Position) bool {
 	}
 	return p.reaches(o.place)
 }
+
+// Compare implements cdc.OrderedCommit.
+func (p position) Compare(other cdc.Position) int { return p.compare(other.(position).place) }
 
 func (p position) includes(txn *transaction) bool {
 	if p.domains != nil && !p.sharesLog(txn.end) {

@@ -86,7 +86,7 @@ func (t *table) addColumn(place int) error {
 	if err != nil {
 		return fmt.Errorf("cannot sync %s: %w", name, err)
 	}
-	column.Inputs = t.def.InputsOf(place)
+	column.Inputs, column.Matching = t.def.InputsOf(place), t.source.matchingOf(def)
 	var computed *formula
 	if def.Expression != "" {
 		computed, err = t.newFormula(place)

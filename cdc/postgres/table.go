@@ -85,7 +85,7 @@ func (s *Source) newTable(name schema.Name, def *definition, seen int) (*table, 
 
 func (t *table) add(c column, placeInLog int) {
 	s, place := t.source, len(t.columns)
-	t.schema.Columns = append(t.schema.Columns, schema.Column{Name: c.Name, Type: typeOf(c, s.cfg.Mapping.Of(t.schema.Name, c.Name)), Comment: c.Comment, Millis: c.hasMillis()})
+	t.schema.Columns = append(t.schema.Columns, schema.Column{Name: c.Name, Type: typeOf(c, s.cfg.Mapping.Of(t.schema.Name, c.Name)), Comment: c.Comment, Millis: c.hasMillis(), Matching: c.matching()})
 	for _, number := range c.Inputs {
 		if input, exists := t.def.column(number); exists {
 			t.schema.Columns[place].Inputs = append(t.schema.Columns[place].Inputs, input.Name)

@@ -37,3 +37,19 @@ func typeOf(c column, m schema.TypeOptions) schema.Type {
 func (c column) hasMillis() bool {
 	return (c.Base == pgtype.TimestampOID || c.Base == pgtype.TimestamptzOID) && 0 <= c.BaseModifier && c.BaseModifier <= 3
 }
+
+// matching tells how "=" compares the values, for a column whose target has them as text.
+func (c column) matching() schema.Matching {
+	const firstUserOID = 16384
+	switch {
+	case c.Collation >= firstUserOID: // only a collation that a user has created can be nondeterministic
+		return schema.Matching{IsUnknown: true}
+	case c.Base == pgtype.BPCharOID:
+		return schema.Matching{Collation: schema.IgnoringPadding}
+	case c.Base == pgtype.NumericOID:
+		return schema.Matching{Collation: schema.IgnoringScale}
+	case c.Base >= firstUserOID && c.Collation != 0: // citext is the one such type that PostgreSQL comes with
+		return schema.Matching{Collation: schema.IgnoringCase, IsWeak: true}
+	}
+	return schema.Matching{}
+}

@@ -268,7 +268,7 @@ func (b *binder) primary(p *primary) (*Value, error) {
 	case p.Call != nil:
 		return b.callOf(p.Call)
 	}
-	return b.resolve(unquote(*p.Name))
+	return b.resolve(p.Name.parts())
 }
 
 // number gives a literal the narrowest exact type, unless it has an exponent.
@@ -357,7 +357,7 @@ func (b *binder) callOf(syntax *callSyntax) (*Value, error) {
 	}
 	var unit []*Value
 	if f.takesUnit && len(nodes) > 0 && nodes[0].bare() != nil && nodes[0].bare().Name != nil {
-		unit, nodes = []*Value{textLiteral(*nodes[0].bare().Name)}, nodes[1:]
+		unit, nodes = []*Value{textLiteral(nodes[0].bare().Name.First)}, nodes[1:]
 	}
 	args, err := bindAll(nodes, b.disjunction)
 	if err != nil {

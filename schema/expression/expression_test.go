@@ -31,7 +31,7 @@ func sampleScope(t *testing.T) Scope {
 	require.NoError(t, err)
 	scope := Scope{Settings: Settings{Zone: zone, Key: []byte("key")}, Table: sample.Name}
 	for place, column := range sample.Columns {
-		scope.Columns = append(scope.Columns, Named{column.Name, Column(place, column)})
+		scope.Columns = append(scope.Columns, Named{Name: column.Name, Value: Column(place, column)})
 	}
 	return scope
 }

@@ -34,7 +34,8 @@ func (e *Expression) String() string {
 // Column returns the name that the expression consists of, if it is nothing else.
 func (e *Expression) Column() (name string, isColumn bool) {
 	if p := e.tree.bare(); p != nil && p.Name != nil {
-		return unquote(*p.Name), true
+		_, name = p.Name.parts()
+		return name, true
 	}
 	return "", false
 }
@@ -48,6 +49,8 @@ func (e *Expression) Mistakef(format string, args ...any) error {
 type Item struct {
 	Name       string
 	Expression *Expression
+	// Table is set for a "*" that stands for the columns of one table of a Query.
+	Table string
 }
 
 // Building a parser takes milliseconds, which a run without expressions does not pay.
@@ -57,8 +60,11 @@ var (
 )
 
 // Parse reads one expression.
-func Parse(text string) (*Expression, error) {
-	tree, err := parse(conditionParser(), text)
+func Parse(text string) (*Expression, error) { return parseCondition(text, text) }
+
+// parseCondition and parseSelectList read a part of a text, which has the same offsets.
+func parseCondition(text, part string) (*Expression, error) {
+	tree, err := parse(conditionParser(), text, part)
 	if err != nil {
 		return nil, err
 	}
@@ -66,8 +72,10 @@ func Parse(text string) (*Expression, error) {
 }
 
 // ParseSelectList reads a comma list of "*", columns, and expressions with their names.
-func ParseSelectList(text string) (items []Item, err error) {
-	list, err := parse(selectListParser(), text)
+func ParseSelectList(text string) ([]Item, error) { return parseSelectList(text, text) }
+
+func parseSelectList(text, part string) (items []Item, err error) {
+	list, err := parse(selectListParser(), text, part)
 	if err != nil {
 		return nil, err
 	}
@@ -94,32 +102,37 @@ func ParseSelectList(text string) (items []Item, err error) {
 	return items, nil
 }
 
-func parse[T any](parser *participle.Parser[T], text string) (*T, error) {
-	if len(text) > maxBytes {
-		return nil, fmt.Errorf("the text has %d bytes, and may have %d", len(text), maxBytes)
+func parse[T any](parser *participle.Parser[T], text, part string) (*T, error) {
+	if err := checkLimits(parser, part); err != nil {
+		return nil, err
 	}
-	if err := checkDepth(parser, text); err != nil {
-		return nil, explainSyntax(text, err)
-	}
-	tree, err := parser.ParseString("", text)
+	tree, err := parser.ParseString("", part)
 	return tree, explainSyntax(text, err)
 }
 
-func checkDepth[T any](parser *participle.Parser[T], text string) error {
+func checkLimits[T any](parser *participle.Parser[T], text string) error {
+	if len(text) > maxBytes {
+		return fmt.Errorf("the text has %d bytes, and may have %d", len(text), maxBytes)
+	}
 	all, err := parser.Lex("", strings.NewReader(text))
 	depth := 0
 	for _, token := range all {
-		switch strings.ToUpper(token.Value) {
-		case "(", "[", "CASE":
-			depth++
-		case ")", "]", "END":
-			depth--
-		}
-		if depth > maxDepth {
-			return participle.Errorf(token.Pos, "the expression is nested more than %d deep", maxDepth)
+		if depth += nesting(strings.ToUpper(token.Value)); depth > maxDepth {
+			return &Mistake{text, token.Pos.Offset, fmt.Sprintf("the expression is nested more than %d deep", maxDepth)}
 		}
 	}
-	return err
+	return explainSyntax(text, err)
+}
+
+// nesting returns how a word changes the depth.
+func nesting(word string) int {
+	switch word {
+	case "(", "[", "CASE":
+		return 1
+	case ")", "]", "END":
+		return -1
+	}
+	return 0
 }
 
 // explainSyntax puts an error of the parser in words that do not name the grammar's types.
@@ -133,7 +146,7 @@ func explainSyntax(text string, err error) error {
 	unexpected, isUnexpected := errors.AsType[*participle.UnexpectedTokenError](err)
 	_, isUnreadable := errors.AsType[*lexer.Error](err)
 	switch {
-	case rest == "":
+	case rest == "" || isUnexpected && unexpected.Unexpected.EOF():
 		message = "the expression ends too soon"
 	case isUnexpected && unexpected.Unexpected.Type == tokens.Symbols()["Reserved"]:
 		message = fmt.Sprintf("%[1]s is not expected here; a column of that name is written `%[1]s`", unexpected.Unexpected.Value)
@@ -143,8 +156,6 @@ func explainSyntax(text string, err error) error {
 		message = "this quote is not closed"
 	case isUnreadable && rest[0] == '"':
 		message = "a text goes in single quotes, and a name in backticks"
-	case isUnreadable && rest[0] == '.':
-		message = "a column is named without its table"
 	case isUnreadable:
 		character, _ := utf8.DecodeRuneInString(rest)
 		message = fmt.Sprintf("%q is not expected here", character)

@@ -1,6 +1,8 @@
 package expression
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,12 +31,16 @@ type Scope struct {
 	Columns []Named
 	// LikeWasRegex refuses the LIKE patterns that would mean something else to Flink CDC, which takes them for regular expressions.
 	LikeWasRegex bool
+	// IsJoined means that the Columns are those of several tables.
+	IsJoined bool
 }
 
 // Named is a column in a Scope.
 type Named struct {
 	Name string
 	*Value
+	// Table is the alias of its table, in a joined Scope.
+	Table string
 }
 
 // Find returns the place of the column with a name, or else with that name in another case, or -1.
@@ -45,8 +51,14 @@ func Find(columns []Named, name string) int {
 	return slices.IndexFunc(columns, func(c Named) bool { return strings.EqualFold(c.Name, name) })
 }
 
-// resolve returns what a name stands for.
-func (b *binder) resolve(name string) (*Value, error) {
+// resolve returns what a name stands for. table is empty unless the expression has one before the name.
+func (b *binder) resolve(table, name string) (*Value, error) {
+	switch {
+	case b.scope.IsJoined:
+		return b.resolveJoined(table, name)
+	case table != "":
+		return nil, errors.New("a column is named without its table")
+	}
 	if i := Find(b.scope.Columns, name); i >= 0 {
 		return b.scope.Columns[i].Value, nil
 	}
@@ -68,6 +80,34 @@ func (b *binder) resolve(name string) (*Value, error) {
 		return nil, fmt.Errorf("%s has no column %s; did you mean %s?", b.scope.Table, name, near)
 	}
 	return nil, fmt.Errorf("%s has no column %s; it has %s", b.scope.Table, name, schema.Enumerate(schema.Distinct(names)))
+}
+
+func (b *binder) resolveJoined(table, name string) (*Value, error) {
+	var tables, names, owners []string
+	var columns []Named
+	for _, c := range b.scope.Columns {
+		tables = append(tables, c.Table)
+		if table != "" && !strings.EqualFold(c.Table, table) {
+			continue
+		}
+		columns, names = append(columns, c), append(names, c.Name)
+		if strings.EqualFold(c.Name, name) {
+			owners = schema.Distinct(owners, []string{c.Table})
+		}
+	}
+	switch near := schema.Nearest(name, names); {
+	case columns == nil:
+		return nil, fmt.Errorf("no table up to here is called %s; there are %s", table, schema.Enumerate(schema.Distinct(tables)))
+	case len(owners) > 1:
+		return nil, fmt.Errorf("several tables have a column %s; write %s.%[1]s or %[3]s.%[1]s", name, owners[0], owners[1])
+	case len(owners) == 1:
+		return columns[Find(columns, name)].Value, nil
+	case table == "" && slices.Contains(clocks, strings.ToUpper(name)):
+		return b.call(strings.ToUpper(name))
+	case near != "":
+		return nil, fmt.Errorf("%s has no column %s; did you mean %s?", cmp.Or(table, "the join"), name, near)
+	}
+	return nil, fmt.Errorf("%s has no column %s; it has %s", cmp.Or(table, "the join"), name, schema.Enumerate(schema.Distinct(names)))
 }
 
 const eventTypeName = "__data_event_type__"

@@ -14,7 +14,7 @@ var tokens = lexer.MustSimple([]lexer.SimpleRule{
 	{Name: "Quoted", Pattern: "`(?:[^`]|``)+`"},
 	{Name: "Number", Pattern: `(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?`},
 	{Name: "Word", Pattern: `[\pL_$][\pL\pM\pN_$]*`},
-	{Name: "Operator", Pattern: `<>|<=|>=|!=|\|\||[-+*/%=<>(),\[\]]`},
+	{Name: "Operator", Pattern: `<>|<=|>=|!=|\|\||[-+*/%=<>(),.\[\]]`},
 	{Name: "Reserved", Pattern: `\x00`}, // reserveWords gives words this type
 })
 
@@ -70,8 +70,9 @@ type matchedTest struct {
 }
 
 type sum struct {
-	First *product `parser:"@@"`
-	Rest  []*struct {
+	Pos, EndPos lexer.Position
+	First       *product `parser:"@@"`
+	Rest        []*struct {
 		Pos      lexer.Position
 		Operator string   `parser:"@('+' | '-')"`
 		Operand  *product `parser:"@@"`
@@ -107,7 +108,20 @@ type primary struct {
 	Trim     *trimSyntax      `parser:"| (?= 'TRIM' '(') 'TRIM' '(' @@ ')'"`
 	Position *positionSyntax  `parser:"| (?= 'POSITION' '(') 'POSITION' '(' @@ ')'"`
 	Call     *callSyntax      `parser:"| (?= (Word | 'REGEXP') '(') @@"`
-	Name     *string          `parser:"| @(Word | Quoted)"`
+	Name     *nameSyntax      `parser:"| @@"`
+}
+
+type nameSyntax struct {
+	First  string  `parser:"@(Word | Quoted)"`
+	Second *string `parser:"('.' @(Word | Quoted | Reserved))?"`
+}
+
+// parts returns no table for a column that is named alone.
+func (n *nameSyntax) parts() (table, column string) {
+	if n.Second == nil {
+		return "", unquote(n.First)
+	}
+	return unquote(n.First), unquote(*n.Second)
 }
 
 type caseSyntax struct {

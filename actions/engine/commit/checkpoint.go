@@ -54,7 +54,7 @@ func (c *checkpointer) claim(ctx context.Context, targets []Target) error {
 	var unknown []string
 	for _, t := range targets {
 		_, isListed := record.Tables[t.Name]
-		if t.Stamp != nil && t.HistoryOf == "" && !isListed && !slices.Contains(record.Claimed, t.Name) {
+		if t.Stamp != nil && t.HasRoutes() && !isListed && !slices.Contains(record.Claimed, t.Name) {
 			unknown = append(unknown, t.Name)
 		}
 	}
@@ -76,7 +76,7 @@ func (c *checkpointer) save(ctx context.Context, round Round, tags state.Tags) (
 	own := *b.Checkpoint
 	own.Tables = map[string]state.Entry{}
 	for _, t := range round.Targets {
-		own.Tables[t.Name] = state.Entry{Version: t.Table.Version(), Outside: t.Condition.Outside(), HistoryOf: t.HistoryOf, Streams: t.Streams}
+		own.Tables[t.Name] = state.Entry{Version: t.Table.Version(), Outside: t.Condition.Outside(), HistoryOf: t.HistoryOf, IsWide: t.IsWide, Streams: t.Streams}
 	}
 	for _, t := range round.Obsolete {
 		if t.Table.Exists() { // without a version, so that it resumes from its own position

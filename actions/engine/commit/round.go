@@ -34,8 +34,9 @@ type Round struct {
 // Target is one target in a Round.
 type Target struct {
 	Name string
-	// HistoryOf is as in state.Entry.
+	// HistoryOf and IsWide are as in state.Entry.
 	HistoryOf string
+	IsWide    bool
 	Table     *lakehouse.Table
 	// Stamp is nil if the round does not commit the target.
 	Stamp *lakehouse.Stamp
@@ -56,6 +57,9 @@ type Versions struct {
 	Bytes int64
 	Make  func(context.Context) error
 }
+
+// HasRoutes reports whether the table is one that source tables feed.
+func (t Target) HasRoutes() bool { return t.HistoryOf == "" && !t.IsWide }
 
 // Owner names the target that a failure of the table concerns.
 func (t Target) Owner() string { return cmp.Or(t.HistoryOf, t.Name) }
@@ -124,7 +128,7 @@ const (
 //
 // A cascade reaches a table through its parent's rows. If a crash left the parent committed and the table not, those rows would
 // be gone when the log is read again. So descendants go first. A target's Depth counts its ancestors that cascades have changed in the round.
-// A history goes before its target.
+// A history goes before its target, and a wide table before its inputs.
 func Order(targets []Target) (groups [][]Target) {
 	for _, t := range targets {
 		if t.Stamp == nil {

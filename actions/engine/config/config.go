@@ -11,6 +11,7 @@ import (
 	"lakesync/cdc"
 	"lakesync/lakehouse"
 	"lakesync/schema"
+	"lakesync/schema/join"
 	"lakesync/schema/transform"
 )
 
@@ -59,6 +60,8 @@ type Job struct {
 	Changelog *schema.Pattern
 	// History selects the targets whose every version of each row is also kept in a table of its own.
 	History *schema.Pattern
+	// Wides are the wide tables.
+	Wides []join.Definition
 	// RejectedShare, if set, is the most of a table's rows that may be rejected.
 	RejectedShare *float64
 
@@ -101,6 +104,9 @@ func (j *Job) IsAdditive(layout *schema.Layout) bool {
 // Digest stands for the options that decide what the targets hold.
 func (j *Job) Digest() string {
 	options := fmt.Append(nil, []any{j.SelectionID, *j.Shape, j.ExcludedColumns, j.Changelog, j.History, j.Keyless, j.SchemaChange, j.Lake.IgnoreDeletes, j.Stages})
+	for _, wide := range j.Wides {
+		options = fmt.Append(options, wide.Name, wide.Query.Digest)
+	}
 	return fmt.Sprintf("%.8x", sha256.Sum256(options))
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"lakesync/schema"
+	"lakesync/schema/join"
 )
 
 // Feeds reports whether the job writes a source table to a target.
@@ -42,6 +43,17 @@ func (j *Job) HasHistory(name schema.Name) bool {
 	return len(matches) > 0 && !name.IsWorking()
 }
 
+// IsWide reports whether a name is that of a wide table.
+func (j *Job) IsWide(name string) bool {
+	return slices.ContainsFunc(j.Wides, func(wide join.Definition) bool { return wide.Name == name })
+}
+
+// WideHas reports whether a pattern of tables, which may be nil, matches a wide table.
+func (j *Job) WideHas(pattern *schema.Pattern, name string) bool {
+	matches, _ := pattern.Filter([]string{name, j.Lake.FullName(name)}) // CheckNames reports any error
+	return len(matches) > 0
+}
+
 // CheckRecopy fails if --recopy is given, and matches none of the selected tables.
 func (j *Job) CheckRecopy(selected []schema.Name) error {
 	if j.Recopy == nil {
@@ -65,6 +77,9 @@ func (j *Job) CheckRecopy(selected []schema.Name) error {
 // The check that it returns is for the tables and columns that come later.
 func (j *Job) CheckNames(inventory schema.Inventory, earlier ...schema.AcceptedNames) (*schema.NameCheck, error) {
 	staged, masked := j.Stages.Patterns()
+	for _, wide := range j.Wides {
+		inventory.Wides = append(inventory.Wides, wide.Name, j.Lake.FullName(wide.Name))
+	}
 	check := schema.NewNameCheck(schema.NameOptions{
 		Staged: staged, Masked: masked,
 		Selection: j.Selection, Naming: j.Naming, Shape: j.Shape, ExcludedColumns: j.ExcludedColumns,

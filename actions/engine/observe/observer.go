@@ -183,7 +183,7 @@ func (o *Observer) Pause(ctx context.Context, target string, table *lakehouse.Ta
 }
 
 // IsWholeJob reports whether a sync under this configuration would carry on a target's
-// own job, and neither leave out one of its tables nor put a gap into a changelog or a history.
+// own job, and neither leave out one of its tables nor put a gap into a changelog, a history or a wide table.
 func (o *Observer) IsWholeJob(ctx context.Context, target string) bool {
 	record, err := state.ReadRecord(ctx, o.Lake.Job(o.job.Name))
 	if _, recorded := record.Tables[target]; err != nil || !recorded {
@@ -198,7 +198,7 @@ func (o *Observer) IsWholeJob(ctx context.Context, target string) bool {
 		if stored.Job != o.job.Name || slices.ContainsFunc(stored.Routes, isLeftOut) {
 			return false
 		}
-		if stored.Comparisons > 0 && o.job.History == nil {
+		if stored.Comparisons > 0 && o.job.History == nil || slices.ContainsFunc(stored.Wides, func(wide string) bool { return !o.job.IsWide(wide) }) {
 			return false
 		}
 		if audited, _ := sidetable.HasChangelog(ctx, o.Lake, name); audited && o.job.Changelog == nil { // the sync would meet any error

@@ -50,6 +50,9 @@ func (r *Route) Apply(changes cdc.Changes) error {
 			return err
 		}
 	}
+	if err := r.capture(out); err != nil {
+		return err
+	}
 	columns, err := r.withDeletions(stage.Layout, out)
 	if err != nil {
 		return err

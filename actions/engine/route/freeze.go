@@ -32,7 +32,7 @@ func (s *Set) Advance(ctx context.Context) (allPassed bool, err error) {
 		}
 		allPassed = allPassed && (t.isStreamed() || !t.isBehindHistory())
 	}
-	return allPassed, nil
+	return allPassed && !slices.ContainsFunc(s.wides, (*Wide).isAhead), s.StepWides(ctx, false)
 }
 
 func (t *Target) beforeRound(ctx context.Context) error {
@@ -50,10 +50,10 @@ func (t *Target) beforeRound(ctx context.Context) error {
 	return t.deadLetters.WriteHeld(ctx, t.position)
 }
 
-// AwaitsRows reports whether a copy, a comparison or a stream that is read again has yet to bring some target to the boundary at which the others are.
+// AwaitsRows reports whether a copy, a build, a comparison or a stream that is read again has yet to bring some target to the boundary at which the others are.
 func (s *Set) AwaitsRows() bool {
 	isApart := func(r *Route) bool { return r.AwaitsComparison() || r.isAhead() || r.Target.isBehindHistory() }
-	return s.IsCopying() || slices.ContainsFunc(s.Sources, func(source *Source) bool { return slices.ContainsFunc(source.routes, isApart) })
+	return s.IsCopying() || s.AwaitsBuild() || slices.ContainsFunc(s.Sources, func(source *Source) bool { return slices.ContainsFunc(source.routes, isApart) })
 }
 
 // Freeze returns the tables' part of a round of a job's epoch, and goes on as if that were committed.
@@ -72,27 +72,27 @@ func (s *Set) Freeze(epoch int64) commit.Round {
 // FreezeOnly is Freeze for a round that commits only some targets, and their side tables. No cascade may have changed those since the last round.
 func (s *Set) FreezeOnly(epoch int64, includes func(target string) bool) commit.Round {
 	sideTables := s.SideTables.Freeze(includes)
-	return commit.Round{SideTables: sideTables, Targets: s.freezeTargets(epoch, func(t *Target) bool { return includes(t.Name) })}
+	return commit.Round{SideTables: sideTables, Targets: s.freezeTargets(epoch, func(name string, _ *lakehouse.Table) bool { return includes(name) })}
 }
 
 // FreezeNew is Freeze for a round that does nothing but create the targets that the catalog lacks.
 func (s *Set) FreezeNew(epoch int64) commit.Round {
-	return commit.Round{Targets: s.freezeTargets(epoch, func(t *Target) bool { return !t.Table.Exists() })}
+	return commit.Round{Targets: s.freezeTargets(epoch, func(_ string, table *lakehouse.Table) bool { return !table.Exists() })}
 }
 
 // freezeTargets lists every target, and gives only the included ones something to commit.
-func (s *Set) freezeTargets(epoch int64, includes func(*Target) bool) (parts []commit.Target) {
+func (s *Set) freezeTargets(epoch int64, includes func(name string, table *lakehouse.Table) bool) (parts []commit.Target) {
 	for _, t := range s.Targets() {
-		part := commit.Target{Name: t.Name, Table: t.Table}
-		if includes(t) {
+		part, isIncluded := commit.Target{Name: t.Name, Table: t.Table}, includes(t.Name, t.Table)
+		if isIncluded {
 			part = t.freeze(epoch)
 		}
 		if t.history != nil && t.history.Table().Exists() {
-			parts = append(parts, t.freezeHistory(part, includes(t)))
+			parts = append(parts, t.history.Part(part, lakehouse.Stamp{Position: t.position()}, t.logs(), isIncluded && !t.isHeld()))
 		}
 		parts = append(parts, part)
 	}
-	return parts
+	return append(parts, s.freezeWides(epoch, parts, includes)...)
 }
 
 // isHeld reports whether a target cannot be committed. After a failover the log may bring a route
@@ -173,6 +173,7 @@ func (t *Target) stateWithoutPositions(owner string, epoch int64) state.Target {
 	stored := state.Target{
 		Job: owner, Epoch: epoch, Recipe: t.recipe, Replacing: t.replacing, Recopies: t.recopies, Diverged: t.diverged, Outgrown: t.outgrown,
 		Unaudited: t.Changelog.Unaudited(), Lacking: t.lacking, Comparisons: t.historyComparisons(), DropsTombstones: t.dropsTombstones,
+		Wides: t.wides,
 	}
 	if t.replacing {
 		stored.MainRecipe = map[string]string{}

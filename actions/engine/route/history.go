@@ -7,11 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"lakesync/actions/engine/commit"
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/rowhistory"
 	"lakesync/cdc/logreader"
-	"lakesync/lakehouse"
 	"lakesync/schema"
 )
 
@@ -39,7 +37,7 @@ func (t *Target) openHistory(ctx context.Context, others []string) error {
 	if err != nil {
 		return err
 	}
-	at := t.committedTime()
+	at := rowhistory.CommittedTime(t.Table, t.set.progress.Notes(), t.logTime())
 	t.history, err = rowhistory.Open(table, t.set.buffer, reached, t.Table, t.comparisons, at)
 	// The target may not get the same changes as last time: a cascade that was then in doubt may now be worked out.
 	if err == nil && t.isBehindHistory() {
@@ -54,21 +52,6 @@ func (t *Target) receivingLayout() *schema.Layout {
 		return t.Table.Staging().Layout()
 	}
 	return t.Table.Main().Layout()
-}
-
-// committedTime returns a time at which the source had the target's committed rows. No change that the log has yet to bring is earlier.
-func (t *Target) committedTime() time.Time {
-	notes := t.set.progress.Notes()
-	earliest, times := t.logTime(), []time.Time{notes.SourceTime, notes.Paused[t.Name].SourceTime}
-	if t.Table.Exists() && len(t.Table.Ancestry()) > 0 {
-		times = append(times, t.Table.Ancestry()[0].Time)
-	}
-	for _, at := range times {
-		if !at.IsZero() && at.Before(earliest) {
-			earliest = at
-		}
-	}
-	return earliest
 }
 
 // logTime returns when the sources were where the target's logs stand. It takes the earliest, so that no change which is yet to come is earlier.
@@ -125,11 +108,8 @@ func (t *Target) updateHistory(ctx context.Context, at time.Time) error {
 	if err := h.Follow(ctx, shape, at); err != nil {
 		return fmt.Errorf("change the columns of %s: %w", h.Table(), err)
 	}
-	if t.Table.Main().TakeBulkChange() {
-		h.Outdate(at)
-	}
-	hasAllRows := t.Table.State() != nil && t.Table.Staging() == nil && !t.IsBeingRewritten() && !slices.ContainsFunc(t.Live(), (*Route).awaitsCopy)
-	if !h.IsStale() || !hasAllRows || t.isBehindHistory() {
+	h.NoteBulkChanges(t.Table.Main(), at)
+	if !h.IsStale() || !t.hasAllRows() || t.isBehindHistory() {
 		return nil
 	}
 	differences, err := h.Refresh(ctx, rowhistory.Target{Table: t.Table, Projections: shape.Projections, Position: t.spell((*Route).reached)})
@@ -138,17 +118,6 @@ func (t *Target) updateHistory(ctx context.Context, at time.Time) error {
 	}
 	t.set.job.Log.Debug("compared the history with its target", "target", t.Table, "differing", differences.Total())
 	return nil
-}
-
-// freezeHistory returns the history's part of a round, given the target's. isIncluded means that the round may commit the two.
-func (t *Target) freezeHistory(own commit.Target, isIncluded bool) commit.Target {
-	h := t.history
-	part := commit.Target{Name: rowhistory.Name(t.Name), HistoryOf: t.Name, Table: h.Table(), Depth: own.Depth + 1, Condition: own.Condition}
-	part.Condition.Scattered = part.Condition.Scattered || h.IsStale()
-	if isIncluded && !t.isHeld() {
-		part.Stamp, part.Versions = h.Freeze(t.Table, lakehouse.Stamp{Consistent: part.Condition.IsConsistent(), Position: t.position()}, t.logs())
-	}
-	return part
 }
 
 // historyComparisons is as state.Target.Comparisons.

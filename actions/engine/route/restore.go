@@ -21,6 +21,7 @@ func (m *Migration) Restore(ctx context.Context, t *Target, stored state.Target,
 	t.recipe, t.mainRecipe, t.lacking = stored.Recipe, stored.RecipeOfMain(), stored.Lacking
 	t.recopies, t.diverged, t.outgrown = stored.Recopies, stored.Diverged, stored.Outgrown
 	t.comparisons, t.dropsTombstones = stored.Comparisons, stored.DropsTombstones
+	t.storedWides = stored.Wides
 	t.Changelog.Restore(stored.Unaudited)
 
 	facts := plan.Stored{Name: t.Name, Table: t.Table.String(), Drift: t.Table.CheckUntouched(), Diverged: t.diverged, Replacing: t.replacing}
@@ -55,7 +56,9 @@ func (m *Migration) Restore(ctx context.Context, t *Target, stored state.Target,
 		}
 	}
 	if !isRolledBack {
-		t.committed = t.fingerprint(t.stateWithoutPositions(stored.Job, stored.Epoch), t.Condition())
+		committed := t.stateWithoutPositions(stored.Job, stored.Epoch)
+		committed.Wides = stored.Wides
+		t.committed = t.fingerprint(committed, t.Condition())
 	}
 
 	change := m.changeOf(t)

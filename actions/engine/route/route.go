@@ -159,7 +159,7 @@ func (r *Route) wants() cdc.Interest {
 	audited := r.Target.Changelog.IsOn()
 	mayBeCounted := r.Source.CanCopy() && r.branch().Layout().Mode == schema.Multiset
 	interest := cdc.InterestOf(r.projection)
-	interest.OldRows, interest.Commits, interest.WorkingTables = audited, audited || r.Target.history != nil || mayBeCounted || r.projection.MayReject(), r.wantsWorkingTables()
+	interest.OldRows, interest.Commits, interest.WorkingTables = audited, audited || r.Target.history != nil || r.Target.wides != nil || mayBeCounted || r.projection.MayReject(), r.wantsWorkingTables()
 	return interest
 }
 

@@ -29,6 +29,7 @@ type Set struct {
 	buffer   *commit.Buffer
 	// targets are in the order of their names.
 	targets []*Target
+	wides   []*Wide
 	// copying has the routes that are being copied, in the order of their turn.
 	copying []*Route
 	// underivable has the targets whose rewrite has met a row that only the source knows the outcome of, with the error. It outlasts the attempt.
@@ -83,13 +84,16 @@ func (s *Set) IsCopying() bool { return len(s.copying) > 0 }
 
 // UpkeepNeedsCommit reports whether that of some target does.
 func (s *Set) UpkeepNeedsCommit() bool {
-	return slices.ContainsFunc(s.Targets(), func(t *Target) bool {
+	return slices.ContainsFunc(s.wideTables(), (*lakehouse.Table).UpkeepNeedsCommit) || slices.ContainsFunc(s.Targets(), func(t *Target) bool {
 		return t.Table.UpkeepNeedsCommit() || t.history != nil && t.history.Table().UpkeepNeedsCommit() && !t.isHeld()
 	})
 }
 
 // RequestSweeps has every table searched for the files that a failed attempt has left.
 func (s *Set) RequestSweeps() {
+	for _, table := range s.wideTables() {
+		table.Sweeper.Request()
+	}
 	for _, t := range s.Targets() {
 		t.Table.Sweeper.Request()
 		if t.history != nil {
@@ -108,12 +112,20 @@ func (s *Set) MarkGaps(ctx context.Context) error {
 			r.jumped = false
 		}
 	}
+	for _, w := range s.wides {
+		if err := w.MarkGaps(); err != nil {
+			return retry.ForTarget(w.Name, err)
+		}
+	}
 	return s.SideTables.Create(ctx)
 }
 
 // Buffered returns the memory that changes take in the lake's tables.
 func (s *Set) Buffered() int64 {
 	bytes := s.bufferedInTargets() + s.SideTables.Buffered()
+	for _, table := range s.wideTables() {
+		bytes += table.Buffered()
+	}
 	for _, t := range s.targets {
 		if t.history != nil {
 			bytes += t.history.Buffered()
@@ -170,6 +182,9 @@ func (s *Set) Close() {
 			t.history.Close()
 		}
 		t.deadLetters.Close()
+	}
+	for _, w := range s.wides {
+		w.Close()
 	}
 	s.SideTables.Close()
 }

@@ -29,6 +29,9 @@ type Target struct {
 	rejects     plan.Rejects
 	// history is nil unless the job keeps one.
 	history *rowhistory.History
+	// wides names the wide tables that read it, and storedWides is as in state.Target. isMarked is set while its main branch has a mark for them.
+	wides, storedWides []string
+	isMarked           bool
 
 	// These are as in state.Target.
 	recipe, mainRecipe            map[string]string
@@ -107,6 +110,11 @@ func (t *Target) Condition() state.Condition {
 		positions[r.Source] = r.position
 	}
 	return c
+}
+
+// hasAllRows reports whether the main branch awaits no copy and no rewrite.
+func (t *Target) hasAllRows() bool {
+	return t.Table.State() != nil && t.Table.Staging() == nil && !t.IsBeingRewritten() && !slices.ContainsFunc(t.Live(), (*Route).awaitsCopy)
 }
 
 // isMerged reports whether the target keeps _source, however few routes it is left with.

@@ -41,7 +41,10 @@ func planDatabases(ctx context.Context, p *pass) error {
 		return err
 	}
 	if len(r.routes.Targets()) > 0 || r.IsRewriting() {
-		return p.checkNames(selected)
+		if err := p.checkNames(selected); err != nil {
+			return err
+		}
+		return p.openWides(ctx)
 	}
 	if paused := r.carry.Pauses.Targets(); len(paused) > 0 {
 		return r.carry.Pauses.Cause(paused[0])

@@ -55,6 +55,9 @@ func (r *Router) ApplyEvents(ctx context.Context, source *route.Source, batch *c
 	if err := p.finish(ctx); err != nil {
 		return Sequel{}, err
 	}
+	if err := r.rebindWides(ctx); err != nil {
+		return Sequel{}, err
+	}
 	r.warnOfSkips(skipped)
 	if err := r.routes.MarkGaps(ctx); err != nil {
 		return Sequel{}, err

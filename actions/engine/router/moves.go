@@ -67,7 +67,9 @@ type putOffTable struct {
 // NeedsNewPlan reports whether the logs have got to where the attempt began, and have not brought all the tables that its start has put off.
 // The next attempt copies those.
 func (r *Router) NeedsNewPlan() bool {
-	r.putOff = slices.DeleteFunc(r.putOff, func(t putOffTable) bool { return t.source.Route(t.name) != nil })
+	// A wide table gets its inputs only when an attempt starts.
+	isAwaited := slices.ContainsFunc(r.routes.Wides(), (*route.Wide).LacksInputs)
+	r.putOff = slices.DeleteFunc(r.putOff, func(t putOffTable) bool { return t.source.Route(t.name) != nil && !isAwaited })
 	if len(r.putOff) == 0 || !r.routes.Sources.Every(func(log *logreader.Cursor) bool { return log.Passed(log.StartHead) }) {
 		return false
 	}

@@ -110,7 +110,7 @@ func (o *opener) open(ctx context.Context, p *pass, name string) (*opening, erro
 		recorded := o.record.Record.Tables[name]
 		found.dropped = recorded.Table != "" && recorded.Outside != state.WithoutSource
 	case len(stored.Routes) == 0:
-		found.refusal = errors.New("it is the changelog or the history of another table")
+		found.refusal = errors.New("it is a wide table, or the changelog or the history of another table")
 	case !slices.ContainsFunc(stored.Routes, func(r state.Route) bool { return o.job.Feeds(r.Name, name) }):
 		found.refusal = fmt.Errorf("it holds another source, %s", stored.Routes[0].Label)
 	default:
@@ -141,7 +141,7 @@ func (o *opener) restore(ctx context.Context, p *pass, t *route.Target, stored s
 			return err
 		}
 	}
-	record, err := o.recordOf(ctx, t, stored.Job, p.starting)
+	record, err := o.recordOf(ctx, t.Table, stored.Job, p.starting)
 	if err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ func (o *opener) restore(ctx context.Context, p *pass, t *route.Target, stored s
 
 // recordOf returns the record of the job that owns a target. If that is another job,
 // this one is taking the target over, which it may only while the other is not running.
-func (o *opener) recordOf(ctx context.Context, t *route.Target, owner string, starting bool) (record state.Record, err error) {
+func (o *opener) recordOf(ctx context.Context, table *lakehouse.Table, owner string, starting bool) (record state.Record, err error) {
 	if owner == o.job.Name {
 		// The table may be from a run that has taken over from this one.
 		if !starting {
@@ -180,7 +180,7 @@ func (o *opener) recordOf(ctx context.Context, t *route.Target, owner string, st
 		return record, err
 	}
 	if err := other.CheckFree(); err != nil && !o.job.Lake.ReadOnly {
-		return record, fmt.Errorf("%s is being synced by another job: %w", t.Table, err)
+		return record, fmt.Errorf("%s is being synced by another job: %w", table, err)
 	}
 	o.others[owner] = record
 	return record, nil

@@ -45,6 +45,13 @@ func (r *Router) Outcome() status.Outcome {
 			}
 		}
 	}
+	for _, w := range r.routes.Wides() {
+		c := w.Condition()
+		o.Tables = append(o.Tables, status.TableSummary{Target: w.Name, Sources: w.Inputs(), Phase: c.Phase, Consistent: c.IsConsistent()})
+		if c.IsAtBoundary() {
+			o.AtBoundary[w.Name] = true
+		}
+	}
 	slices.SortFunc(o.Tables, func(a, b status.TableSummary) int { return strings.Compare(a.Target, b.Target) })
 	return o
 }
@@ -82,6 +89,15 @@ func (r *Router) Describe() *status.Plan {
 			}
 		}
 		described.Tables = append(described.Tables, planned)
+	}
+	for _, w := range r.routes.Wides() {
+		action := map[state.Phase]string{state.Synced: "resume", state.Copying: "copy", state.Recopying: "recopy"}[w.Phase()]
+		if !w.Lake.Exists() {
+			action = "create"
+		}
+		if w.Layout() != nil {
+			described.Tables = append(described.Tables, status.TargetPlan{Target: w.Name, Table: w.Lake.String(), Sources: w.Inputs(), Action: action, LayoutPlan: status.PlanOf(w.Layout())})
+		}
 	}
 	return described
 }

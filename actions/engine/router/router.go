@@ -221,6 +221,8 @@ func (r *Router) Checkpoint() (own *state.Checkpoint, unwritten []string) {
 		if r.connection.Assignment != nil {
 			r.carry.noteFed(name, last.Tables[name].Streams...)
 			own.Tables[name] = last.PausedOnStreams(name, r.carry.fed[name], r.streamStarts)
+		} else if r.job.IsWide(name) {
+			own.Tables[name] = state.Entry{Version: last.Tables[name].Version, Outside: state.IsPaused, IsWide: true}
 		} else {
 			own.Tables[name] = last.LeftBehind(name, state.IsPaused)
 		}

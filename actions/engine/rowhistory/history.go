@@ -21,6 +21,7 @@ import (
 	"lakesync/actions/engine/commit"
 	"lakesync/actions/engine/sidetable"
 	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/status"
 	"lakesync/actions/engine/transform"
 	"lakesync/cdc"
 	"lakesync/cdc/logreader"
@@ -40,6 +41,8 @@ type History struct {
 	// committed is the state and the summary of its last commit.
 	committed string
 	opened    time.Time
+	// bulkChanges is the target's count, as last seen.
+	bulkChanges int
 
 	// shape is what Follow was last told of the target.
 	shape Shape
@@ -79,6 +82,20 @@ func Open(table *Table, buffer *commit.Buffer, reached sidetable.Reached, target
 	return h, nil
 }
 
+// CommittedTime returns a time, no later than another, at which the source had a target's committed rows. No change that the log has yet to bring is earlier.
+func CommittedTime(target *lakehouse.Table, notes status.Notes, latest time.Time) time.Time {
+	times := []time.Time{notes.SourceTime, notes.Paused[target.Name()].SourceTime}
+	if target.Exists() && len(target.Ancestry()) > 0 {
+		times = append(times, target.Ancestry()[0].Time)
+	}
+	for _, at := range times {
+		if !at.IsZero() && at.Before(latest) {
+			latest = at
+		}
+	}
+	return latest
+}
+
 // Table returns the history's.
 func (h *History) Table() *lakehouse.Table { return h.table.Table }
 
@@ -94,6 +111,14 @@ func (h *History) IsStale() bool { return !h.table.Stored.StaleSince.IsZero() }
 // Outdate takes note that the target's rows have changed, at some time, other than by the changes that Add was given.
 func (h *History) Outdate(at time.Time) { h.table.Stored.StaleSince = at.UTC() }
 
+// NoteBulkChanges is Outdate, if the target's main branch has had such changes since its last call.
+func (h *History) NoteBulkChanges(main *lakehouse.Branch, at time.Time) {
+	if main.BulkChanges() != h.bulkChanges {
+		h.bulkChanges = main.BulkChanges()
+		h.Outdate(at)
+	}
+}
+
 // OutdateOnce is Outdate, but keeps the time of a history that is stale already.
 func (h *History) OutdateOnce(at time.Time) {
 	if !h.IsStale() {
@@ -103,7 +128,7 @@ func (h *History) OutdateOnce(at time.Time) {
 
 // IsAheadOf reports whether the history has changes of a log that a position does not cover.
 func (h *History) IsAheadOf(log *logreader.Cursor, position cdc.Position) bool {
-	return slices.ContainsFunc(h.reached[log], func(p cdc.Position) bool { return !position.Covers(p) })
+	return h.reached.IsAheadOf(log, position)
 }
 
 // Follow precedes the first changes in a shape. It happens at some time.
@@ -234,9 +259,20 @@ func (h *History) fingerprint(isConsistent bool) string {
 	return fmt.Sprint(string(h.state()), isConsistent)
 }
 
-// Freeze returns what a round is to commit, or nil, and goes on as if that were committed.
+// Part returns the history's part of a round, given the target's. If the round may commit the two, it goes on as if that were done.
 // stamp is that of the target, without its state. logs are those that feed it.
-func (h *History) Freeze(target *lakehouse.Table, stamp lakehouse.Stamp, logs []*logreader.Cursor) (*lakehouse.Stamp, *commit.Versions) {
+func (h *History) Part(target commit.Target, stamp lakehouse.Stamp, logs []*logreader.Cursor, isIncluded bool) commit.Target {
+	part := commit.Target{Name: Name(target.Name), HistoryOf: target.Name, Table: h.Table(), Depth: target.Depth + 1, Condition: target.Condition}
+	part.Condition.Scattered = part.Condition.Scattered || h.IsStale()
+	if isIncluded {
+		stamp.Consistent = part.Condition.IsConsistent()
+		part.Stamp, part.Versions = h.freeze(target.Table, stamp, logs)
+	}
+	return part
+}
+
+// freeze returns what a round is to commit, or nil.
+func (h *History) freeze(target *lakehouse.Table, stamp lakehouse.Stamp, logs []*logreader.Cursor) (*lakehouse.Stamp, *commit.Versions) {
 	table, versions := h.table, h.takeVersions()
 	hasRows := versions != nil || table.Changed()
 	if target.Exists() {

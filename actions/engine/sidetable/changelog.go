@@ -108,6 +108,18 @@ func (c *Changelog) AddEvent(from Origin, e cdc.Event, at time.Time) error {
 	return c.mark("reset", from, at)
 }
 
+// NoteUnaudited takes note of changes that a changelog which is off does not get.
+func (c *Changelog) NoteUnaudited() { c.unaudited++ }
+
+// AddReset marks where rows have changed in ways that the changelog does not tell.
+func (c *Changelog) AddReset(from Origin, at time.Time) error {
+	if !c.IsOn() {
+		c.unaudited++
+		return nil
+	}
+	return c.mark("reset", from, at)
+}
+
 // AddDoubt is for a transaction, at the origin's position, whose cascades cannot be worked out. It writes a reset
 // if the changelog will not get the deletes that a comparison finds, or if an earlier attempt may have written them.
 func (c *Changelog) AddDoubt(from Origin, getsDeletes bool) error {

@@ -51,10 +51,22 @@ func (r Reached) ForgetFuture() (hadAny bool) {
 // Advance notes that the table has all that some logs have brought.
 func (r Reached) Advance(logs ...*logreader.Cursor) {
 	for _, log := range logs {
-		if applied := log.Applied(); log.Started() && !r.Has(log, applied) {
-			r[log] = append(slices.DeleteFunc(r[log], applied.Covers), applied)
+		if log.Started() {
+			r.Add(log, log.Applied())
 		}
 	}
+}
+
+// Add notes that the table has all of a log up to a position.
+func (r Reached) Add(log *logreader.Cursor, position cdc.Position) {
+	if !r.Has(log, position) {
+		r[log] = append(slices.DeleteFunc(r[log], position.Covers), position)
+	}
+}
+
+// IsAheadOf reports whether the table has changes of a log that a position does not cover.
+func (r Reached) IsAheadOf(log *logreader.Cursor, position cdc.Position) bool {
+	return slices.ContainsFunc(r[log], func(p cdc.Position) bool { return !position.Covers(p) })
 }
 
 // Encode returns the positions as they are stored.

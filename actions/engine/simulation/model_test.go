@@ -48,12 +48,23 @@ func (m model) targets() (names []string) {
 			}
 		}
 	}
+	if m.options.Wide.Tables != nil {
+		names = append(names, wideName)
+	}
 	return schema.Distinct(names)
+}
+
+// rootOf names the source table that gives a target its keys.
+func (m model) rootOf(target string) string {
+	if target == wideName {
+		return m.options.Wide.Tables[0].Name.Table
+	}
+	return sourceTableOf(target)
 }
 
 func (m model) origins(target string) (origins []origin) {
 	for _, shard := range shards {
-		name := schema.Name{Database: shard.Database, Table: sourceTableOf(target)}
+		name := schema.Name{Database: shard.Database, Table: m.rootOf(target)}
 		server := serverOf(m.servers, name)
 		o := origin{label: name.String(), target: target, server: server.Address, name: name, history: server.History()}
 		if len(m.servers) > 1 && m.options.Source != stream {
@@ -95,7 +106,7 @@ func (m model) compare(target string, rows []row, at positions) string {
 		}
 		return o.label + ": " + r.String()
 	}
-	isMerged := sourceTableOf(target) == shards[0].Table
+	isMerged := m.rootOf(target) == shards[0].Table
 	var want, got []string
 	var compared, exempt []string
 	for _, o := range m.origins(target) {
@@ -106,7 +117,7 @@ func (m model) compare(target string, rows []row, at positions) string {
 		}
 		compared = append(compared, o.label)
 		for _, values := range o.history[position].Tables[o.name].Rows {
-			if values = m.stages.apply(values); values != nil && !m.rejects(target, values) {
+			if values = m.expected(target, values, at[m.servers[0].Address]); values != nil {
 				want = append(want, spell(modelRow(values), o))
 			}
 		}

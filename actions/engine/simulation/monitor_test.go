@@ -120,7 +120,9 @@ func (m *monitor) afterCommit(name string) {
 		m.checkNoRepeatedDeadLetter()
 	default:
 		m.log.commit("commit " + name)
-		m.checkChangelog(strings.TrimSuffix(name, state.ChangelogSuffix), nil)
+		if target := strings.TrimSuffix(name, state.ChangelogSuffix); target != wideName {
+			m.checkChangelog(target, nil)
+		}
 	}
 }
 
@@ -175,6 +177,10 @@ func (m *monitor) checkSnapshot(name string, snapshot *table.Snapshot, at positi
 		m.log.violate(needed, "%s at %v: %s", name, at, difference)
 	}
 	if strings.HasSuffix(name, state.HistorySuffix) {
+		return
+	}
+	if name == wideName {
+		m.checkWideChangelog()
 		return
 	}
 	m.checkChangelog(name, at)

@@ -38,7 +38,7 @@ type stretch struct {
 
 // isInterruption reports whether a line of a job's log tells that some rows will not come from the source's log.
 func isInterruption(line string) bool {
-	return slices.ContainsFunc([]string{"comparing the table", "copying the table again", "found a new table", "following a renamed", "moving the rows", "synced no more"},
+	return slices.ContainsFunc([]string{"comparing the table", "copying the table again", "found a new table", "following a renamed", "moving the rows", "synced no more", "building the wide table"},
 		func(text string) bool { return strings.Contains(line, text) }) || strings.Contains(line, "to_copy=") && !strings.Contains(line, "to_copy=0")
 }
 
@@ -63,10 +63,10 @@ func (m *monitor) checkPast(target string, rows []row, at positions) {
 		return !isFollowed || o.isGoneAfter(s.from[o.server])
 	})
 	for _, o := range origins {
-		if m.model.options.SoftDeletes {
+		if m.model.options.SoftDeletes && target != wideName {
 			m.checkTombstones(o, rows, s)
 		}
-		if m.model.options.History {
+		if m.model.options.History && (target != wideName || len(m.model.servers) == 1) {
 			m.checkVersions(o, m.currentRows(target+state.HistorySuffix, historyIsModel), s)
 		}
 	}
@@ -80,7 +80,7 @@ func (o origin) own(rows []row) []row {
 func (m model) stampsAt(o origin, position int) map[string]string {
 	stamps := map[string]string{}
 	for _, values := range o.history[position].Tables[o.name].Rows {
-		if m.admits(o, values) {
+		if values = m.expected(o.target, values, position); values != nil {
 			stamps[modelRow(values)[key]] = modelRow(values)[stamp]
 		}
 	}

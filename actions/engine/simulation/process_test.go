@@ -153,7 +153,7 @@ func (w *world) jobOf(p *process) config.Job {
 	o := w.options
 	job := config.Job{
 		Name: jobName, Lake: w.lakeOf(p), Selection: o.selection(), SelectionID: jobName, Shape: &schema.Shape{Zone: time.UTC},
-		Stages: w.monitor.model.stages.rules(), Naming: o.naming(), Keyless: config.SyncKeyless, NewTablesAtOnce: true, SchemaChange: config.Mirror,
+		Stages: w.monitor.model.stages.rules(), Naming: o.naming(), Wides: o.Wide.definitions(), Keyless: config.SyncKeyless, NewTablesAtOnce: true, SchemaChange: config.Mirror,
 		CommitInterval: commitInterval, CommitTransactions: o.CommitTransactions, Pace: cdc.Pace{Parallelism: o.Parallelism}, BufferBytes: o.BufferBytes,
 		ConnectRetries: 3, RetryFor: 10 * time.Minute, Lease: lease, Standby: true, Log: slog.New(slog.NewTextHandler(p, nil)),
 	}
@@ -161,7 +161,7 @@ func (w *world) jobOf(p *process) config.Job {
 		job.Changelog = pattern(".*")
 	}
 	if o.History {
-		job.History = pattern(keyed)
+		job.History = pattern(keyed + map[bool]string{true: "|" + wideName}[o.Wide.Tables != nil])
 	}
 	if o.SoftDeletes {
 		job.Shape.SoftDelete = pattern(keyed)

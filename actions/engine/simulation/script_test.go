@@ -73,6 +73,7 @@ type options struct {
 	// Transactional means that the catalog commits a round's tables in one step.
 	Transactional, Changelog, Rule, Tags bool
 	History, SoftDeletes                 bool
+	Wide                                 wideQuery
 	// WithoutOrders leaves out the table through which cascades reach another.
 	WithoutOrders, SetsNull bool
 	// Stages are those of the first run. Restages lets later runs have others, and FansOut gives each table two targets.
@@ -118,6 +119,9 @@ func newScript(seed uint64, length int) script {
 	}
 	for range length {
 		s.steps = append(s.steps, step{action: pick(random, weighted...), seed: random.Uint64(), pause: upTo(random, 100*time.Millisecond)})
+	}
+	if s.options.Source != stream && oneIn(2) {
+		s.options.Wide = newWideQuery(random, s.options, false)
 	}
 	return s
 }

@@ -198,7 +198,7 @@ func (w *world) createTable(random *rand.Rand) string {
 
 func (w *world) dropTable(random *rand.Rand) string {
 	name, _ := w.pickLoose(random)
-	if w.options.Source == stream || w.tableOf(name) == nil {
+	if w.options.Source == stream || w.tableOf(name) == nil || w.options.Wide.reads(name) {
 		return ""
 	}
 	w.serverOf(name).Drop(name)
@@ -208,7 +208,7 @@ func (w *world) dropTable(random *rand.Rand) string {
 func (w *world) renameTable(random *rand.Rand) string {
 	from, _ := w.pickLoose(random)
 	to, _ := w.pickLoose(random)
-	if w.options.Source == stream || w.tableOf(from) == nil || w.tableOf(to) != nil || w.serverOf(from) != w.serverOf(to) {
+	if w.options.Source == stream || w.tableOf(from) == nil || w.tableOf(to) != nil || w.serverOf(from) != w.serverOf(to) || w.options.Wide.reads(from) {
 		return ""
 	}
 	w.serverOf(from).Rename(from, to)

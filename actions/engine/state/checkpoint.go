@@ -29,6 +29,8 @@ type Entry struct {
 	Outside string `json:"outside,omitempty"`
 	// HistoryOf is set if the table is no target, but the history of the one that it names.
 	HistoryOf string `json:"history_of,omitempty"`
+	// IsWide is set for a wide table, which needs no log of its own.
+	IsWide bool `json:"wide,omitempty"`
 	// Streams are those that feed the target.
 	Streams []string `json:"streams,omitempty"`
 	// Positions are those at which a target was left behind, since it is paused or being rewritten.
@@ -45,9 +47,9 @@ const (
 	isCompared    = "being compared with its source"
 )
 
-// Targets returns the names of the tables that are no histories, in order.
+// Targets returns the names of the tables that have routes, in order.
 func (c Checkpoint) Targets() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Tables)), func(name string) bool { return c.Tables[name].HistoryOf != "" })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Tables)), func(name string) bool { return c.Tables[name].HistoryOf != "" || c.Tables[name].IsWide })
 }
 
 func (c Checkpoint) positionsOf(target string) Positions {
@@ -139,7 +141,7 @@ func (c Checkpoint) Confirmable(source cdc.Source, unwritten []string) (cdc.Posi
 		return nil, err
 	}
 	for name, entry := range c.Tables {
-		if !entry.isLeftBehind() || entry.Table == "" && slices.Contains(unwritten, name) {
+		if !entry.isLeftBehind() || entry.IsWide || entry.Table == "" && slices.Contains(unwritten, name) {
 			continue
 		}
 		left, err := Decode(source, entry.Positions[source.Address()])

@@ -71,6 +71,9 @@ func PhaseWithoutRoutes(lacking []string) Phase {
 
 // Phase returns that of the target as it was committed.
 func (t Target) Phase() Phase {
+	if t.Wide != nil {
+		return t.Wide.Phase
+	}
 	phase := PhaseWithoutRoutes(t.Lacking)
 	for _, r := range t.Routes {
 		phase = phase.Join(r.Phase(r.Copy != nil, !r.Missing.IsZero()))

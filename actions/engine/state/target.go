@@ -39,6 +39,10 @@ type Target struct {
 	// Cascades spells the foreign keys that can change its rows.
 	Cascades []string `json:"cascades,omitempty"`
 	Routes   []Route  `json:"shards"`
+	// Wides names the wide tables that have been committed before it, each time since they have been in this list.
+	Wides []string `json:"wide_tables,omitempty"`
+	// Wide is set for a wide table.
+	Wide *Wide `json:"wide,omitempty"`
 	// MainRecipe is the recipe of the main branch, while one under another recipe is being written.
 	MainRecipe map[string]string `json:"main_recipe,omitzero"`
 	// Lacking has the labels of the selected tables that belong in the target, and cannot be synced.

@@ -63,6 +63,8 @@ type TargetReport struct {
 	Verification *Verdict   `json:"verification"`
 	// DroppedShards have some of its Rows.
 	DroppedShards []DroppedShard `json:"dropped_shards"`
+
+	isWide bool
 }
 
 // DroppedShard is a source table that a merged target follows no more.
@@ -183,7 +185,7 @@ func reportOn(ctx context.Context, name string, job *lakehouse.Job, record state
 				return report, err
 			}
 			// A job records every target that it has. One that it has committed since is yet to be recorded.
-			if !recorded && t.Phase == state.Synced && t.LastCommit != nil && t.LastCommit.Before(record.Time) && len(record.Tables) > 0 {
+			if !recorded && (t.Phase == state.Synced || t.isWide) && t.LastCommit != nil && t.LastCommit.Before(record.Time) && len(record.Tables) > 0 {
 				t.Phase = state.Detached
 			} else if !recorded && t.Phase == state.Synced {
 				t.Phase = state.Copying
@@ -256,7 +258,7 @@ func (t *TargetReport) read(ctx context.Context, table *lakehouse.Table) (err er
 	if err != nil {
 		return err
 	}
-	t.Phase = stored.Phase()
+	t.Phase, t.isWide = stored.Phase(), stored.Wide != nil
 	if drift := table.CheckUntouched(); drift != nil && t.Phase == state.Synced {
 		t.Phase, t.LastError = state.Different, &Failure{Time: time.Now().UTC(), Message: drift.Error() + "; run its sync, which says what to do"}
 	} else if t.DroppedShards, err = droppedShards(ctx, table, stored); err != nil {

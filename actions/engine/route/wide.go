@@ -1,0 +1,294 @@
+package route
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"lakesync/actions/engine/commit"
+	"lakesync/actions/engine/retry"
+	"lakesync/actions/engine/state"
+	"lakesync/actions/engine/transform"
+	"lakesync/actions/engine/wide"
+	"lakesync/lakehouse"
+	"lakesync/schema"
+	"lakesync/schema/join"
+)
+
+// Wide is a wide table with the targets that it reads.
+type Wide struct {
+	*wide.Table
+	set *Set
+	// inputs has the target of each table of the query. It is nil while one of them is left out of the attempt.
+	inputs []*Target
+	// bulkChanges has the count of each one's main branch, as last seen.
+	bulkChanges []int
+}
+
+// OpenWide adds a wide table to the attempt, which has yet to be bound. It writes nothing.
+func (s *Set) OpenWide(ctx context.Context, definition join.Definition) (*Wide, error) {
+	cfg := wide.Config{Job: s.job, Lake: s.lake, Progress: s.progress, Buffer: s.buffer, SideTables: s.SideTables}
+	for _, source := range s.Sources {
+		cfg.Logs = append(cfg.Logs, source.Cursor)
+	}
+	table, err := wide.Open(ctx, cfg, definition)
+	if err != nil {
+		return nil, err
+	}
+	w := &Wide{Table: table, set: s}
+	s.wides = append(s.wides, w)
+	return w, nil
+}
+
+// Wides returns the attempt's wide tables.
+func (s *Set) Wides() []*Wide { return slices.Clone(s.wides) }
+
+// wideTables returns those that exist of the wide tables and their histories.
+func (s *Set) wideTables() (tables []*lakehouse.Table) {
+	for _, w := range s.wides {
+		tables = append(tables, w.Tables()...)
+	}
+	return slices.DeleteFunc(tables, func(t *lakehouse.Table) bool { return !t.Exists() })
+}
+
+// LeaveOut takes the wide table out of the attempt, before anything is written to it.
+func (w *Wide) LeaveOut() {
+	w.set.wides = slices.DeleteFunc(w.set.wides, func(other *Wide) bool { return other == w })
+	w.Close()
+}
+
+// Attach takes the target of each table of the query when an attempt starts. Some may be nil, or without routes, if they are left out.
+func (w *Wide) Attach(ctx context.Context, inputs []*Target) error {
+	if slices.ContainsFunc(inputs, func(t *Target) bool { return t == nil || len(t.routes) == 0 }) {
+		w.Suspend()
+		return nil
+	}
+	w.inputs, w.bulkChanges = inputs, make([]int, len(inputs))
+	if err := w.Rebind(ctx); err != nil {
+		return err
+	}
+	for place, t := range inputs {
+		// An input that does not name the wide table has been committed without it.
+		if table := w.Plan().Tables[place]; !slices.Contains(t.storedWides, w.Name) || t.Table.IsEdited() && !table.IsLookup {
+			w.Outdate(place == 0)
+		}
+	}
+	if !w.NeedsBuild() {
+		for _, r := range w.routes() {
+			w.NoteReached(r.Source.Cursor, r.position)
+		}
+	}
+	// The inputs may not get the same changes as last time: a cascade that was then in doubt may now be worked out.
+	if w.isAhead() {
+		w.Outdate(false)
+	}
+	for _, t := range inputs {
+		t.wides = schema.Distinct(t.wides, []string{w.Name})
+		if t.Table.IsEdited() { // its next commit tells that the wide table knows
+			t.committed = nil
+		}
+	}
+	return nil
+}
+
+// Rebind follows any change to the inputs' definitions.
+func (w *Wide) Rebind(ctx context.Context) error {
+	if w.inputs == nil {
+		return nil
+	}
+	var inputs []join.Input
+	for _, t := range w.inputs {
+		in := join.Input{Name: t.Name}
+		for _, r := range t.Live() {
+			in.Sources = append(in.Sources, r.table.Schema())
+		}
+		if in.Sources == nil {
+			return fmt.Errorf("the wide table %s reads %s, which is no longer synced; bring that table back, or change the query", w.Name, t.Name)
+		}
+		in.Layout = t.receivingLayout()
+		inputs = append(inputs, in)
+	}
+	return w.Bind(ctx, inputs)
+}
+
+// LacksInputs reports whether some of its inputs are left out of the attempt.
+func (w *Wide) LacksInputs() bool { return w.inputs == nil }
+
+// Inputs names the targets that the wide table reads, as far as they are in the attempt.
+func (w *Wide) Inputs() (names []string) {
+	for _, t := range w.inputs {
+		names = append(names, t.Name)
+	}
+	return append([]string{}, schema.Distinct(names)...)
+}
+
+func (w *Wide) routes() (routes []*Route) {
+	for _, t := range w.inputs {
+		routes = append(routes, t.Live()...)
+	}
+	return routes
+}
+
+// isAhead reports whether some input has yet to get changes that the wide table has.
+func (w *Wide) isAhead() bool {
+	return slices.ContainsFunc(w.routes(), func(r *Route) bool { return w.IsAheadOf(r.Source.Cursor, r.reached()) })
+}
+
+// hasInputs reports whether the main branch of each has all its rows, in the layout that the log's changes have.
+func (w *Wide) hasInputs() bool {
+	return w.inputs != nil && w.Lake.Exists() && !slices.ContainsFunc(w.inputs, func(t *Target) bool {
+		isHeld := slices.ContainsFunc(t.Live(), func(r *Route) bool {
+			return r.received && r.Source.Cursor.Started() && !r.Source.Cursor.Passed(r.position)
+		})
+		return !t.hasAllRows() || isHeld
+	})
+}
+
+// canBuild reports whether the inputs are at one boundary, which the wide table is not beyond.
+func (w *Wide) canBuild() bool {
+	isBehind := func(r *Route) bool { return !r.Source.Cursor.Passed(r.position) }
+	return w.NeedsBuild() && w.hasInputs() && !slices.ContainsFunc(w.routes(), isBehind) && !w.isAhead()
+}
+
+// Condition returns what the wide table's own state and its inputs say about its rows.
+func (w *Wide) Condition() state.Condition {
+	if w.inputs == nil {
+		return state.Condition{Phase: state.Incomplete}
+	}
+	c := state.Condition{Phase: w.Phase(), Scattered: w.isAhead()}
+	for _, t := range w.inputs {
+		input := t.Condition()
+		c.Partial, c.Scattered = c.Partial || input.Partial, c.Scattered || input.Scattered
+		if !w.NeedsBuild() {
+			c.Phase = c.Phase.Join(input.Phase)
+		}
+	}
+	return c
+}
+
+func (w *Wide) position() string {
+	var positions []string
+	for _, r := range w.routes() {
+		positions = append(positions, r.reached().String())
+	}
+	return strings.Join(schema.Distinct(positions), " ")
+}
+
+// step is for a time at which the inputs' branches have all the changes that the wide table has captured.
+func (w *Wide) step(ctx context.Context) error {
+	if !w.hasInputs() {
+		w.Suspend()
+		return nil
+	}
+	if err := w.Step(ctx); err != nil {
+		return err
+	}
+	var branches []*lakehouse.Branch
+	for place, t := range w.inputs {
+		main := t.Table.Main()
+		if main.BulkChanges() != w.bulkChanges[place] && !w.Plan().Tables[place].IsLookup {
+			w.Outdate(place == 0)
+		}
+		w.bulkChanges[place], branches = main.BulkChanges(), append(branches, main)
+	}
+	w.Follow(branches)
+	return nil
+}
+
+// StepWides gives the wide tables what has become of their inputs. It precedes each round, and it precedes
+// and follows any change to an input that is not by the log's rows. Unless a round comes next, spills has to be set.
+func (s *Set) StepWides(ctx context.Context, spills bool) error {
+	for _, w := range s.wides {
+		err := w.step(ctx)
+		if err == nil {
+			err = w.UpdateHistory(ctx, !w.isAhead(), w.position())
+		}
+		if err == nil && spills {
+			err = w.Spill(ctx)
+		}
+		if err != nil {
+			return retry.ForTarget(w.Name, err)
+		}
+	}
+	for _, w := range s.wides {
+		for _, t := range w.inputs {
+			if err := t.unmark(ctx, spills); err != nil {
+				return retry.ForTarget(t.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// unmark leaves the target fit for the next mark, or for a round.
+func (t *Target) unmark(ctx context.Context, flushes bool) error {
+	t.isMarked = false
+	t.Table.Main().Unmark()
+	if !flushes {
+		return nil
+	}
+	return t.Table.Spill(ctx, t.set.job.BufferBytes/4/int64(len(t.set.targets)))
+}
+
+// capture tells the wide tables of changes to a target's main branch, before that gets them.
+func (r *Route) capture(out transform.Output) error {
+	t, isKept := r.Target, false
+	for _, w := range t.set.wides {
+		if w.IsFollowing() && !r.flags.Staged && slices.Contains(t.wides, w.Name) {
+			isKept = w.Capture(t.Name, r.Source.Cursor, out) || isKept
+		}
+	}
+	if !isKept || t.isMarked {
+		return nil
+	}
+	t.isMarked = true
+	return t.set.buffer.Write(0, r.branch().Mark)
+}
+
+// CapturedBytes returns about the memory that StepWides needs for the changes so far.
+func (s *Set) CapturedBytes() (bytes int64) {
+	for _, w := range s.wides {
+		bytes += w.Captured()
+	}
+	return bytes
+}
+
+// AwaitsBuild reports whether some wide table has rows to build, and all its inputs are in the attempt.
+func (s *Set) AwaitsBuild() bool {
+	return slices.ContainsFunc(s.wides, func(w *Wide) bool { return w.inputs != nil && w.NeedsBuild() })
+}
+
+// CanBuild reports whether BuildWide has anything to do. It needs the lake.
+func (s *Set) CanBuild() bool { return slices.ContainsFunc(s.wides, (*Wide).canBuild) }
+
+// BuildWide follows StepWides. It takes the build of one wide table a span further.
+func (s *Set) BuildWide(ctx context.Context) error {
+	i := slices.IndexFunc(s.wides, (*Wide).canBuild)
+	if i < 0 {
+		return nil
+	}
+	w := s.wides[i]
+	err := w.Build(ctx)
+	if err == nil {
+		err = w.UpdateHistory(ctx, true, w.position())
+	}
+	return retry.ForTarget(w.Name, err)
+}
+
+// freezeWides follows the freezing of the targets.
+func (s *Set) freezeWides(epoch int64, targets []commit.Target, includes func(name string, table *lakehouse.Table) bool) (parts []commit.Target) {
+	for _, w := range s.wides {
+		if w.Layout() == nil { // it has never had its inputs
+			continue
+		}
+		part := commit.Target{Condition: w.Condition(), Depth: 1}
+		for _, t := range targets {
+			if slices.ContainsFunc(w.inputs, func(input *Target) bool { return input.Name == t.Name }) {
+				part.Depth = max(part.Depth, t.Depth+1)
+			}
+		}
+		parts = append(parts, w.Freeze(part, w.position(), epoch, includes(w.Name, w.Lake))...)
+	}
+	return parts
+}
