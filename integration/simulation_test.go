@@ -60,8 +60,11 @@ func TestSimulationCatchesPlantedFaults(t *testing.T) {
 		"the dead letters do not skip what they have": {
 			file: "sidetable/deadletters.go", right: "return d.cursor.through.Has(log, commits[l.Row])", wrong: "return false", invariant: "the dead letters have each rejected row once",
 		},
-		"a history does not skip what it has": {
-			file: "rowhistory/history.go", right: "h.reached.Has(log, commit)", wrong: "false", invariant: "a history equals the model",
+		"a history dates its versions late": {
+			file: "rowhistory/history.go", right: "h.numbered, out.Times[row],", wrong: "h.numbered, out.Times[row]+1,", invariant: "a history equals the model",
+		},
+		"a wide table misses the changes of its last table": {
+			file: "wide/step.go", right: "range s.timelines {", wrong: "range s.timelines[:len(s.timelines)-1] {", invariant: "a consistent snapshot equals the model",
 		},
 		"a truncation leaves no tombstones": {
 			file: "route/apply.go", right: "Delete(ctx, r.projection.Marks(), lakehouse.DeletionAt(r.projection, at))", wrong: "Remove(ctx, r.projection.Marks())", invariant: "a deleted row stays",

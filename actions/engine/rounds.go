@@ -230,7 +230,7 @@ func (r *rounds) commitPlan(ctx context.Context) error {
 
 // createTargets adds the new ones to the catalog. A table is created before any file is written into it.
 func (r *rounds) createTargets(ctx context.Context) error {
-	if !slices.ContainsFunc(r.routes.Targets(), func(t *route.Target) bool { return !t.Table.Exists() }) {
+	if !r.routes.HasNewTables() {
 		return nil
 	}
 	r.committer.Start(ctx, r.routes.FreezeNew(r.lease.Epoch()))

@@ -26,7 +26,7 @@ var benchmarks = []benchmark{
 	{"tables", benchTables}, {"latency", benchLatency}, {"upkeep", benchUpkeep}, {"s3", benchS3},
 	{"kafka", withKafka(benchKafka)}, {"topics", withKafka(benchTopics)}, {"postgres", benchPostgreSQL},
 	{"constraints", benchConstraints}, {"cascades", benchCascades}, {"migrations", benchMigrations}, {"stages", benchStages},
-	{"past", benchPast}, {"versions", benchHistoryLength}, {"erasure", benchErasure},
+	{"past", benchPast}, {"versions", benchHistoryLength}, {"erasure", benchErasure}, {"wide", benchWide},
 }
 
 var (

@@ -25,7 +25,11 @@ const changes = `UPDATE shop.orders SET status = 'shipped' WHERE id = 1;
 DELETE FROM shop.orders WHERE id = 2;
 UPDATE shop.orders SET amount = amount * 2, id = 0 WHERE id = 3;
 ALTER TABLE shop.orders ADD COLUMN note VARCHAR(40);
-UPDATE shop.orders SET note = 'leave it at the door' WHERE id = 4;`
+UPDATE shop.orders SET note = 'leave it at the door' WHERE id = 4;
+UPDATE shop.customers SET name = UPPER(name) WHERE country = 'DE';`
+
+const wideTable = "sales=SELECT o.id, o.amount, c.name AS customer, c.country, p.price " +
+	"FROM orders o JOIN customers c ON c.id = o.customer_id LEFT JOIN products p ON p.sku = o.sku"
 
 func main() {
 	if len(os.Args) != 2 {
@@ -58,19 +62,23 @@ func demo(ctx context.Context, program string) error {
 	orders := filepath.Join(warehouse, "ods", "orders")
 	lakesync := func(action string, flags ...string) error {
 		args := slices.Concat([]string{action, "--warehouse", warehouse, "--database", "ods"}, flags)
-		fmt.Println("$ bin/lakesync", strings.Join(args, " "))
+		fmt.Println("$ bin/lakesync", strings.Replace(strings.Join(args, " "), wideTable, "'"+wideTable+"'", 1))
 		cmd := exec.CommandContext(ctx, "bin/lakesync", args...)
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 		return cmd.Run()
 	}
+	job := append(server.Flags("shop"), "--wide_table", wideTable)
 	sync := func() error {
-		if err := lakesync("mysql_sync_database", append(server.Flags("shop"), "--until", "caught_up")...); err != nil {
+		if err := lakesync("mysql_sync_database", slices.Concat(job, []string{"--until", "caught_up"})...); err != nil {
 			return err
 		}
-		return lakesync("show", "--table", "orders", "--limit", "5")
+		if err := lakesync("show", "--table", "orders", "--limit", "5"); err != nil {
+			return err
+		}
+		return lakesync("show", "--table", "sales", "--limit", "5")
 	}
 
-	step("The first run copies the database")
+	step("The first run copies the database, and joins three of its tables into a wide table")
 	if err := sync(); err != nil {
 		return err
 	}
@@ -85,7 +93,7 @@ func demo(ctx context.Context, program string) error {
 	}
 
 	step("Comparing every value with the source")
-	if err := lakesync("mysql_verify_database", server.Flags("shop")...); err != nil {
+	if err := lakesync("mysql_verify_database", job...); err != nil {
 		return err
 	}
 

@@ -24,6 +24,8 @@ type Wide struct {
 	inputs []*Target
 	// bulkChanges has the count of each one's main branch, as last seen.
 	bulkChanges []int
+	// misfit says why the query does not fit the inputs as they are now. The table is paused until a change to those mends that.
+	misfit error
 }
 
 // OpenWide adds a wide table to the attempt, which has yet to be bound. It writes nothing.
@@ -43,6 +45,12 @@ func (s *Set) OpenWide(ctx context.Context, definition join.Definition) (*Wide, 
 
 // Wides returns the attempt's wide tables.
 func (s *Set) Wides() []*Wide { return slices.Clone(s.wides) }
+
+// HasNewTables reports whether the catalog lacks some target or wide table that has a layout.
+func (s *Set) HasNewTables() bool {
+	return slices.ContainsFunc(s.Targets(), func(t *Target) bool { return !t.Table.Exists() }) ||
+		slices.ContainsFunc(s.wides, func(w *Wide) bool { return w.Layout() != nil && !w.Lake.Exists() })
+}
 
 // wideTables returns those that exist of the wide tables and their histories.
 func (s *Set) wideTables() (tables []*lakehouse.Table) {
@@ -70,7 +78,7 @@ func (w *Wide) Attach(ctx context.Context, inputs []*Target) error {
 	}
 	for place, t := range inputs {
 		// An input that does not name the wide table has been committed without it.
-		if table := w.Plan().Tables[place]; !slices.Contains(t.storedWides, w.Name) || t.Table.IsEdited() && !table.IsLookup {
+		if !slices.Contains(t.storedWides, w.Name) || t.Table.IsEdited() && !w.Query.Tables[place].IsLookup {
 			w.Outdate(place == 0)
 		}
 	}
@@ -104,12 +112,37 @@ func (w *Wide) Rebind(ctx context.Context) error {
 			in.Sources = append(in.Sources, r.table.Schema())
 		}
 		if in.Sources == nil {
-			return fmt.Errorf("the wide table %s reads %s, which is no longer synced; bring that table back, or change the query", w.Name, t.Name)
+			w.misfit = w.Explain(fmt.Errorf("%s is no longer synced; bring that table back, or change the query", t.Name))
+			return nil
 		}
 		in.Layout = t.receivingLayout()
 		inputs = append(inputs, in)
 	}
-	return w.Bind(ctx, inputs)
+	plan, misfit := w.Bind(inputs, w.set.job.Shape, w.set.job.Stages.Settings)
+	if misfit == nil && w.set.job.WideHas(w.set.job.History, w.Name) {
+		misfit = schema.CheckHistory(plan.Layout, w.Lake.String())
+	}
+	if w.misfit = misfit; misfit != nil {
+		return nil
+	}
+	return w.TakePlan(ctx, plan)
+}
+
+// Misfit returns why the query does not fit the inputs, or nil.
+func (w *Wide) Misfit() error { return w.misfit }
+
+// isPossible reports whether the attempt can make the table's rows, now or once its inputs have theirs.
+func (w *Wide) isPossible() bool { return w.inputs != nil && w.misfit == nil }
+
+// MayFitLater reports whether the source has another definition of some input than its log has brought so far.
+func (w *Wide) MayFitLater(ctx context.Context) (bool, error) {
+	for _, r := range w.routes() {
+		found, err := r.Source.Conn.Describe(ctx, []schema.Name{r.Name()})
+		if err != nil || len(found) == 1 && found[0].Unfit == nil && !found[0].Table.Schema().SameColumns(r.table.Schema()) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
 // LacksInputs reports whether some of its inputs are left out of the attempt.
@@ -137,7 +170,7 @@ func (w *Wide) isAhead() bool {
 
 // hasInputs reports whether the main branch of each has all its rows, in the layout that the log's changes have.
 func (w *Wide) hasInputs() bool {
-	return w.inputs != nil && w.Lake.Exists() && !slices.ContainsFunc(w.inputs, func(t *Target) bool {
+	return w.isPossible() && w.Lake.Exists() && !slices.ContainsFunc(w.inputs, func(t *Target) bool {
 		isHeld := slices.ContainsFunc(t.Live(), func(r *Route) bool {
 			return r.received && r.Source.Cursor.Started() && !r.Source.Cursor.Passed(r.position)
 		})
@@ -153,7 +186,7 @@ func (w *Wide) canBuild() bool {
 
 // Condition returns what the wide table's own state and its inputs say about its rows.
 func (w *Wide) Condition() state.Condition {
-	if w.inputs == nil {
+	if !w.isPossible() {
 		return state.Condition{Phase: state.Incomplete}
 	}
 	c := state.Condition{Phase: w.Phase(), Scattered: w.isAhead()}
@@ -254,9 +287,9 @@ func (s *Set) CapturedBytes() (bytes int64) {
 	return bytes
 }
 
-// AwaitsBuild reports whether some wide table has rows to build, and all its inputs are in the attempt.
+// AwaitsBuild reports whether some wide table has rows to build, and the attempt can build them.
 func (s *Set) AwaitsBuild() bool {
-	return slices.ContainsFunc(s.wides, func(w *Wide) bool { return w.inputs != nil && w.NeedsBuild() })
+	return slices.ContainsFunc(s.wides, func(w *Wide) bool { return w.isPossible() && w.NeedsBuild() })
 }
 
 // CanBuild reports whether BuildWide has anything to do. It needs the lake.

@@ -246,7 +246,7 @@ func (p *pass) pauseDuringStartup(target string, err error) error {
 // isMistakeInOptions reports whether a target's usage error at a start is taken for one, which
 // stops the job before it writes anything. Otherwise the source has outgrown the options.
 func (p *pass) isMistakeInOptions(target string) bool {
-	if schema.IsWorkingTarget(target) {
+	if schema.IsWorkingTarget(target) || p.job.IsWide(target) {
 		return false
 	}
 	if !p.jobHasRun() {

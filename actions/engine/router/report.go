@@ -46,6 +46,10 @@ func (r *Router) Outcome() status.Outcome {
 		}
 	}
 	for _, w := range r.routes.Wides() {
+		if w.Misfit() != nil {
+			o.Paused = append(o.Paused, status.Skipped{Table: w.Name, Reason: w.Misfit().Error()})
+			continue
+		}
 		c := w.Condition()
 		o.Tables = append(o.Tables, status.TableSummary{Target: w.Name, Sources: w.Inputs(), Phase: c.Phase, Consistent: c.IsConsistent()})
 		if c.IsAtBoundary() {
@@ -95,7 +99,7 @@ func (r *Router) Describe() *status.Plan {
 		if !w.Lake.Exists() {
 			action = "create"
 		}
-		if w.Layout() != nil {
+		if w.Layout() != nil && w.Misfit() == nil {
 			described.Tables = append(described.Tables, status.TargetPlan{Target: w.Name, Table: w.Lake.String(), Sources: w.Inputs(), Action: action, LayoutPlan: status.PlanOf(w.Layout())})
 		}
 	}

@@ -1,10 +1,12 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
+	"lakesync/actions/engine/config"
 	"lakesync/actions/engine/retry"
 	"lakesync/actions/engine/route"
 	"lakesync/actions/engine/state"
@@ -12,7 +14,7 @@ import (
 	"lakesync/schema/join"
 )
 
-// openWides ends the plan. A query that does not fit stops a job that has never run with it, and otherwise pauses its wide table.
+// openWides ends the plan.
 func (p *pass) openWides(ctx context.Context) error {
 	r := p.router
 	for _, definition := range p.job.Wides {
@@ -23,21 +25,16 @@ func (p *pass) openWides(ctx context.Context) error {
 			continue
 		}
 		w, err := r.routes.OpenWide(ctx, definition)
-		if err != nil {
-			if err := p.pauseDuringStartup(definition.Name, err); err != nil {
+		if err == nil {
+			isNew := !w.HasQuery()
+			if err = p.attachWide(ctx, w); err != nil {
+				w.LeaveOut()
+			}
+			if _, isUsage := errors.AsType[*schema.UsageError](err); isUsage && isNew {
 				return err
 			}
-			continue
 		}
-		isNew := !w.HasQuery()
-		err = p.attachWide(ctx, w)
-		if _, isUsage := errors.AsType[*schema.UsageError](err); isUsage && isNew {
-			return err
-		} else if err == nil {
-			continue
-		}
-		w.LeaveOut()
-		if err = retry.ForTarget(w.Name, err); retry.IsRetryable(err) || !r.Pause(err) {
+		if err := p.pauseDuringStartup(definition.Name, err); err != nil {
 			return err
 		}
 	}
@@ -54,6 +51,7 @@ func (p *pass) checkWideName(definition join.Definition) error {
 	return nil
 }
 
+// attachWide fails for a new query that does not fit. One that has fitted before pauses its table, since the log may yet bring a change that mends it.
 func (p *pass) attachWide(ctx context.Context, w *route.Wide) error {
 	r := p.router
 	if w.Owner != "" {
@@ -78,13 +76,37 @@ func (p *pass) attachWide(ctx context.Context, w *route.Wide) error {
 			return w.Explain(w.Query.Tables[i].Mistakef("the job skips the table of %s; a warning of a run without this wide table says why", name))
 		}
 	}
-	return w.Attach(ctx, inputs)
+	isNew := !w.HasQuery()
+	if err := w.Attach(ctx, inputs); err != nil || w.Misfit() == nil {
+		return err
+	}
+	if isNew {
+		if mayFit, err := w.MayFitLater(ctx); !mayFit {
+			return cmp.Or(err, w.Misfit())
+		}
+		return nil
+	}
+	return r.reportMisfit(w)
+}
+
+// reportMisfit is for a wide table whose query has fitted before.
+func (r *Router) reportMisfit(w *route.Wide) error {
+	if r.job.OnTableError == config.AlwaysStop {
+		return w.Misfit()
+	}
+	r.job.Log.Error("pausing the table", "target", w.Name, "cause", w.Misfit())
+	return nil
 }
 
 // rebindWides follows the events of a log.
 func (r *Router) rebindWides(ctx context.Context) error {
 	for _, w := range r.routes.Wides() {
-		if err := w.Rebind(ctx); err != nil {
+		hasFitted := w.Misfit() == nil
+		err := w.Rebind(ctx)
+		if err == nil && hasFitted && w.Misfit() != nil {
+			err = r.reportMisfit(w)
+		}
+		if err != nil {
 			return retry.ForTarget(w.Name, err)
 		}
 	}

@@ -112,7 +112,7 @@ func Open(ctx context.Context, cfg Config, definition join.Definition) (*Table, 
 	return t, t.openSideTables(ctx, stored)
 }
 
-// HasQuery reports, before Bind, whether the table has been committed under its present query.
+// HasQuery reports, before TakePlan, whether the table has been committed under its present query.
 func (t *Table) HasQuery() bool { return t.stored.Query == t.Query.Digest }
 
 // Plan returns nil until the query is bound.
@@ -128,16 +128,8 @@ func (t *Table) Outdate(ofRoot bool) {
 	t.stored.Build = &next
 }
 
-// Bind precedes the first changes in some layouts of the inputs. It may not come between a change and its step.
-func (t *Table) Bind(ctx context.Context, inputs []join.Input) error {
-	job := t.cfg.Job
-	plan, err := t.Definition.Bind(inputs, job.Shape, job.Stages.Settings)
-	if err == nil && t.history != nil {
-		err = schema.CheckHistory(plan.Layout, t.Lake.String())
-	}
-	if err != nil {
-		return err
-	}
+// TakePlan precedes the first changes in some layouts of the inputs. It may not come between a change and its step.
+func (t *Table) TakePlan(ctx context.Context, plan *join.Plan) error {
 	if err := t.takeLayout(ctx, plan); err != nil {
 		return fmt.Errorf("change the columns of %s: %w", t.Lake, err)
 	}

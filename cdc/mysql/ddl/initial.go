@@ -74,6 +74,9 @@ func (d *declaration) initialValue(dialect Dialect) Initial {
 		return Initial{}
 	case dialect.MariaDB && dialect.SQLMode&modeEmptyStringIsNull != 0 && d.initial.Text == "" && d.initial.Kind != Now:
 		return Initial{}
+	// MySQL takes no literal as the default of such a column. Outside strict mode it ignores an empty one.
+	case !dialect.MariaDB && d.initial.Kind == TextLiteral && (strings.HasSuffix(d.Type, "blob") || strings.HasSuffix(d.Type, "text") || d.Type == "json"):
+		return Initial{}
 	case !d.hasDefault:
 		return Initial{Kind: Implicit}
 	}
