@@ -113,3 +113,18 @@ func TestMySQLAWideTableIsBuiltAndChangedInBoundedMemory(t *testing.T) {
 	require.Len(t, want, rows)
 	require.NoError(t, sameRows(want, f.read("w").Rows))
 }
+
+// One run meets all of the changes. PostgreSQL has the new users in the truncation's own transaction.
+func TestConformanceALookupJoinFindsWhatATruncatedTableHadAtTheTime(t *testing.T) {
+	conform(t, func(t *testing.T, o *origin) {
+		flags := []string{"--wide_table", "w=SELECT o.id, u.lvl FROM orders o JOIN users FOR SYSTEM_TIME AS OF o.proc_time u ON u.id = o.buyer"}
+		o.sql("CREATE TABLE users (id INT PRIMARY KEY, lvl INT)", "CREATE TABLE orders (id INT PRIMARY KEY, buyer INT)", "INSERT INTO users VALUES (1, 1)")
+		o.sync(flags...)
+		o.sql("INSERT INTO orders VALUES (1, 1)")
+		o.sql("BEGIN", "TRUNCATE TABLE users", "INSERT INTO users VALUES (1, 2)", "COMMIT")
+		o.sql("INSERT INTO orders VALUES (2, 1), (3, 2)")
+		o.sql("INSERT INTO users VALUES (2, 3)")
+		o.sync(flags...)
+		require.NoError(t, o.checkCells("w", "id,lvl", "1|1", "2|2"))
+	})
+}

@@ -53,9 +53,13 @@ func (l *log) gather(data []byte) error {
 	case *pglogrepl.DeleteMessage:
 		l.add(m.RelationID, m.OldTuple, nil)
 	case *pglogrepl.TruncateMessage:
+		// A lookup join has to get each table's changes on the right side of it.
+		for _, g := range l.gathered {
+			g.followed.gathering = nil
+		}
 		for _, oid := range m.RelationIDs {
 			if f := l.changed(oid); f != nil {
-				f.truncated, f.gathering, l.transaction.truncates = true, nil, true
+				f.truncated, l.transaction.truncates = true, true
 			}
 		}
 	}

@@ -81,7 +81,7 @@ func TestAQueryThatCannotBeKeptSaysWhy(t *testing.T) {
 		"WITH x AS (SELECT 1) SELECT * FROM x":    "begins with SELECT",
 		"SELECT":                                  "ends too soon",
 		"SELECT id":                               "FROM is missing",
-		"SELECT id, FROM orders":                  "not expected here",
+		"SELECT id id id FROM orders":             "not expected here",
 		"SELECT id FROM":                          "the name of a table is missing",
 		"SELECT DISTINCT id" + from:               "no DISTINCT",
 		"SELECT SUM(id) s" + from:                 "SUM takes many",

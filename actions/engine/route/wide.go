@@ -170,12 +170,7 @@ func (w *Wide) isAhead() bool {
 
 // hasInputs reports whether the main branch of each has all its rows, in the layout that the log's changes have.
 func (w *Wide) hasInputs() bool {
-	return w.isPossible() && w.Lake.Exists() && !slices.ContainsFunc(w.inputs, func(t *Target) bool {
-		isHeld := slices.ContainsFunc(t.Live(), func(r *Route) bool {
-			return r.received && r.Source.Cursor.Started() && !r.Source.Cursor.Passed(r.position)
-		})
-		return !t.hasAllRows() || isHeld
-	})
+	return w.isPossible() && w.Lake.Exists() && !slices.ContainsFunc(w.inputs, func(t *Target) bool { return !t.hasAllRows() })
 }
 
 // canBuild reports whether the inputs are at one boundary, which the wide table is not beyond.
@@ -209,8 +204,9 @@ func (w *Wide) position() string {
 }
 
 // step is for a time at which the inputs' branches have all the changes that the wide table has captured.
-func (w *Wide) step(ctx context.Context) error {
-	if !w.hasInputs() {
+func (w *Wide) step(ctx context.Context, precedesRound bool) error {
+	// A round leaves out a target that is held, so the wide table could not be committed at one boundary with it.
+	if !w.hasInputs() || precedesRound && slices.ContainsFunc(w.inputs, (*Target).isHeld) {
 		w.Suspend()
 		return nil
 	}
@@ -233,7 +229,7 @@ func (w *Wide) step(ctx context.Context) error {
 // and follows any change to an input that is not by the log's rows. Unless a round comes next, spills has to be set.
 func (s *Set) StepWides(ctx context.Context, spills bool) error {
 	for _, w := range s.wides {
-		err := w.step(ctx)
+		err := w.step(ctx, !spills)
 		if err == nil {
 			err = w.UpdateHistory(ctx, !w.isAhead(), w.position())
 		}

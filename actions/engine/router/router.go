@@ -218,12 +218,13 @@ func (r *Router) Checkpoint() (own *state.Checkpoint, unwritten []string) {
 	}
 	last := r.record.Record.Checkpoint
 	for _, name := range r.carry.Pauses.Targets() {
-		if r.connection.Assignment != nil {
+		switch {
+		case r.connection.Assignment != nil:
 			r.carry.noteFed(name, last.Tables[name].Streams...)
 			own.Tables[name] = last.PausedOnStreams(name, r.carry.fed[name], r.streamStarts)
-		} else if r.job.IsWide(name) {
+		case r.job.IsWide(name):
 			own.Tables[name] = state.Entry{Version: last.Tables[name].Version, Outside: state.IsPaused, IsWide: true}
-		} else {
+		default:
 			own.Tables[name] = last.LeftBehind(name, state.IsPaused)
 		}
 		if o := r.opener.openings[name]; o != nil && o.unwritten {

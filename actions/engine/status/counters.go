@@ -17,6 +17,8 @@ type Counters struct {
 	// nulled counts those of deadLetters that are about a value, and not about a rejected row.
 	nulled    atomic.Int64
 	mayReject atomic.Bool
+	// isDerived is set for a table whose changes follow from those of others, and so do not add to the job's.
+	isDerived atomic.Bool
 }
 
 // Changed counts some changes, and returns how many of their rows are new.
@@ -34,6 +36,9 @@ func (c *Counters) Changed(ops []cdc.Op) int64 {
 func (c *Counters) changes() int64 {
 	return c.ops[cdc.Insert].Load() + c.ops[cdc.Update].Load() + c.ops[cdc.Delete].Load() + c.ops[cdc.KeyChangeBefore].Load()
 }
+
+// MarkDerived is for a wide table.
+func (c *Counters) MarkDerived() { c.isDerived.Store(true) }
 
 // CopyBegan notes the time, unless a copy is only being resumed.
 func (c *Counters) CopyBegan() {

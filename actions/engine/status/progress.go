@@ -267,8 +267,10 @@ func (p *Progress) Job() Job {
 	}
 	job.Malformed = p.Malformed.deadLetters.Load()
 	for _, c := range p.counters {
-		job.CopiedRows += c.copied.Load()
-		job.Changes += c.changes()
+		if !c.isDerived.Load() {
+			job.CopiedRows += c.copied.Load()
+			job.Changes += c.changes()
+		}
 	}
 	for _, log := range p.logs {
 		if !log.time.IsZero() {

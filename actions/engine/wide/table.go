@@ -92,6 +92,7 @@ func Open(ctx context.Context, cfg Config, definition join.Definition) (*Table, 
 		return nil, err
 	}
 	t := &Table{Definition: definition, Lake: table, Owner: stored.Job, cfg: cfg, counters: cfg.Progress.Counters(definition.Name)}
+	t.counters.MarkDerived()
 	if stored.Wide != nil {
 		if err := table.CheckColumns(); err != nil {
 			return nil, fmt.Errorf("%s can take no more rows: %w; undo that, or remove the table to have it built anew", table, err)
