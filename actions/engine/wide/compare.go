@@ -3,7 +3,6 @@ package wide
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -114,7 +113,7 @@ func (s *Scanner) showsSameRoot(a, b joined, row int) bool {
 
 // findOrphans takes the keys of stored rows, and looks for those that the root lacks.
 func (s *Scanner) findOrphans(ctx context.Context, key []arrow.Array, stored storedRows, c *Comparison) error {
-	roots, err := newFinder(s.inputs[0], &sync.Mutex{}, nil).find(ctx, key, nil)
+	roots, err := newFinder(s.inputs[0], nil).find(ctx, key, nil)
 	if err != nil {
 		return err
 	}

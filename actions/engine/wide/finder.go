@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -52,15 +51,15 @@ type finder struct {
 	asked map[keyindex.Key]struct{}
 	// repeated has the keys of which it has met several rows.
 	repeated []keyindex.Key
-	// lake is held during a look-up, since a branch serves one goroutine at a time.
-	lake *sync.Mutex
+	// turn is set where several goroutines have finders. It is held during a look-up, since a branch serves one at a time.
+	turn chan struct{}
 	// past has the rows that have changed in a step. It is nil outside one. pastBatch is their batch in rows.
 	past      *timeline
 	pastBatch int32
 }
 
-func newFinder(in input, lake *sync.Mutex, past *timeline) *finder {
-	f := &finder{input: in, rows: newRowSet(in.Fields), index: newRowIndex(0), asked: map[keyindex.Key]struct{}{}, lake: lake, past: past}
+func newFinder(in input, past *timeline) *finder {
+	f := &finder{input: in, rows: newRowSet(in.Fields), index: newRowIndex(0), asked: map[keyindex.Key]struct{}{}, past: past}
 	if past != nil {
 		f.pastBatch = f.rows.add(past.columns)
 	}
@@ -104,8 +103,10 @@ func (f *finder) fetch(ctx context.Context, columns []arrow.Array, keys []keyind
 	if missing == nil {
 		return nil
 	}
-	f.lake.Lock()
-	defer f.lake.Unlock()
+	if f.turn != nil {
+		f.turn <- struct{}{}
+		defer func() { <-f.turn }()
+	}
 	return f.addAll(f.branch.Lookup(ctx, f.probes(missing), f.FieldIDs()))
 }
 

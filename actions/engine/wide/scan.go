@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
@@ -24,12 +23,13 @@ type Scanner struct {
 	memory int64
 	// whole has, for each table, the finder with all its rows, or nil.
 	whole []*finder
-	lake  sync.Mutex
+	// turn is as in finder.
+	turn chan struct{}
 }
 
 // NewScanner takes the branch of each table of the plan, and reads about so many bytes of them.
 func NewScanner(ctx context.Context, plan *join.Plan, branches []*lakehouse.Branch, memory int64) (*Scanner, error) {
-	s := &Scanner{plan: plan, inputs: inputsOf(plan, branches), memory: memory, whole: make([]*finder, len(branches))}
+	s := &Scanner{plan: plan, inputs: inputsOf(plan, branches), memory: memory, whole: make([]*finder, len(branches)), turn: make(chan struct{}, 1)}
 	sizes, bySize := make([]int64, len(branches)), make([]int, 0, len(branches))
 	for place, in := range s.inputs[1:] {
 		rows, err := in.branch.StoredRows(ctx)
@@ -93,7 +93,8 @@ func (s *Scanner) join(ctx context.Context, roots []arrow.Array) (joined, error)
 	j := joiner{plan: s.plan, finders: slices.Clone(s.whole)}
 	for place, f := range j.finders {
 		if f == nil && place > 0 {
-			j.finders[place] = newFinder(s.inputs[place], &s.lake, nil)
+			j.finders[place] = newFinder(s.inputs[place], nil)
+			j.finders[place].turn = s.turn
 		}
 	}
 	return j.join(ctx, asFound(roots), nil)

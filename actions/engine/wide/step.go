@@ -3,7 +3,6 @@ package wide
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -118,7 +117,7 @@ func (w search) owns(plan *join.Plan, last joined, row int) bool {
 func (s *step) follow(ctx context.Context, roots []arrow.Array, way search) error {
 	j := joiner{plan: s.plan}
 	for place, in := range s.inputs {
-		j.finders = append(j.finders, newFinder(in, &sync.Mutex{}, s.timelines[place]))
+		j.finders = append(j.finders, newFinder(in, s.timelines[place]))
 	}
 	key := roots[:len(s.plan.Root().Key)]
 	keys := keyindex.Append(nil, key)

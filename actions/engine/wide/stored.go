@@ -3,7 +3,6 @@ package wide
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -28,7 +27,7 @@ func storedIn(branch *lakehouse.Branch) storedRows {
 
 // find returns the rows of some keys, and those of the keys that have several.
 func (s storedRows) find(ctx context.Context, key []arrow.Array) (rows joined, repeated []keyindex.Key, err error) {
-	f := newFinder(s.input, &sync.Mutex{}, nil)
+	f := newFinder(s.input, nil)
 	stored, err := f.find(ctx, key, nil)
 	if err != nil {
 		return rows, nil, err

@@ -138,7 +138,7 @@ func newTimeline(ctx context.Context, in input, all []changes) (*timeline, error
 	if err != nil {
 		return nil, err
 	}
-	stored := newFinder(in, nil, nil)
+	stored := newFinder(in, nil)
 	if err := stored.addAll(in.branch.LookupAtMark(ctx, in.probes(columns), in.FieldIDs())); err != nil {
 		return nil, err
 	}
