@@ -64,7 +64,8 @@ func (a *applier) applyChanges(ctx context.Context, source *route.Source, batch 
 	if err := a.writer.write(ctx, source, a.derived.holdBack(source, batch)...); err != nil {
 		return err
 	}
-	if err := a.derived.afterBatch(ctx, source, batch.HasEvents()); err != nil || a.routes.CapturedBytes() <= a.job.BufferBytes/2 {
+	err := a.derived.afterBatch(ctx, source, batch.HasEvents())
+	if err != nil || batch.End == nil || a.routes.CapturedBytes() <= a.job.BufferBytes/2 {
 		return err
 	}
 	return a.derived.stepWides(ctx)
@@ -162,8 +163,7 @@ func (w *writer) write(ctx context.Context, source *route.Source, batch ...cdc.C
 	if len(batch) == 0 {
 		return nil
 	}
-	// A step belongs after a whole batch, which only a cascade to very many rows cannot wait for.
-	if w.routes.CapturedBytes() > w.job.BufferBytes {
+	if w.routes.StepCannotWait() {
 		if err := w.stepWides(ctx); err != nil {
 			return err
 		}

@@ -283,6 +283,17 @@ func (s *Set) CapturedBytes() (bytes int64) {
 	return bytes
 }
 
+// StepCannotWait reports whether the captured changes need a step before the log is at a boundary. That step may see
+// one table further on than another. Where this would show, only a transaction or a cascade of very many rows brings it about.
+func (s *Set) StepCannotWait() bool {
+	const largestBatch = 128 << 20 // as CapturedBytes counts it, which is several times what the changes take until their step
+	limit := s.job.BufferBytes
+	if slices.ContainsFunc(s.wides, (*Wide).ShowsOrder) {
+		limit += largestBatch
+	}
+	return s.CapturedBytes() > limit
+}
+
 // AwaitsBuild reports whether some wide table has rows to build, and the attempt can build them.
 func (s *Set) AwaitsBuild() bool {
 	return slices.ContainsFunc(s.wides, func(w *Wide) bool { return w.isPossible() && w.NeedsBuild() })

@@ -212,7 +212,7 @@ func TestALookupJoinKeepsWhatItFoundAtTheRowsOwnChange(t *testing.T) {
 		s := newScript(seeds.Uint64()>>16, stepsPerScript)
 		random, o := rand.New(rand.NewPCG(s.seed, 2)), &s.options
 		o.Source, o.Servers, o.Tables, o.WithoutOrders, o.Restages = pick(random, binlog, slot), 1, []schema.Name{orders, items}, false, false
-		o.Stages, o.BufferBytes = stages{}, 1<<20
+		o.Stages = stages{}
 		o.Wide = newWideQuery(random, *o, true)
 		harmless := []*action{{do: (*world).crash}, {do: (*world).stop}, {do: (*world).failLake}, {do: (*world).slowLake}}
 		for i := range s.steps {

@@ -71,7 +71,7 @@ func (t *Table) record(before, after joined, differs []bool, transactionOf func(
 	if !t.changelog.IsOn() {
 		t.changelog.NoteUnaudited()
 	}
-	if t.history == nil && !t.changelog.IsOn() {
+	if !t.keepsChanges() {
 		return nil
 	}
 	for _, log := range t.cfg.Logs {

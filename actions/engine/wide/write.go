@@ -19,7 +19,7 @@ func (t *Table) Step(ctx context.Context) (err error) {
 	transactions := number(t.pending)
 	s := &step{
 		plan: t.plan, inputs: inputsOf(t.plan, t.branches), timelines: make([]*timeline, len(t.branches)), wide: t.branch(),
-		batchBytes: t.cfg.Job.BufferBytes / 8, eachMoment: t.history != nil || t.changelog.IsOn(), isBuilt: t.isBuilt,
+		batchBytes: t.cfg.Job.BufferBytes / 8, eachMoment: t.keepsChanges(), isBuilt: t.isBuilt,
 		emit: func(ctx context.Context, before, after joined, at []moment) error {
 			return t.write(ctx, before, after, func(row int) *transaction { return transactions[at[row]-1] })
 		},
@@ -36,6 +36,11 @@ func (t *Table) Step(ctx context.Context) (err error) {
 	}
 	return nil
 }
+
+func (t *Table) keepsChanges() bool { return t.history != nil || t.changelog.IsOn() }
+
+// ShowsOrder reports whether the order of the inputs' changes among each other makes a difference, and not only their outcome.
+func (t *Table) ShowsOrder() bool { return t.keepsChanges() || t.plan != nil && t.plan.HasLookups() }
 
 func (t *Table) isBuilt(key keyindex.Key) bool {
 	build := t.stored.Build
