@@ -109,6 +109,10 @@ func (m *Migration) rename(ctx context.Context, r *Route, rename cdc.Rename) (fo
 			err = successor.removeInFavourOf(ctx, r)
 		}
 	}
+	// The successor has not had the deletes since the rename. Its new copy finds those only among the rows of the main branch.
+	if isCopied && t.hasTombstones() {
+		err = r.removeStaged(ctx)
+	}
 	if err != nil {
 		return false, err
 	}

@@ -133,3 +133,21 @@ func TestACrashWhileARequestIsTakenUp(t *testing.T) {
 		w.processes[0].crashIn(commitInterval + 2*delay)
 	})
 }
+
+func TestAShardWithSoftDeletesIsRenamedWhileItIsCopiedAgain(t *testing.T) {
+	cacheDir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		o := options{Source: binlog, Servers: 1, Tables: shards, SoftDeletes: true, Parallelism: 1, BufferBytes: 1 << 20}
+		w := newWorld(script{options: o}, cacheDir)
+		defer w.killAll()
+		w.createSchema(rand.New(rand.NewPCG(1, 1)))
+		w.catchUp()
+		server, passing := w.servers[0], cdctest.Row{key: keys + 1, stamp: 99}
+		w.alter(shards[1], func(a *alteration) string { return a.add(true) })
+		server.Transact(0, func(tx cdctest.Tx) { tx.Write(shards[1], nil, passing) })
+		server.Rename(shards[1], shards[2])
+		server.Transact(0, func(tx cdctest.Tx) { tx.Write(shards[2], passing, nil) })
+		w.catchUp()
+		require.False(t, w.log.isViolated(), w.log.outcome.violation)
+	})
+}
