@@ -92,7 +92,7 @@ func TestConformanceWideTablesEqualTheServersOwnJoinThroughKills(t *testing.T) {
 }
 
 // Neither the users nor the rows of the one region fit in the least memory.
-func TestMySQLAWideTableIsBuiltAndChangedInBoundedMemory(t *testing.T) {
+func TestMySQLAWideTableOfTablesThatDoNotFitInMemory(t *testing.T) {
 	t.Parallel()
 	const rows = 100_000
 	f := newFixture(t, mysql84.shared(t))

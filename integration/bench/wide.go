@@ -101,6 +101,13 @@ func benchWide(ctx context.Context, s *stage) error {
 		}
 	}
 	report("Cron", built, few)
-	reportCosts("Changes", many)
+	spread := result{name: "five changes that reach every row", rows: sh.made}
+	if _, err := sh.ExecContext(ctx, "SET sql_log_bin = 1; UPDATE shop.channels SET name = UPPER(name)"); err != nil {
+		return err
+	}
+	if err := t.time(ctx, t.catchUp(), &spread); err != nil {
+		return err
+	}
+	reportCosts("Changes", many, spread)
 	return t.run(ctx, slices.Replace(t.sync("--wide_table", "wide="+wideQuery), 1, 2, "mysql_verify_database"))
 }
