@@ -263,7 +263,7 @@ func (b *binder) digestStages() string {
 	for _, input := range b.inputs {
 		for _, source := range input.Sources {
 			if source.Transform != nil {
-				stages = append(stages, fmt.Sprintf("%s %q", input.Name, source.Transform.Stages))
+				stages = append(stages, input.Name+strings.Join(strings.Fields(fmt.Sprint(source.Transform.Stages)), "")) // other spaces make no other stage
 			}
 		}
 	}
