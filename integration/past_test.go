@@ -156,11 +156,15 @@ func TestLogMinerSoftDeletesAndHistories(t *testing.T) {
 		m.create("T", "ID NUMBER(9), N NUMBER(9), PRIMARY KEY (ID)")
 		m.sql("INSERT INTO @T (ID, N) VALUES (1, 1)")
 		m.sync(keepingAll...)
-		m.sql("UPDATE @T SET N = 2 WHERE ID = 1")
+		versions := []string{"1|1"}
+		for n := 2; n <= 60; n++ { // enough for some of them to commit at one SCN
+			m.sql(fmt.Sprintf("UPDATE @T SET N = %d WHERE ID = 1", n))
+			versions = append(versions, fmt.Sprintf("%d|%[1]d", n))
+		}
 		m.sql("DELETE FROM @T WHERE ID = 1")
 		m.sync(keepingAll...)
-		require.NoError(t, m.checkCells(m.db+"T", "N,_deleted", "2|true"))
-		require.NoError(t, m.checkCells(m.db+"T_history", "N,_version", "1|1", "2|2"))
+		require.NoError(t, m.checkCells(m.db+"T", "N,_deleted", "60|true"))
+		require.NoError(t, m.checkCells(m.db+"T_history", "N,_version", versions...))
 	})
 }
 

@@ -27,6 +27,7 @@ type change struct {
 	op     cdc.Op
 	cells  [][]byte
 	scn    scn
+	turn   int
 	micros int64
 	// For a row that is to be fetched, isNew means that an insert was the first to touch it, and exists that the last has left it there.
 	printedKey    [][]byte
@@ -144,7 +145,7 @@ func (l *log) gather(f *followed, e *entry) error {
 		return nil
 	}
 	add := func(op cdc.Op, cells [][]byte) {
-		f.gathering.changes = append(f.gathering.changes, change{op: op, cells: cells, scn: l.unpacking.scn, micros: l.unpacking.time.UnixMicro()})
+		f.gathering.changes = append(f.gathering.changes, change{op: op, cells: cells, scn: l.unpacking.scn, turn: l.unpacking.turn, micros: l.unpacking.time.UnixMicro()})
 	}
 	switch {
 	case old == nil:
@@ -217,7 +218,7 @@ func (g *gathered) decode() cdc.Changes {
 		batch.Append(c.cells)
 		changes.Ops, changes.Times = append(changes.Ops, c.op), append(changes.Times, c.micros)
 		if g.followed.interest.Commits {
-			changes.Commits = append(changes.Commits, position{Database: g.followed.source.identity, SCN: c.scn})
+			changes.Commits = append(changes.Commits, position{Database: g.followed.source.identity, SCN: c.scn, turn: c.turn})
 		}
 	}
 	changes.Rows = batch.Finish()

@@ -30,9 +30,10 @@ type miner struct {
 	// reached is the last boundary that was delivered. With stale, mining has to begin again from its Resume.
 	reached position
 	stale   bool
-	// mined is the SCN up to which every record was taken, and last the latest commit that mattered.
+	// mined is the SCN up to which every record was taken, and last the latest commit that mattered. turn is its place among those at its SCN.
 	mined scn
 	last  commit
+	turn  int
 	open  transactions
 	// openTransactions is the earliest that the mining has not passed, if any. redone is the SCN up to which the latest rewind has records taken again.
 	census *openTransactions
@@ -49,8 +50,10 @@ type miner struct {
 
 // committed is a transaction to deliver.
 type committed struct {
-	txn  *transaction
-	scn  scn
+	txn *transaction
+	scn scn
+	// turn is as in position.
+	turn int
 	time time.Time
 	keys keyHolders
 }
@@ -103,7 +106,7 @@ func (m *miner) boundary() position {
 		if m.window != nil || m.stale {
 			resume = m.began
 		}
-		m.reached = position{m.source.identity, m.mined, m.open.earliest(resume), m.last}
+		m.reached = position{Database: m.source.identity, SCN: m.mined, Resume: m.open.earliest(resume), Last: m.last}
 	}
 	return m.reached
 }
@@ -324,8 +327,11 @@ func (m *miner) commit(r *record) (*committed, error) {
 			}
 		}
 	}
-	m.last, m.time = r.commit, m.timeOf(r)
-	return &committed{t, r.SCN, m.time, keyHolders{}}, nil
+	if r.SCN != m.last.SCN {
+		m.turn = 0
+	}
+	m.last, m.turn, m.time = r.commit, m.turn+1, m.timeOf(r)
+	return &committed{t, r.SCN, m.turn, m.time, keyHolders{}}, nil
 }
 
 // mineAgain reads a transaction in one window. Only there are all its undone records marked.

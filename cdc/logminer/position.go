@@ -1,8 +1,10 @@
 package logminer
 
 import (
+	"cmp"
 	"encoding/json"
-	"strconv"
+	"fmt"
+	"math"
 
 	"lakesync/cdc"
 )
@@ -18,6 +20,8 @@ type position struct {
 	Resume scn `json:"resume"`
 	// Last is the latest that was delivered. LogMiner cannot start there; it tells people which file that was in.
 	Last commit `json:"last,omitzero"`
+	// turn counts from 1 among the transactions that committed at the SCN. It is 0 in a boundary, which has them all.
+	turn int
 }
 
 // commit is where in the log a transaction ended.
@@ -35,7 +39,19 @@ func (p position) Covers(other cdc.Position) bool {
 	return ok && o.Database == p.Database && o.SCN <= p.SCN
 }
 
-func (p position) String() string { return "SCN " + strconv.FormatInt(int64(p.SCN), 10) }
+// Compare implements cdc.OrderedCommit.
+func (p position) Compare(other cdc.Position) int {
+	o := other.(position)
+	const afterAll = math.MaxInt
+	return cmp.Or(cmp.Compare(p.SCN, o.SCN), cmp.Compare(cmp.Or(p.turn, afterAll), cmp.Or(o.turn, afterAll)))
+}
+
+func (p position) String() string {
+	if p.turn > 1 {
+		return fmt.Sprintf("SCN %d, commit %d", p.SCN, p.turn)
+	}
+	return fmt.Sprintf("SCN %d", p.SCN)
+}
 
 // RestorePosition implements cdc.Source.
 func (s *Source) RestorePosition(stored json.RawMessage) (cdc.Position, error) {

@@ -166,7 +166,7 @@ func (h *History) Add(log *logreader.Cursor, out transform.Output) error {
 		switch {
 		case commit == nil: // a comparison with the source has found it
 			position = log.Applied().String()
-		case row == 0 || out.Commits[row-1] == nil || !cdc.Same(commit, out.Commits[row-1]):
+		case row == 0 || out.Commits[row-1] == nil || cdc.CompareCommits(commit, out.Commits[row-1]) != 0:
 			position, isKnown[row] = commit.String(), h.reached.Has(log, commit)
 		default:
 			isKnown[row] = isKnown[row-1]
