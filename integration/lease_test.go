@@ -82,9 +82,11 @@ func TestMySQLSuspendedHolderNeverCommitsAgain(t *testing.T) {
 				f.sql(fmt.Sprintf("INSERT INTO t VALUES (%d)", id+1))
 			}
 			standby.await(f.equal("t"))
+			standby.signal(syscall.SIGSTOP) // or its upkeep may change the table meanwhile
 			before := f.read("t")
 			assert.Contains(t, old.signal(syscall.SIGCONT).exits(5).stderr.String(), "on elsewhere took over")
 			assert.Equal(t, before, f.read("t"))
+			standby.signal(syscall.SIGCONT)
 
 			f.sql("DELETE FROM t WHERE id = 0")
 			standby.await(f.equal("t"))
