@@ -112,14 +112,17 @@ func (l *lookup) run(ctx context.Context, visit func([]arrow.Array) error) error
 	if len(l.tuples.keys) == 0 {
 		return nil
 	}
+	if !l.isAtMark {
+		if err := l.branch.supersede(ctx); err != nil {
+			return err
+		}
+	}
 	parts, err := l.branch.parts()
 	if err != nil {
 		return err
 	}
 	if l.isAtMark {
 		parts = slices.DeleteFunc(parts, func(p Part) bool { return p.file.diedSinceMark == nil })
-	} else if err := l.branch.supersede(ctx); err != nil {
-		return err
 	}
 	err = l.searchFiles(ctx, parts, func(g *indexedGroup, batch foundBatch) error {
 		l.remember(g, batch)

@@ -118,7 +118,7 @@ func (s *scope) count(ctx context.Context, mayHaveAny bool) (results []maintain.
 }
 
 func (s *scope) refusal(rows string) error {
-	return fmt.Errorf("%s shows %s that its source still has, and that would come back; nothing was erased\ndelete that at the source, wait until the sync has committed the delete, and erase again", s.target, rows)
+	return fmt.Errorf("%s shows %s that its source still has, and that would come back, so nothing was erased from it\ndelete that at the source, wait until the sync has committed the delete, and erase again", s.target, rows)
 }
 
 // erase takes every holder, even one without rows: after a kill, its metadata may be all that is left to erase.

@@ -187,7 +187,8 @@ func (w wideCheck) compare(ctx context.Context) (Report, error) {
 		report.Outcome = Different
 		return report, nil
 	}
-	return report, w.compareHistory(ctx, v, &report)
+	err = w.compareHistory(ctx, v, &report)
+	return report, err
 }
 
 func (w wideCheck) compareHistory(ctx context.Context, v wideView, report *Report) error {
