@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"sync/atomic"
 )
@@ -14,10 +13,20 @@ import (
 // several prepared ones at once.
 const spoolMemory = 4 << 20
 
+// Scratch returns an empty file that goes when it is closed, or when the process ends.
+type Scratch func() (ScratchFile, error)
+
+// ScratchFile is a temporary file. Its errors say what the user can do.
+type ScratchFile = interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+}
+
 // Spill is where spools go when they outgrow their memory. It is safe for concurrent use.
 type Spill struct {
-	Dir   string
-	bytes atomic.Int64
+	Scratch Scratch
+	bytes   atomic.Int64
 }
 
 // Bytes returns what its spools have on disk.
@@ -30,8 +39,8 @@ func (s *Spill) NewSpool() *Spool { return &Spool{place: s} }
 // memory while they are few, then in a file. It is written, read once, and reset.
 type Spool struct {
 	place   *Spill
-	file    *os.File // unlinked, so that a crash leaves nothing behind
-	spilled int64    // bytes in file, which precede tail
+	file    ScratchFile
+	spilled int64 // bytes in file, which precede tail
 	tail    []byte
 
 	reader *bufio.Reader // of file
@@ -64,7 +73,7 @@ func (s *Spool) Evict() error {
 
 func (s *Spool) flush(record []byte) error {
 	if err := s.spill(s.tail, record); err != nil {
-		return fmt.Errorf("spill a large transaction; --cache_dir needs room for it: %w", err)
+		return fmt.Errorf("spill a large transaction: %w", err)
 	}
 	s.tail = s.tail[:0]
 	return nil
@@ -72,13 +81,7 @@ func (s *Spool) flush(record []byte) error {
 
 func (s *Spool) spill(parts ...[]byte) (err error) {
 	if s.file == nil {
-		if err := os.MkdirAll(s.place.Dir, 0o700); err != nil {
-			return err
-		}
-		if s.file, err = os.CreateTemp(s.place.Dir, "spool-"); err != nil {
-			return err
-		}
-		if err := os.Remove(s.file.Name()); err != nil {
+		if s.file, err = s.place.Scratch(); err != nil {
 			return err
 		}
 	}

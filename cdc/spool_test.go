@@ -11,8 +11,12 @@ import (
 )
 
 func TestSpoolReturnsWhatWasKept(t *testing.T) {
-	dir := t.TempDir()
-	s := (&Spill{Dir: dir}).NewSpool()
+	var files []*os.File
+	s := (&Spill{Scratch: func() (ScratchFile, error) {
+		file, err := os.CreateTemp(t.TempDir(), "")
+		files = append(files, file)
+		return file, err
+	}}).NewSpool()
 	for round := range uint64(20) {
 		random := testseed.Rand(t, round)
 		var want [][]byte
@@ -36,7 +40,8 @@ func TestSpoolReturnsWhatWasKept(t *testing.T) {
 		require.True(t, s.Drained())
 		s.Reset()
 	}
-	left, err := os.ReadDir(dir)
-	require.NoError(t, err)
-	require.Empty(t, left)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		require.ErrorIs(t, file.Close(), os.ErrClosed)
+	}
 }

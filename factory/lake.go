@@ -11,6 +11,7 @@ import (
 
 	"lakesync/actions"
 	"lakesync/lakehouse"
+	"lakesync/lakehouse/cache"
 	"lakesync/lakehouse/history"
 )
 
@@ -19,6 +20,7 @@ type lakeLayer struct {
 	lake        lakehouse.Config
 	warehouse   string // by the flag; the catalog's key wins
 	memoryLimit int64
+	cacheSize   int64
 	asJSON      bool
 	logAsJSON   bool
 	logLevel    slog.Level
@@ -49,6 +51,8 @@ func (l *lakeLayer) configure(console *actions.Console) {
 	console.Configure(l.logAsJSON, l.logLevel)
 	l.memoryLimit = fitMemory(l.memoryLimit, console.Log)
 	warnOfFileLimit(console.Log)
+	l.findCache()
+	l.lake.Cache = cache.NewSpace(l.lake.CacheDir, l.cacheSize, console.Log)
 }
 
 func (l *lakeLayer) processOptions() []option {
@@ -57,6 +61,8 @@ func (l *lakeLayer) processOptions() []option {
 			usage: "The memory that the process keeps within."},
 		{name: "cache_dir", value: "DIR", set: into(&l.lake.CacheDir, someText),
 			usage: "Where key indexes, large transactions, large sorts, uploads and the replicas of `mysql_sync_kafka` are kept. Deleting it loses nothing. By default `lakesync` in the user's cache directory."},
+		{name: "cache_size", value: "SIZE", fallback: "10GiB", set: into(&l.cacheSize, size(0)),
+			usage: "The most that indexes and fetched files take in `--cache_dir`. The least recently used are removed first, and also when the disk is nearly full. Scratch files and replicas come on top."},
 		{name: "output", value: "text|json", fallback: "text", set: into(&l.asJSON, isJSON),
 			usage: "The form of the result on standard output."},
 		{name: "log_format", value: "text|json", fallback: "text", set: into(&l.logAsJSON, isJSON),
@@ -80,7 +86,6 @@ func (l *lakeLayer) findCache() {
 }
 
 func (l *lakeLayer) finish() error {
-	l.findCache()
 	if r := history.RetentionOf(l.lake.Properties, time.Time{}); r.Max < r.Min {
 		return errors.New("snapshot.num-retained.max is below snapshot.num-retained.min")
 	}

@@ -130,7 +130,7 @@ func (m *logMinerLayer) finish() error {
 	}
 	maps.Copy(query, m.driverOptions)
 	source.URL.RawQuery, source.Container = query.Encode(), strings.ToUpper(source.Container)
-	source.Selection, source.ExcludeColumns, source.SpillDir, source.Log = job.Selection, job.ExcludedColumns, m.sync.lake.CacheDir, job.Log
+	source.Selection, source.ExcludeColumns, source.Scratch, source.Log = job.Selection, job.ExcludedColumns, m.sync.lake.Cache.Scratch, job.Log
 	source.Poll, source.Mapping = time.Duration(m.pollMillis)*time.Millisecond, m.sync.shape.Mapping
 	job.Keyless = cmp.Or(job.Keyless, config.SyncKeyless)
 	// As stable as selectionID has to be.

@@ -174,7 +174,7 @@ func (m *mysqlLayer) finish() error {
 	source.Selection, source.ExcludeColumns = m.sync.job.Selection, m.sync.job.ExcludedColumns
 	source.Numeric = mysql.NewNumericColumns(m.sync.job.Naming.Target)
 	m.sync.job.ChunkColumns, m.sync.job.Keyless = source.ChunkColumns, cmp.Or(m.sync.job.Keyless, config.SyncKeyless)
-	source.SpillDir, source.Log = m.sync.lake.CacheDir, m.sync.job.Log
+	source.Scratch, source.Log = m.sync.lake.Cache.Scratch, m.sync.job.Log
 	if m.serverIDs[0] == 0 {
 		m.serverIDs = [2]uint32{1 << 30, math.MaxInt32}
 	}

@@ -151,7 +151,7 @@ func (p *postgresLayer) finish() error {
 	}
 	source.Connection.ConnConfig.ConnectTimeout, source.Connection.MaxConns = p.timeout, math.MaxInt16 // the workers are few
 	source.Publication, source.OwnsPublication = cmp.Or(source.Publication, source.Slot), source.Publication == ""
-	source.Selection, source.ExcludeColumns, source.SpillDir, source.Log = job.Selection, job.ExcludedColumns, p.sync.lake.CacheDir, job.Log
+	source.Selection, source.ExcludeColumns, source.Scratch, source.Log = job.Selection, job.ExcludedColumns, p.sync.lake.Cache.Scratch, job.Log
 	source.Mapping = p.sync.shape.Mapping
 	source.NamesOtherSchemas = job.Selection.Databases.Include[0].Text() == "public"
 	job.Keyless = cmp.Or(job.Keyless, config.SyncKeyless)

@@ -124,7 +124,6 @@ func (p *publishFactory) build(out *actions.Output, console *actions.Console) (a
 	p.sync.job.Log, p.client.Log, out.JSON = console.Log, console.Log, p.sync.asJSON
 	p.sync.job.Name = p.producer.Prefix
 	p.sync.job.Naming.PerDatabase = true // each table has a topic of its own
-	p.sync.findCache()
 	if err := errors.Join(p.sync.finishShape(), p.scope.finish(), p.source.finish(), p.client.finish()); err != nil {
 		return nil, err
 	} else if len(p.sync.job.Sources) > 1 {

@@ -11,6 +11,7 @@ import (
 	"lakesync/cdc/mysql"
 	"lakesync/cdc/mysql/wire"
 	"lakesync/integration/rig"
+	"lakesync/lakehouse/cache"
 	"lakesync/schema"
 )
 
@@ -25,7 +26,7 @@ func (f *fixture) openSource(t testing.TB, options ...func(*mysql.Config)) *mysq
 		Numeric:   mysql.NewNumericColumns(schema.Name.String),
 		ServerID:  1<<30 + uint32(databases.Add(1)),
 		Heartbeat: time.Minute,
-		SpillDir:  t.TempDir(),
+		Scratch:   cache.NewSpace(t.TempDir(), 0, slog.Default()).Scratch,
 		Log:       slog.New(slog.DiscardHandler),
 	}
 	for _, option := range options {

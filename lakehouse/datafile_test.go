@@ -30,7 +30,7 @@ func TestADeleteIndexesOnlyTheRowGroupOfItsKey(t *testing.T) {
 	} {
 		t.Run(kind.String(), func(t *testing.T) {
 			lake, layout := testLake(t), pairs()
-			lake.cfg.RowGroupBytes, lake.indexes, layout.Fields[0].Type = 4<<10, keyindex.NewBudget(0), kind
+			lake.cfg.RowGroupBytes, lake.indexes, layout.Fields[0].Type = 4<<10, keyindex.NewBudget(0, lake.cfg.Cache), kind
 			target := open(t, lake, layout)
 			apply := func(deleted bool, numbers ...int64) {
 				keys := array.NewBuilder(memory.DefaultAllocator, kind.Arrow())

@@ -72,7 +72,7 @@ func (p *purger) write(ctx context.Context, t *Table, f matchedFile) ([]iceberg.
 		return nil, err
 	}
 	w, next := storage.newRowWriter(format, f.kindWhenMerged()), uint32(0)
-	err = storage.readAll(ctx, f.entry.file, t.lake.cfg.CacheDir, fields, func(columns []arrow.Array) error {
+	err = storage.readAll(ctx, f.entry.file, t.lake.cfg.Cache, fields, func(columns []arrow.Array) error {
 		first := next
 		next += uint32(columns[0].Len())
 		if lineage := columns[own:]; len(lineage) > 0 {

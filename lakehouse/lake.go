@@ -12,6 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +23,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/semaphore"
 
+	"lakesync/lakehouse/cache"
 	"lakesync/lakehouse/catalog"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/lakehouse/pool"
@@ -46,6 +49,8 @@ type Config struct {
 	Writer        Writer // Sync by default
 
 	CacheDir string
+	// Cache is the room that all lakes of the process share. By default it is CacheDir without a limit.
+	Cache *cache.Space
 	// IndexMemory is for the key indexes of all tables together.
 	IndexMemory int64
 	// RowGroupBytes is the data that each open writer holds at most.
@@ -74,9 +79,12 @@ type Lake struct {
 
 // Open returns the lake, having seen that its servers answer. It writes nothing until a table or job is created.
 func Open(ctx context.Context, cfg Config) (*Lake, error) {
-	cfg.Catalog.Storage.CacheDir = cfg.CacheDir
+	if cfg.Cache == nil {
+		cfg.Cache = cache.NewSpace(cfg.CacheDir, math.MaxInt64, slog.New(slog.DiscardHandler))
+	}
+	cfg.Catalog.Storage.CacheDir = cfg.Cache.Dir()
 	databases := catalog.NewDatabases(func(database string) (catalog.Catalog, error) { return cfg.openCatalog(ctx, database) })
-	l := &Lake{cfg: cfg, databases: databases, limits: cfg.Catalog.Limits(), indexes: keyindex.NewBudget(cfg.IndexMemory), workers: pool.New(cfg.Cores)}
+	l := &Lake{cfg: cfg, databases: databases, limits: cfg.Catalog.Limits(), indexes: keyindex.NewBudget(cfg.IndexMemory, cfg.Cache), workers: pool.New(cfg.Cores)}
 	l.commitRewrites = semaphore.NewWeighted(maxCommitRewrites)
 	l.ioWorkers = l.workers
 	if cfg.IOConcurrency > cfg.Cores {
@@ -92,7 +100,10 @@ func (c Config) openCatalog(ctx context.Context, database string) (catalog.Catal
 	return catalog.Open(ctx, c.Catalog, database, c.ReadOnly)
 }
 
-func (c Config) scratch() (*os.File, error) { return store.Scratch(c.CacheDir) }
+func (c Config) scratch() (*os.File, error) { return cache.Unnamed(c.Cache.Dir()) }
+
+// Scratch returns a temporary file in the cache directory.
+func (l *Lake) Scratch() (cache.File, error) { return l.cfg.Cache.Scratch() }
 
 // asAction returns the lake for writes that may be committed onto a later version. It is closed with l.
 func (l *Lake) asAction() *Lake {
@@ -154,5 +165,5 @@ func IsRetryable(err error) bool {
 	if errno, fromSystem := errors.AsType[syscall.Errno](err); fromSystem {
 		return !slices.Contains(lastingErrors, errno)
 	}
-	return errors.Is(err, catalog.ErrConflict) || errors.Is(err, catalog.ErrOvertaken) || errors.Is(err, keyindex.ErrSpillLost)
+	return errors.Is(err, catalog.ErrConflict) || errors.Is(err, catalog.ErrOvertaken)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"lakesync/lakehouse/cache"
 	"lakesync/lakehouse/catalog"
 )
 
@@ -145,12 +146,14 @@ func (j *Job) Claim(ctx context.Context, lease time.Duration) error {
 		if err == nil {
 			err = lock.Lock()
 		}
-		if err != nil && !shared {
-			return fmt.Errorf("check --cache_dir: %w", err)
-		} else if err != nil {
+		switch {
+		case err == nil:
+			j.lock = lock
+		case shared:
 			return j.lake.unusable(err)
+		case !cache.IsFull(err): // without a lock, the run after a crash only has to wait for the lease
+			return fmt.Errorf("check --cache_dir: %w", err)
 		}
-		j.lock = lock
 	}
 	if j.Group == "" {
 		return j.claim(ctx)

@@ -141,7 +141,7 @@ func indexesOf(t *testing.T, target *Table) (keys, others int) {
 func lakeOfSmallGroups(t *testing.T) *Lake {
 	t.Helper()
 	lake := testLake(t)
-	lake.cfg.RowGroupBytes, lake.indexes = 8<<10, keyindex.NewBudget(0)
+	lake.cfg.RowGroupBytes, lake.indexes = 8<<10, keyindex.NewBudget(0, lake.cfg.Cache)
 	return lake
 }
 
@@ -156,13 +156,16 @@ func TestALookupIndexesOnlyWhatBoundsAdmitAndOnlyOnce(t *testing.T) {
 	require.Equal(t, 1, others)
 
 	index := filesUnder(t, target.cache().Dir)[0]
-	long := time.Now().Add(-time.Hour)
-	require.NoError(t, os.Chtimes(index, long, long))
+	built, err := os.Open(index) // while it is open, no other file gets its inode
+	require.NoError(t, err)
+	defer built.Close()
+	before, err := built.Stat()
+	require.NoError(t, err)
 	target = open(t, lake, nil)
 	require.Equal(t, 10, deleteChildren(t, target.Main(), []int32{301, 302}, math.MaxInt))
 	info, err := os.Stat(index)
 	require.NoError(t, err)
-	require.WithinDuration(t, long, info.ModTime(), time.Minute, "the next run finds the index")
+	require.True(t, os.SameFile(before, info), "the next run finds the index")
 
 	require.NoError(t, target.Main().Remove(t.Context(), nil))
 	require.Empty(t, filesUnder(t, target.cache().Dir))

@@ -358,7 +358,7 @@ func TestLookupsAntiJoinsAndForksAgreeWithAModel(t *testing.T) {
 					if m.random.IntN(2) == 0 {
 						require.NoError(t, os.RemoveAll(m.lake.cfg.CacheDir))
 					}
-					m.lake.indexes = keyindex.NewBudget(m.random.Int64N(2) << 20)
+					m.lake.indexes = keyindex.NewBudget(m.random.Int64N(2)<<20, m.lake.cfg.Cache)
 					m.target = open(t, m.lake, nil)
 					m.branch = m.target.Main()
 				default:

@@ -19,6 +19,7 @@ import (
 	"github.com/apache/iceberg-go"
 	icebergio "github.com/apache/iceberg-go/io"
 
+	"lakesync/lakehouse/cache"
 	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/store"
 	"lakesync/schema"
@@ -31,11 +32,12 @@ func (s storage) readColumns(ctx context.Context, from iceberg.DataFile, fields 
 	return s.withParquet(from, nil, len(fields), func(f *openFile) error { return readFields(ctx, f.Reader, nil, fields, visit) })
 }
 
-// readAll is readColumns for most of a file. From a server it is fetched first,
-// since each column would otherwise stall the others for its own requests.
-func (s storage) readAll(ctx context.Context, from iceberg.DataFile, cacheDir string, fields []schema.Field, visit func([]arrow.Array) error) error {
-	if s.remote {
-		s.files, s.remote = store.Fetching(s.files, cacheDir), false
+// readAll is readColumns for most of a file. From a server it is fetched first if the cache
+// has room, since each column would otherwise stall the others for its own requests.
+func (s storage) readAll(ctx context.Context, from iceberg.DataFile, space *cache.Space, fields []schema.Field, visit func([]arrow.Array) error) error {
+	if size := from.FileSizeBytes(); s.remote && space.Reserve(size) {
+		defer space.Release(size)
+		s.files, s.remote = store.Fetching(s.files, space.Dir()), false
 	}
 	return s.readColumns(ctx, from, fields, visit)
 }

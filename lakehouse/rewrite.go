@@ -17,9 +17,9 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"lakesync/lakehouse/batches"
+	"lakesync/lakehouse/cache"
 	"lakesync/lakehouse/keyindex"
 	"lakesync/lakehouse/sorter"
-	"lakesync/lakehouse/store"
 	"lakesync/schema"
 )
 
@@ -41,13 +41,13 @@ type Rewrite struct {
 
 	outputs []iceberg.DataFile
 	// origins has a word for each row written: its input's place, and its row there.
-	origins *store.Extent
+	origins *cache.Extent
 	ended   atomic.Bool
 	failed  bool
 }
 
 // originSpace spares each rewrite a descriptor. One for every partition may be waiting for a commit.
-var originSpace store.Arena
+var originSpace cache.Arena
 
 // input is a data file as it was when the rewrite was planned.
 type input struct {
@@ -101,6 +101,7 @@ func (r *Rewrite) inputBytes() (bytes int64) {
 // run writes the new files. It may be called in any goroutine.
 func (r *Rewrite) run(ctx context.Context) error {
 	defer r.ended.Store(true)
+	r.cfg.Cache.KeepHeadroom()
 	w := r.storage.newRowWriter(r.format, r.kind)
 	err := r.merge(ctx, w)
 	r.outputs, r.failed = w.done, err != nil
@@ -115,7 +116,7 @@ func (r *Rewrite) merge(ctx context.Context, w *rowWriter) (err error) {
 	for _, in := range r.inputs {
 		rowCount += in.file.Count()
 	}
-	r.origins, err = originSpace.Reserve(r.cfg.CacheDir, 8*rowCount)
+	r.origins, err = originSpace.Reserve(r.cfg.Cache.Dir(), 8*rowCount)
 	if err != nil {
 		return err
 	}
@@ -189,7 +190,7 @@ func (r *Rewrite) chainUp() (chains [][]int, rest []int) {
 func (r *Rewrite) read(ctx context.Context, place int, traced *arrow.Schema, out sorter.Sink) error {
 	in := r.inputs[place]
 	var next uint32
-	return r.storage.readAll(ctx, in.file, r.cfg.CacheDir, r.format.layout.Fields, func(columns []arrow.Array) error {
+	return r.storage.readAll(ctx, in.file, r.cfg.Cache, r.format.layout.Fields, func(columns []arrow.Array) error {
 		first, origins := next, array.NewUint64Builder(memory.DefaultAllocator)
 		origins.Reserve(columns[0].Len())
 		for range columns[0].Len() {

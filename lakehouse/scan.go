@@ -54,7 +54,7 @@ func (p Part) read(ctx context.Context, observe func([]arrow.Array), visit func(
 		return err
 	}
 	var next uint32
-	return b.table.storage().readAll(ctx, p.file.entry.file, b.table.lake.cfg.CacheDir, b.Layout().Fields, func(columns []arrow.Array) error {
+	return b.table.storage().readAll(ctx, p.file.entry.file, b.table.lake.cfg.Cache, b.Layout().Fields, func(columns []arrow.Array) error {
 		observe(columns)
 		first := next
 		next += uint32(columns[0].Len())

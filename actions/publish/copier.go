@@ -65,7 +65,7 @@ type copier struct {
 
 func newCopier(all *tables, cascades *cascades) *copier {
 	return &copier{
-		tables: all, cascades: cascades, spill: cdc.Spill{Dir: all.cfg.Lake.CacheDir},
+		tables: all, cascades: cascades, spill: cdc.Spill{Scratch: all.cfg.Lake.Cache.Scratch},
 		pool: backfill.NewPool[*chunk](1, cdc.NewThrottle(all.cfg.RowsPerSecond)),
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 
@@ -13,7 +12,7 @@ import (
 
 	"lakesync/actions/engine/sidetable"
 	"lakesync/lakehouse"
-	"lakesync/lakehouse/store"
+	"lakesync/lakehouse/cache"
 	"lakesync/schema"
 )
 
@@ -21,7 +20,7 @@ import (
 // The rows are in a scratch file, since their size has no bound. It is safe for concurrent use.
 type versions struct {
 	mu            sync.Mutex
-	file          *os.File
+	file          *cache.Scratch
 	size          int64
 	before, after map[*suspect]version
 }
@@ -36,7 +35,7 @@ type version struct {
 type document struct{ Source, Key, Row string }
 
 func newVersions(dir string) (*versions, error) {
-	file, err := store.Scratch(dir)
+	file, err := cache.NewScratch(dir)
 	if err != nil {
 		return nil, err
 	}

@@ -2,12 +2,11 @@ package verify
 
 import (
 	"fmt"
-	"os"
 	"sync"
 	"unsafe"
 
+	"lakesync/lakehouse/cache"
 	"lakesync/lakehouse/keyindex"
-	"lakesync/lakehouse/store"
 )
 
 // rowID is a key of one of a comparison's tables.
@@ -54,7 +53,7 @@ const (
 // the full pages in a file. Unlike a merge, that needs no order that the source and the lake agree on.
 type hashSpill struct {
 	mu         sync.Mutex
-	file       *os.File
+	file       *cache.Scratch
 	pages      uint32
 	partitions [partitions][sides]partition
 }
@@ -65,7 +64,7 @@ type partition struct {
 }
 
 func newHashSpill(cacheDir string) (*hashSpill, error) {
-	file, err := store.Scratch(cacheDir)
+	file, err := cache.NewScratch(cacheDir)
 	return &hashSpill{file: file}, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"time"
 
+	"lakesync/cdc"
 	"lakesync/schema"
 )
 
@@ -34,6 +35,7 @@ type Config struct {
 	// WithoutCopy has a table with no saved position begin at the end of the log.
 	WithoutCopy bool
 
-	SpillDir string
-	Log      *slog.Logger
+	// Scratch is for the transactions that outgrow memory.
+	Scratch cdc.Scratch
+	Log     *slog.Logger
 }

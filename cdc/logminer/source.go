@@ -33,7 +33,7 @@ var (
 
 // Open connects to a database and checks that it can be synced.
 func Open(ctx context.Context, cfg Config) (_ *Source, err error) {
-	s := &Source{Dialect: cfg.Dialect, cfg: cfg, spill: cdc.Spill{Dir: cfg.SpillDir}}
+	s := &Source{Dialect: cfg.Dialect, cfg: cfg, spill: cdc.Spill{Scratch: cfg.Scratch}}
 	s.health.Store(&cdc.Health{})
 	if s.root, err = openPool(cfg, "", ""); err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"lakesync/cdc"
 	"lakesync/cdc/mysql/wire"
 	"lakesync/schema"
 )
@@ -30,8 +31,9 @@ type Config struct {
 	// BusyThreads is the Threads_running above which the copy waits; 0 for never.
 	BusyThreads int
 
-	SpillDir string
-	Log      *slog.Logger
+	// Scratch is for the transactions that outgrow memory.
+	Scratch cdc.Scratch
+	Log     *slog.Logger
 }
 
 // StartupMode says how a table with no saved position begins.

@@ -104,7 +104,7 @@ func (s server) fold(name schema.Name) schema.Name {
 // Open connects to a server and checks that it can be synced. The source is
 // of use until ctx ends.
 func Open(ctx context.Context, cfg Config) (*Source, error) {
-	s := &Source{cfg: cfg, pool: wire.NewPool(cfg.Config), life: ctx, spill: cdc.Spill{Dir: cfg.SpillDir}, retentionNotice: rate.Sometimes{Interval: time.Hour}}
+	s := &Source{cfg: cfg, pool: wire.NewPool(cfg.Config), life: ctx, spill: cdc.Spill{Scratch: cfg.Scratch}, retentionNotice: rate.Sometimes{Interval: time.Hour}}
 	err := s.identify(ctx)
 	if err == nil {
 		err = s.preflight(ctx)

@@ -36,8 +36,9 @@ type Config struct {
 	// WithoutCopy has a table with no saved position begin at the end of the log.
 	WithoutCopy bool
 
-	SpillDir string
-	Log      *slog.Logger
+	// Scratch is for the transactions that outgrow memory.
+	Scratch cdc.Scratch
+	Log     *slog.Logger
 }
 
 // settings have the copy and the log print values alike, whatever the server's and the user's are.

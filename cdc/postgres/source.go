@@ -52,7 +52,7 @@ var (
 // Open connects to a database and checks that it can be synced.
 func Open(ctx context.Context, cfg Config) (_ *Source, err error) {
 	cfg.Connection = cfg.Connection.Copy()
-	s := &Source{cfg: cfg, spill: cdc.Spill{Dir: cfg.SpillDir}}
+	s := &Source{cfg: cfg, spill: cdc.Spill{Scratch: cfg.Scratch}}
 	s.connection = &cfg.Connection.ConnConfig.Config
 	s.connection.AfterConnect = s.admit
 	maps.Copy(s.connection.RuntimeParams, settings)

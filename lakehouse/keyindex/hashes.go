@@ -44,24 +44,23 @@ func (c Cache) HashIndex(name string, rows int64) *HashIndex {
 
 // Find reports the rows that may have one of the hashes, some perhaps twice. It asks source if the index has to be built.
 func (x *HashIndex) Find(source ColumnSource, hashes []Hash, found func(row uint32)) error {
-	words, release, err := x.open(func(write func([]uint64) error) error { return encodeHashes(source, write) })
-	if err != nil {
-		return err
-	}
-	defer release()
-	for firstRow := uint32(0); len(words) > 0; firstRow += segmentRows {
-		s := hashSegmentAt(words)
-		words = words[hashSegmentWords(len(s.entries)):]
-		for _, h := range hashes {
-			bucket := h >> s.shift
-			for _, entry := range s.entries[s.starts[bucket]:s.starts[bucket+1]] {
-				if entry>>rowBits == uint32(h)<<rowBits>>rowBits {
-					found(firstRow + entry%segmentRows)
+	var firstRow uint32
+	encode := func(write func([]uint64) error) error { return encodeHashes(source, write) }
+	return x.use(encode, func(words []uint64) error {
+		for ; len(words) > 0; firstRow += segmentRows {
+			s := hashSegmentAt(words)
+			words = words[hashSegmentWords(len(s.entries)):]
+			for _, h := range hashes {
+				bucket := h >> s.shift
+				for _, entry := range s.entries[s.starts[bucket]:s.starts[bucket+1]] {
+					if entry>>rowBits == uint32(h)<<rowBits>>rowBits {
+						found(firstRow + entry%segmentRows)
+					}
 				}
 			}
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // rowBits number the rows of a segment.

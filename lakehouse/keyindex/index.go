@@ -18,36 +18,15 @@ func (c Cache) Index(name string, rows int64, source Source) *Index {
 
 // Find reports every row that has one of the sorted, distinct keys, with that key's place.
 func (x *Index) Find(keys []Key, found func(i int, row uint32)) error {
-	return x.segments(func(s segment) error {
-		s.find(keys, found)
+	return x.use(x.encode, func(segments []uint64) error {
+		findInSegments(segments, keys, found)
 		return nil
 	})
 }
 
 // Scan delivers the entries in span, in sorted batches of bounded size.
 func (x *Index) Scan(span Span, visit func([]Entry) error) error {
-	return x.segments(func(s segment) error {
-		if entries := s.entries(span); len(entries) > 0 {
-			return visit(entries)
-		}
-		return nil
-	})
-}
-
-func (x *Index) segments(visit func(segment) error) error {
-	words, release, err := x.open(x.encode)
-	if err != nil {
-		return err
-	}
-	defer release()
-	for len(words) > 0 {
-		var s segment
-		s, words = decodeSegment(words)
-		if err := visit(s); err != nil {
-			return err
-		}
-	}
-	return nil
+	return x.use(x.encode, func(segments []uint64) error { return scanSegments(segments, span, visit) })
 }
 
 func (x *Index) encode(write func(segment []uint64) error) error {

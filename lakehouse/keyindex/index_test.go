@@ -1,7 +1,10 @@
 package keyindex
 
 import (
+	"log/slog"
+	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"lakesync/integration/testseed"
+	"lakesync/lakehouse/cache"
 )
 
 func column(t *testing.T, kind arrow.DataType, values string) arrow.Array {
@@ -20,6 +24,13 @@ func column(t *testing.T, kind arrow.DataType, values string) arrow.Array {
 	a, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(values))
 	require.NoError(t, err)
 	return a
+}
+
+func newCache(t *testing.T, memory, disk int64) Cache {
+	t.Helper()
+	dir := t.TempDir()
+	space := cache.NewSpace(dir, disk, slog.New(slog.DiscardHandler))
+	return Cache{Dir: filepath.Join(dir, "keys", strings.Repeat("a", 32)), Budget: NewBudget(memory, space)}
 }
 
 func TestDifferentValuesHaveDifferentKeys(t *testing.T) {
@@ -54,7 +65,7 @@ func TestIndexFindsEveryRow(t *testing.T) {
 			probes = append(probes, Key{Prefix: prefix}, Key{prefix, [2]uint64{0, 1}})
 		}
 
-		cache, builds := Cache{Dir: t.TempDir(), Budget: NewBudget(0)}, 0
+		cache, builds := newCache(t, 0, math.MaxInt64), 0
 		check := func(wantBuilds int) {
 			index := cache.Index("x", int64(rows), func(add func([]Key) error) error {
 				builds++
@@ -104,11 +115,14 @@ func TestHashIndexNamesEveryRowAndFewOthers(t *testing.T) {
 			hashes = append(hashes, Key{Prefix: IntegerPrefix(int64(value))}.Hash())
 		}
 		got := map[uint32]bool{}
-		index := Cache{Dir: t.TempDir(), Budget: NewBudget(0)}.HashIndex("x", int64(rows))
-		require.NoError(t, index.Find(source, hashes, func(row uint32) { got[row] = true }))
-		for _, row := range want {
-			require.True(t, got[row], "row %d of %d", row, rows)
+		index := newCache(t, 0, math.MaxInt64).HashIndex("x", int64(rows))
+		for range 2 { // while it is built, and from its file
+			clear(got)
+			require.NoError(t, index.Find(source, hashes, func(row uint32) { got[row] = true }))
+			for _, row := range want {
+				require.True(t, got[row], "row %d of %d", row, rows)
+			}
+			assert.Less(t, len(got)-len(want), 10+len(hashes)/100)
 		}
-		assert.Less(t, len(got)-len(want), 10+len(hashes)/100)
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"lakesync/lakehouse/radix"
 )
 
@@ -31,109 +29,105 @@ func Sorted(entries []Entry) []Entry {
 	return sorted
 }
 
-// segment is the sorted keys of consecutive rows, as a view of an index's words:
-// a header of count, first row and flags, then the slices below.
+// segment is the sorted keys of consecutive rows, as a view of an index's words: the count, and then the lists below.
 type segment struct {
-	firstRow uint32
-	prefixes []uint64
-	rests    []uint64 // two words a key; none if all are zero
-	rows     []uint32 // none if the file has the rows in this order
+	count    int
+	prefixes packed
+	rests    [2]packed
+	rows     packed
 }
 
-const (
-	hasRests = 1 << iota
-	hasRows
-)
-
+// encodeSegment takes at least one key, and leaves the keys sorted.
 func encodeSegment(keys []Key, firstRow uint32) []uint64 {
-	var flags uint64
-	if slices.ContainsFunc(keys, func(k Key) bool { return k.Rest != [2]uint64{} }) {
-		flags |= hasRests
+	numbers := make([]uint64, len(keys))
+	for i := range numbers {
+		numbers[i] = uint64(firstRow) + uint64(i)
 	}
-	var rows []uint32
 	if !slices.IsSortedFunc(keys, Compare) {
-		flags |= hasRows
 		entries := make([]Entry, len(keys))
 		for i, key := range keys {
-			entries[i] = Entry{key, firstRow + uint32(i)}
+			entries[i] = Entry{key, uint32(numbers[i])}
 		}
-		rows = make([]uint32, len(keys)+len(keys)%2)
 		for i, e := range Sorted(entries) {
-			keys[i], rows[i] = e.Key, e.Row
+			keys[i], numbers[i] = e.Key, uint64(e.Row)
 		}
 	}
+	words := appendPacked([]uint64{uint64(len(keys))}, numbers, 1)
 
-	words := append(make([]uint64, 0, 3+len(keys)), uint64(len(keys)), uint64(firstRow), flags)
-	for _, key := range keys {
-		words = append(words, key.Prefix)
+	for i := range keys {
+		numbers[i] = keys[i].Prefix
 	}
-	if flags&hasRests != 0 {
-		words = slices.Grow(words, 2*len(keys)+len(rows)/2)
-		for _, key := range keys {
-			words = append(words, key.Rest[0], key.Rest[1])
+	last := len(keys) - 1
+	words = appendPacked(words, numbers, (numbers[last]-numbers[0])/uint64(max(last, 1)))
+	for half := range 2 {
+		for i := range keys {
+			numbers[i] = keys[i].Rest[half]
 		}
+		words = appendPacked(words, numbers, 0)
 	}
-	return append(words, arrow.GetData[uint64](arrow.GetBytes(rows))...)
+	return words
 }
 
-func decodeSegment(words []uint64) (s segment, rest []uint64) {
-	take := func(n uint64) (taken []uint64) {
-		taken, words = words[:n], words[n:]
-		return taken
+func decodeSegment(words []uint64) (s *segment, rest []uint64) {
+	s, rest = &segment{count: int(words[0])}, words[1:]
+	for _, list := range []*packed{&s.rows, &s.prefixes, &s.rests[0], &s.rests[1]} {
+		*list, rest = cutPacked(rest, s.count)
 	}
-	header := take(3)
-	count, flags := header[0], header[2]
-	s = segment{firstRow: uint32(header[1]), prefixes: take(count)}
-	if flags&hasRests != 0 {
-		s.rests = take(2 * count)
-	}
-	if flags&hasRows != 0 {
-		s.rows = arrow.GetData[uint32](arrow.GetBytes(take((count + 1) / 2)))
-	}
-	return s, words
+	return s, rest
 }
 
-func (s segment) key(i int) Key {
-	if s.rests == nil {
-		return Key{Prefix: s.prefixes[i]}
-	}
-	return Key{s.prefixes[i], [2]uint64(s.rests[2*i:])}
+func (s *segment) key(i int) Key {
+	return Key{s.prefixes.at(i), [2]uint64{s.rests[0].at(i), s.rests[1].at(i)}}
 }
 
-func (s segment) row(i int) uint32 {
-	if s.rows == nil {
-		return s.firstRow + uint32(i)
-	}
-	return s.rows[i]
-}
+func (s *segment) row(i int) uint32 { return uint32(s.rows.at(i)) }
+
+func (s *segment) span() Span { return Span{s.prefixes.at(0), s.prefixes.at(s.count - 1)} }
 
 // seek returns the first place at or after from whose key is not below key. It
 // gallops, so that a pass over sorted keys costs little whether they are few or many.
-func (s segment) seek(from int, key Key) int {
+func (s *segment) seek(from int, key Key) int {
 	reached := func(i int) bool {
-		return s.prefixes[i] > key.Prefix || s.prefixes[i] == key.Prefix && Compare(s.key(i), key) >= 0
+		prefix := s.prefixes.at(i)
+		return prefix > key.Prefix || prefix == key.Prefix && Compare(s.key(i), key) >= 0
 	}
 	step := 1
-	for from+step <= len(s.prefixes) && !reached(from+step-1) {
+	for from+step <= s.count && !reached(from+step-1) {
 		from, step = from+step, 2*step
 	}
-	return from + sort.Search(min(step, len(s.prefixes)-from), func(i int) bool { return reached(from + i) })
+	return from + sort.Search(min(step, s.count-from), func(i int) bool { return reached(from + i) })
 }
 
-func (s segment) find(keys []Key, found func(i int, row uint32)) {
-	start, keys := Span{s.prefixes[0], s.prefixes[len(s.prefixes)-1]}.Within(keys)
-	at := 0
-	for i, key := range keys {
-		for at = s.seek(at, key); at < len(s.prefixes) && s.key(at) == key; at++ {
-			found(start+i, s.row(at))
+// findInSegments reports every row that has one of the sorted, distinct keys, with that key's place.
+func findInSegments(words []uint64, keys []Key, found func(i int, row uint32)) {
+	for len(words) > 0 {
+		var s *segment
+		s, words = decodeSegment(words)
+		start, within := s.span().Within(keys)
+		at := 0
+		for i, key := range within {
+			for at = s.seek(at, key); at < s.count && s.prefixes.at(at) == key.Prefix && s.key(at) == key; at++ {
+				found(start+i, s.row(at))
+			}
 		}
 	}
 }
 
-func (s segment) entries(span Span) []Entry {
-	var entries []Entry
-	for i := s.seek(0, Key{Prefix: span.Low}); i < len(s.prefixes) && s.prefixes[i] <= span.High; i++ {
-		entries = append(entries, Entry{s.key(i), s.row(i)})
+// scanSegments delivers the entries in span, a sorted batch for each segment that has some.
+func scanSegments(words []uint64, span Span, visit func([]Entry) error) error {
+	for len(words) > 0 {
+		var s *segment
+		s, words = decodeSegment(words)
+		var entries []Entry
+		for i := s.seek(0, Key{Prefix: span.Low}); i < s.count && s.prefixes.at(i) <= span.High; i++ {
+			entries = append(entries, Entry{s.key(i), s.row(i)})
+		}
+		if len(entries) == 0 {
+			continue
+		}
+		if err := visit(entries); err != nil {
+			return err
+		}
 	}
-	return entries
+	return nil
 }

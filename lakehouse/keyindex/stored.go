@@ -3,27 +3,30 @@ package keyindex
 import (
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
+	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"golang.org/x/sys/unix"
+	"lakesync/lakehouse/cache"
 )
 
 // Indexes of more rows go to disk, where the next run finds them. They are
 // mapped only while in use, so the system's page cache is their memory.
 const residentRows = 1 << 15
 
-// Budget is the memory that small indexes may take, across tables.
-type Budget struct{ left atomic.Int64 }
+// Budget is the memory and the disk space that indexes may take, across tables.
+type Budget struct {
+	memory atomic.Int64
+	disk   *cache.Space
+}
 
-// NewBudget returns a budget of so many bytes.
-func NewBudget(bytes int64) *Budget {
-	b := &Budget{}
-	b.left.Store(bytes)
+// NewBudget returns a budget of so many bytes of memory.
+func NewBudget(memory int64, disk *cache.Space) *Budget {
+	b := &Budget{disk: disk}
+	b.memory.Store(memory)
 	return b
 }
 
@@ -43,13 +46,15 @@ func (c Cache) Keep(wanted func(name string) bool) {
 	}
 }
 
-// stored is the words of an index, in memory or in a file of the cache.
+// stored is the words of an index: in memory, in a file of the cache or, if neither has room, derived again for each use.
 type stored struct {
 	cache    Cache
 	name     string
 	rows     int64
 	resident []uint64
-	verified bool // the file, by this process
+	// verified is the file whose checksum this process has checked, and marked is when it last marked that as used.
+	verified fs.FileInfo
+	marked   time.Time
 }
 
 // encoding makes the words of an index, a segment at a time.
@@ -60,62 +65,88 @@ func (x *stored) Drop() {
 	if x.resident == nil {
 		_ = os.Remove(x.path()) // it may never have been built
 	}
-	x.cache.Budget.left.Add(8 * int64(len(x.resident)))
+	x.cache.Budget.memory.Add(8 * int64(len(x.resident)))
 	x.resident = nil
 }
 
 func (x *stored) path() string { return filepath.Join(x.cache.Dir, x.name) }
 
-func (x *stored) open(encode encoding) (words []uint64, release func(), err error) {
-	if x.resident == nil {
-		words, release, err = x.mapStored()
-		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errDamaged) {
-			return words, release, err
-		}
-		if err = x.build(encode); err != nil {
-			return nil, nil, err
-		}
+// use delivers all of the index, some whole segments at a time. visit may use the index too.
+func (x *stored) use(encode encoding, visit func(segments []uint64) error) error {
+	isBuilt, err := x.useBuilt(visit)
+	if isBuilt || err != nil {
+		return err
 	}
-	if x.resident == nil {
-		return x.mapStored()
+	if x.rows > residentRows || x.cache.Budget.memory.Load() <= 0 {
+		return x.store(encode, visit)
 	}
-	return x.resident, func() {}, nil
+	words := []uint64{}
+	err = encode(func(segment []uint64) error {
+		words = append(words, segment...)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	x.keepInMemory(words)
+	return visit(words)
 }
 
-var (
-	errDamaged = errors.New("a cached key index is damaged")
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-)
+// useBuilt is use for an index that is in memory or in a sound file, and reports whether it is.
+func (x *stored) useBuilt(visit func(segments []uint64) error) (isBuilt bool, err error) {
+	if x.resident != nil {
+		return true, visit(x.resident)
+	}
+	file, err := mapFile(x.path(), x.verified)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errDamaged) {
+		return false, nil
+	} else if err != nil {
+		return false, cacheError(err)
+	}
+	defer file.unmap()
+	x.verified = file.info
+	const markEvery = 10 * time.Second
+	if time.Since(x.marked) > markEvery {
+		cache.MarkUsed(x.path())
+		x.marked = time.Now()
+	}
+	return true, visit(file.words)
+}
 
-// The last word of a stored index is its checksum under this format's number.
-const formatMark = 1 << 32
+func (x *stored) keepInMemory(words []uint64) {
+	if x.resident == nil {
+		x.resident = words
+		x.cache.Budget.memory.Add(-8 * int64(len(words)))
+	}
+}
 
-func (x *stored) mapStored() (words []uint64, release func(), err error) {
-	file, err := os.Open(x.path())
+// store delivers the segments as they are made, so the caller gets them whether or not the disk takes them.
+// If it does not take the first, the index stays in memory, provided that the budget has room for it.
+func (x *stored) store(encode encoding, visit func(segments []uint64) error) error {
+	out := &fileWriter{path: x.path(), space: x.cache.Budget.disk}
+	defer out.discard()
+	var held []uint64
+	holds := true
+	err := encode(func(segment []uint64) error {
+		if err := out.write(segment); err != nil {
+			return cacheError(err)
+		}
+		holds = holds && out.isRefused && 8*int64(len(held)+len(segment)) <= x.cache.Budget.memory.Load()
+		if holds {
+			held = append(held, segment...)
+		} else {
+			held = nil
+		}
+		return visit(segment)
+	})
 	if err != nil {
-		return nil, nil, cacheError(err)
+		return err
 	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, nil, cacheError(err)
+	if held != nil {
+		x.keepInMemory(slices.Clone(held)) // without the spare capacity
 	}
-	if info.Size() == 0 || info.Size()%8 != 0 {
-		return nil, nil, errDamaged
-	}
-	data, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
-	if err != nil {
-		return nil, nil, cacheError(err)
-	}
-	release = func() { _ = unix.Munmap(data) } // fails only for a range that was never mapped
-	words = arrow.GetData[uint64](data)
-	words, mark := words[:len(words)-1], words[len(words)-1]
-	if !x.verified && mark != formatMark|uint64(crc32.Checksum(arrow.GetBytes(words), castagnoli)) {
-		release()
-		return nil, nil, errDamaged
-	}
-	x.verified = true
-	return words, release, nil
+	x.verified, x.marked = nil, time.Now()
+	return cacheError(out.finish())
 }
 
 func cacheError(err error) error {
@@ -123,44 +154,4 @@ func cacheError(err error) error {
 		return nil
 	}
 	return fmt.Errorf("key index cache; check --cache_dir: %w", err)
-}
-
-func (x *stored) build(encode encoding) error {
-	if x.rows > residentRows || x.cache.Budget.left.Load() <= 0 {
-		return x.store(encode)
-	}
-	words := []uint64{}
-	err := encode(func(segment []uint64) error {
-		words = append(words, segment...)
-		return nil
-	})
-	if err == nil {
-		x.resident = words
-		x.cache.Budget.left.Add(-8 * int64(len(words)))
-	}
-	return err
-}
-
-// store needs neither a sync nor a rename: a file cut short fails its checksum.
-func (x *stored) store(encode encoding) error {
-	x.verified = false
-	if err := os.MkdirAll(x.cache.Dir, 0o700); err != nil {
-		return cacheError(err)
-	}
-	_ = os.Remove(x.path()) // truncating it in place would crash whoever has it mapped
-	file, err := os.Create(x.path())
-	if err != nil {
-		return cacheError(err)
-	}
-	var checksum uint32
-	write := func(words []uint64) error {
-		checksum = crc32.Update(checksum, castagnoli, arrow.GetBytes(words))
-		_, err := file.Write(arrow.GetBytes(words))
-		return cacheError(err)
-	}
-	err = encode(write)
-	if err == nil {
-		err = write([]uint64{formatMark | uint64(checksum)})
-	}
-	return errors.Join(err, cacheError(file.Close()))
 }

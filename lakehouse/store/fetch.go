@@ -1,13 +1,16 @@
 package store
 
 import (
+	"fmt"
 	"io"
+
+	"lakesync/lakehouse/cache"
 
 	icebergio "github.com/apache/iceberg-go/io"
 	"golang.org/x/sync/errgroup"
 )
 
-// Fetching returns a store whose OpenSized first copies the file to the cache directory.
+// Fetching returns a store whose OpenSized first copies the file to the cache directory, unless that turns out to be full.
 func Fetching(from Store, cacheDir string) Store { return fetching{from, cacheDir} }
 
 type fetching struct {
@@ -20,10 +23,18 @@ func (f fetching) OpenSized(path string, size int64) (icebergio.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer remote.Close()
-	local, err := Scratch(f.cacheDir)
+	local, err := f.download(remote, size)
+	if cache.IsFull(err) {
+		return remote, nil
+	}
+	_ = remote.Close() // it was only read
+	return local, err
+}
+
+func (f fetching) download(remote io.ReaderAt, size int64) (icebergio.File, error) {
+	local, err := cache.Unnamed(f.cacheDir)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("check --cache_dir: %w", err)
 	}
 	// Each reader takes every so many ranges, through one buffer.
 	const readers, rangeBytes = 8, 1 << 20

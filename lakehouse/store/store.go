@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"time"
 
 	icebergio "github.com/apache/iceberg-go/io"
@@ -151,17 +150,4 @@ func walk(s Store, dir string) (files []Entry, err error) {
 		}
 	}
 	return files, err
-}
-
-// Scratch returns a file in the cache directory without a name, so that a crash leaves nothing behind.
-func Scratch(cacheDir string) (file *os.File, err error) {
-	err = os.MkdirAll(cacheDir, 0o700)
-	if err == nil {
-		file, err = os.CreateTemp(cacheDir, "scratch-")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("check --cache_dir: %w", err)
-	}
-	_ = os.Remove(file.Name()) // someone may have cleared the cache
-	return file, nil
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync"
 
+	"lakesync/lakehouse/cache"
+
 	"golang.org/x/sync/errgroup"
 )
 
@@ -30,7 +32,7 @@ type upload struct {
 	objects
 	path string
 
-	part       *os.File // nil when the last is on its way
+	part       *cache.Scratch // nil when the last is on its way
 	size, most int64
 	id         string // of the multipart upload, once there is one
 
@@ -51,7 +53,7 @@ func newUpload(o objects, path string) (Writer, error) {
 		return nil
 	})
 	if err == nil {
-		u.part, err = Scratch(o.settings.CacheDir)
+		u.part, err = cache.NewScratch(o.settings.CacheDir)
 	}
 	return u, err
 }
@@ -65,12 +67,12 @@ func (u *upload) Write(p []byte) (written int, err error) {
 		if u.size == u.most {
 			err = u.sendPart()
 			if err == nil {
-				u.part, err = Scratch(u.settings.CacheDir)
+				u.part, err = cache.NewScratch(u.settings.CacheDir)
 			}
 			continue
 		}
 		var n int
-		n, err = u.part.Write(p[written:][:min(int64(len(p)-written), u.most-u.size)])
+		n, err = u.part.WriteAt(p[written:][:min(int64(len(p)-written), u.most-u.size)], u.size)
 		written, u.size = written+n, u.size+int64(n)
 	}
 	return written, err
@@ -92,6 +94,7 @@ func (u *upload) sendPart() (err error) {
 	}
 	part, body := u.part, io.NewSectionReader(u.part, 0, u.size)
 	u.part, u.size = nil, 0
+	isInMemory := part.HasOverflowed()
 	u.senders.Go(func() error {
 		defer part.Close()
 		var tag string
@@ -104,6 +107,9 @@ func (u *upload) sendPart() (err error) {
 		u.tags[number-1], u.failure = tag, errors.Join(u.failure, err)
 		return err
 	})
+	if isInMemory { // the disk is full, so the next part needs that memory
+		return u.senders.Wait()
+	}
 	return nil
 }
 

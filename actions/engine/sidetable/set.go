@@ -38,7 +38,7 @@ type table struct {
 
 // NewSet returns one with no table open.
 func NewSet(job *config.Job, lake *lakehouse.Lake, buffer *commit.Buffer) *Set {
-	return &Set{job: job, lake: lake, buffer: buffer, spill: &cdc.Spill{Dir: job.Lake.CacheDir}}
+	return &Set{job: job, lake: lake, buffer: buffer, spill: &cdc.Spill{Scratch: lake.Scratch}}
 }
 
 // AddLog tells of one of the job's sources.

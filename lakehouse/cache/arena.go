@@ -1,8 +1,7 @@
-package store
+package cache
 
 import (
 	"io"
-	"os"
 	"sync"
 )
 
@@ -16,8 +15,8 @@ type Arena struct {
 }
 
 type arenaFile struct {
-	*os.File
-	size    int64
+	*Scratch
+	dealt   int64
 	extents int
 }
 
@@ -32,15 +31,15 @@ type Extent struct {
 func (a *Arena) Reserve(cacheDir string, size int64) (*Extent, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.current == nil || a.current.size >= arenaFileBytes {
-		file, err := Scratch(cacheDir)
+	if a.current == nil || a.current.dealt >= arenaFileBytes {
+		file, err := NewScratch(cacheDir)
 		if err != nil {
 			return nil, err
 		}
-		a.current = &arenaFile{File: file}
+		a.current = &arenaFile{Scratch: file}
 	}
-	e := &Extent{arena: a, file: a.current, offset: a.current.size, size: size}
-	a.current.size += size
+	e := &Extent{arena: a, file: a.current, offset: a.current.dealt, size: size}
+	a.current.dealt += size
 	a.current.extents++
 	return e, nil
 }
