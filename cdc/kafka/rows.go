@@ -39,6 +39,9 @@ type rows struct {
 	before, after []formats.Value
 	// omitted has the places of the last omission, which the next one mostly shares.
 	omitted []int
+	// lastRows and lastTextBytes are the size of the last batch, which the next one mostly shares.
+	lastRows      int
+	lastTextBytes []int
 }
 
 func newRows(t *table, interest cdc.Interest, metadata []Metadata, types *formats.Types) *rows {
@@ -57,6 +60,7 @@ func newRows(t *table, interest cdc.Interest, metadata []Metadata, types *format
 		return !known
 	})
 	r.before, r.after = make([]formats.Value, len(own)), make([]formats.Value, len(own))
+	r.lastTextBytes = make([]int, len(own)+len(metadata))
 	return r
 }
 
@@ -199,14 +203,27 @@ func (r *rows) noteOmission(m *formats.Message, op cdc.Op) {
 	r.changes.Omissions = append(r.changes.Omissions, cdc.Omission{Row: len(r.changes.Ops), Columns: r.omitted, MayBeNew: mayBeNew})
 }
 
+// begin makes builders with room for a little more than the last batch, so that they seldom have to grow.
+func (r *rows) begin() {
+	for _, c := range r.columns {
+		r.builders = append(r.builders, array.NewBuilder(memory.DefaultAllocator, c.Type.Arrow()))
+	}
+	for _, m := range r.metadata {
+		r.builders = append(r.builders, array.NewBuilder(memory.DefaultAllocator, metadataKinds[m].Type().Arrow()))
+	}
+	ample := func(last int) int { return last + last/16 }
+	for place, out := range r.builders {
+		out.Resize(ample(r.lastRows))
+		if texts, isText := out.(*array.StringBuilder); isText {
+			texts.ReserveData(ample(r.lastTextBytes[place]))
+		}
+	}
+	r.changes.Ops, r.changes.Times = make([]cdc.Op, 0, ample(r.lastRows)), make([]int64, 0, ample(r.lastRows))
+}
+
 func (r *rows) put(op cdc.Op, values []formats.Value, record *kgo.Record, micros int64) {
 	if r.builders == nil {
-		for _, c := range r.columns {
-			r.builders = append(r.builders, array.NewBuilder(memory.DefaultAllocator, c.Type.Arrow()))
-		}
-		for _, m := range r.metadata {
-			r.builders = append(r.builders, array.NewBuilder(memory.DefaultAllocator, metadataKinds[m].Type().Arrow()))
-		}
+		r.begin()
 	}
 	c := &r.changes
 	for place, value := range values {
@@ -251,7 +268,11 @@ func appendMetadata(out array.Builder, m Metadata, record *kgo.Record) {
 // finish returns the changes so far, in the table's types, and begins anew.
 func (r *rows) finish() cdc.Changes {
 	c, columns := r.changes, make([]arrow.Array, len(r.builders))
+	r.lastRows = len(c.Ops)
 	for place, out := range r.builders {
+		if texts, isText := out.(*array.StringBuilder); isText {
+			r.lastTextBytes[place] = texts.DataLen()
+		}
 		columns[place] = out.NewArray()
 		if place >= len(r.columns) {
 			continue

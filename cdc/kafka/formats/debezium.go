@@ -18,37 +18,54 @@ type envelope struct {
 	members                  int
 }
 
+// rowNamed returns where a member goes that has to be an object, or nil for any other.
+func (e *envelope) rowNamed(name []byte) *Row {
+	switch string(name) {
+	case "before":
+		return &e.before
+	case "after":
+		return &e.after
+	case "source":
+		return &e.source
+	}
+	return nil
+}
+
+// note takes a member that is no row.
+func (e *envelope) note(name []byte, value Value) {
+	switch string(name) {
+	case "op":
+		e.op = value
+	case "pkNames":
+		e.keyNames = value
+	case "ddl", "tableChanges", "status":
+		e.isNews = true
+	case "ts_ms":
+		e.hasTime = true
+	}
+}
+
 // readEnvelope goes through the text once, since this is the format that has to be fast.
 func (p *Parser) readEnvelope(d *jx.Decoder, e *envelope, wrapped bool) error {
 	return d.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
 		var raw jx.Raw
-		e.members++
-		switch string(name) {
-		case "before":
-			e.before, err = p.nextObject(d)
-		case "after":
-			e.after, err = p.nextObject(d)
-		case "source":
-			e.source, err = p.nextObject(d)
-		case "op":
+		switch row := e.rowNamed(name); {
+		case string(name) == "schema":
 			raw, err = d.Raw()
-			e.op = Value(raw)
-		case "pkNames":
-			raw, err = d.Raw()
-			e.keyNames = Value(raw)
-		case "schema":
-			raw, err = d.Raw()
-			e.schema, e.members = Value(raw), e.members-1
-		case "payload":
-			e.isEmpty, e.members = d.Next() == jx.Null, e.members-1
+			e.schema = Value(raw)
+		case string(name) == "payload":
+			e.isEmpty = d.Next() == jx.Null
 			if e.isEmpty || wrapped {
 				return d.Skip()
 			}
 			return p.readEnvelope(d, e, true)
+		case row != nil:
+			e.members++
+			*row, err = p.nextObject(d)
 		default:
-			e.isNews = e.isNews || string(name) == "ddl" || string(name) == "tableChanges" || string(name) == "status"
-			e.hasTime = e.hasTime || string(name) == "ts_ms"
-			return d.Skip()
+			e.members++
+			raw, err = d.Raw()
+			e.note(name, Value(raw))
 		}
 		return err
 	})
@@ -62,7 +79,10 @@ func (e *envelope) isChange() bool {
 func (p *Parser) debezium(key, value []byte) {
 	var e envelope
 	fields, _ := p.connectJSON(key)
-	p.decode(value, func(d *jx.Decoder) error { return p.readEnvelope(d, &e, false) })
+	if !p.compactEnvelope(value, &e) {
+		e = envelope{}
+		p.decode(value, func(d *jx.Decoder) error { return p.readEnvelope(d, &e, false) })
+	}
 	if fault := p.err; fault != nil || !e.isChange() {
 		p.err = nil
 		row, text := p.connectJSON(value)
@@ -91,12 +111,36 @@ func (p *Parser) connectSchema(text Value) (s connectSchema) {
 	return s
 }
 
+// origin is what lakesync reads of an envelope's source.
+type origin struct{ database, schema, table, millis, connector, version Value }
+
+func originOf(source Row) (o origin) {
+	for _, f := range source {
+		switch string(f.Name) {
+		case "db":
+			o.database = f.Value
+		case "schema":
+			o.schema = f.Value
+		case "table":
+			o.table = f.Value
+		case "ts_ms":
+			o.millis = f.Value
+		case "connector":
+			o.connector = f.Value
+		case "version":
+			o.version = f.Value
+		}
+	}
+	return o
+}
+
 func (p *Parser) takeEnvelope(e *envelope, key Row) {
-	p.setTable(e.source.get("db"), e.source.get("schema"), e.source.get("table"))
-	p.message.Millis = e.source.get("ts_ms").millis(1)
-	connector := string(e.source.get("connector"))
+	from := originOf(e.source)
+	p.setTable(from.database, from.schema, from.table)
+	p.message.Millis = from.millis.millis(1)
+	connector := string(from.connector)
 	// Where messages have every value, the placeholder's text is data.
-	isWhole := connector == `"mysql"` || connector == `"mariadb"` || string(e.source.get("version").Text()) == ownVersion
+	isWhole := connector == `"mysql"` || connector == `"mariadb"` || string(from.version.Text()) == ownVersion
 	p.message.NullsLargeArrays = connector == `"postgresql"` && !p.FullReplicaIdentity && !isWhole
 	if !isWhole {
 		p.placeholder.mark(e.before)

@@ -65,12 +65,16 @@ func (r Row) overlaid(changed Row) Row { return slices.Concat(r, changed) }
 
 // object reads a whole text. Null has no fields.
 func (p *Parser) object(text []byte) (row Row) {
-	if text != nil {
-		p.decode(text, func(d *jx.Decoder) (err error) {
-			row, err = p.nextObject(d)
-			return err
-		})
+	if text == nil || p.err != nil {
+		return nil
 	}
+	if row, end := p.compactObject(text, 0); end == len(text) {
+		return row
+	}
+	p.decode(text, func(d *jx.Decoder) (err error) {
+		row, err = p.nextObject(d)
+		return err
+	})
 	return row
 }
 
