@@ -4,8 +4,10 @@ import "time"
 
 const (
 	// A read holds a metadata lock, behind which an ALTER, and then every
-	// writer, can queue. So it is brief, even if that makes its file smaller.
-	chunkTime = 2 * time.Second
+	// writer, can queue. So it is brief.
+	readTime = 2 * time.Second
+	// Where one read gives less Parquet than leastFileBytes, a chunk takes up to mostReads.
+	leastFileBytes, mostReads = 8 << 20, 15
 	// firstChunkBytes is by the source's measure, chunkBytes in Parquet.
 	firstChunkBytes = 64 << 20
 	chunkBytes      = 128 << 20
@@ -30,6 +32,9 @@ type Sizer struct {
 	most    int64
 	workers int64
 	left    int64 // by the source's estimate
+	// step is the rows that one read gets in time, or zero until that is known.
+	step       int64
+	makesFiles bool
 }
 
 // NewSizer takes a table's Estimate, and the rows of it that have been read.
@@ -54,6 +59,20 @@ func (s Sizer) AtMost(rows int64) Sizer {
 	return s
 }
 
+// ForFiles returns the sizer for chunks that each make a data file, and so should not be small however slow the source is.
+func (s Sizer) ForFiles() Sizer {
+	s.makesFiles = true
+	return s
+}
+
+// Step returns the most rows that one read of the next chunk may take, or zero if one read will do.
+func (s *Sizer) Step() int64 {
+	if s.Next() <= s.step {
+		return 0
+	}
+	return s.step
+}
+
 // Left estimates the rows that are yet to be read.
 func (s *Sizer) Left() int64 { return s.left }
 
@@ -69,8 +88,16 @@ func (s *Sizer) Next() int64 {
 // Learn adapts to what a chunk took, growing at most twofold.
 func (s *Sizer) Learn(rows, bytes int64, elapsed time.Duration) {
 	s.left = max(s.left-rows, 0)
-	factor := min(chunkTime.Seconds()/elapsed.Seconds(), chunkBytes/float64(bytes+1))
-	if rows > 0 {
-		s.rows = max(int64(min(float64(rows)*factor, float64(2*min(s.rows, s.most)))), 1)
+	if rows == 0 {
+		return
 	}
+	scaled := func(factor float64) int64 {
+		return max(int64(min(float64(rows)*factor, float64(2*min(s.rows, s.most)))), 1)
+	}
+	inTime := readTime.Seconds() / elapsed.Seconds()
+	factor := inTime
+	if s.makesFiles {
+		factor = min(max(inTime, leastFileBytes/float64(bytes+1)), mostReads*inTime)
+	}
+	s.step, s.rows = scaled(inTime), scaled(min(factor, chunkBytes/float64(bytes+1)))
 }

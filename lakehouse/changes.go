@@ -251,20 +251,44 @@ func (b *Branch) markDeleted(ctx context.Context, files []*dataFile, v deleteKey
 	})
 }
 
-// deleteRowsOf deletes from files the rows that share a key with the live rows of
-// winner, which belongs to the branch from.
-func (b *Branch) deleteRowsOf(ctx context.Context, from *Branch, winner *dataFile, span keyindex.Span, files []*dataFile) error {
-	index, err := from.indexOf(ctx, winner)
-	if err != nil {
-		return err
+// deleteRowsOf deletes from files the rows that share a key with the live rows of the winners, which belong to the branch from.
+func (b *Branch) deleteRowsOf(ctx context.Context, from *Branch, winners, files []*dataFile) error {
+	// Both sides may have a file in each of thousands of partitions, so the keys of many winners are looked for together.
+	const keysAtOnce = 1 << 18
+	var live []keyindex.Entry
+	deleteLive := func() error {
+		keys := deleteKeysOf(keyindex.Sorted(live), b.format.layout.Mode == schema.Multiset)
+		live = live[:0]
+		return b.markDeleted(ctx, files, keys)
 	}
-	return index.Scan(span, func(entries []keyindex.Entry) error {
-		live := entries[:0]
-		for _, e := range entries {
-			if !winner.dead.Contains(e.Row) {
-				live = append(live, e)
-			}
+	span := spanOfAll(files)
+	for _, winner := range winners {
+		if len(files) == 0 || !winner.span.Overlaps(span) {
+			continue
 		}
-		return b.markDeleted(ctx, files, deleteKeysOf(live, b.format.layout.Mode == schema.Multiset))
-	})
+		index, err := from.indexOf(ctx, winner)
+		if err != nil {
+			return err
+		}
+		err = index.Scan(span, func(entries []keyindex.Entry) error {
+			live = append(live, slices.DeleteFunc(entries, func(e keyindex.Entry) bool { return winner.dead.Contains(e.Row) })...)
+			if len(live) < keysAtOnce {
+				return nil
+			}
+			return deleteLive()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return deleteLive()
+}
+
+// spanOfAll returns the least span that has those of all the files.
+func spanOfAll(files []*dataFile) keyindex.Span {
+	span := keyindex.Span{Low: keyindex.Everything.High, High: keyindex.Everything.Low}
+	for _, f := range files {
+		span = keyindex.Span{Low: min(span.Low, f.span.Low), High: max(span.High, f.span.High)}
+	}
+	return span
 }

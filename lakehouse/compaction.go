@@ -3,21 +3,27 @@ package lakehouse
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	"lakesync/schema"
 )
 
-// TriggerProperty is how many small files of like size a merge waits for.
-const TriggerProperty = "lakesync.compaction.trigger"
-
+// The properties that say when files are rewritten.
 const (
-	defaultTrigger = 5
-	// Below this, files count as of like size.
-	tinyBytes = 64 << 10
-	// A file with one dead row in this many is worn. It is also about how often
-	// an updated row's bytes are written again for it.
-	usualWornShare                    = 10
-	backlogWornShare, backlogTriggers = 2, 8
+	// TriggerProperty is how many small files of like size a merge waits for.
+	TriggerProperty = "lakesync.compaction.trigger"
+	// DeleteRatioProperty is the share of dead rows from which a file is worn.
+	DeleteRatioProperty = "lakesync.compaction.delete-ratio"
+)
+
+// An updated row's bytes are written again once for each size class of small files, and about 1/ratio times for the worn
+// ones. docs/benchmark.md has that cost beside the readers', from which the two defaults are chosen.
+const (
+	defaultTrigger     = 10
+	defaultDeleteRatio = 0.3
+	// Files are of like size within this factor, and so are all below tinyBytes.
+	likeSize, tinyBytes                 = 4, 64 << 10
+	backlogDeleteRatio, backlogTriggers = 0.5, 4
 	// mergeFiles bounds one rewrite, in files of the target size.
 	mergeFiles = 4
 )
@@ -31,20 +37,18 @@ const (
 // While there is a backlog of changes, what was rewritten would soon be worn
 // again, and so it waits for much more.
 func (s storage) dueForMerging(files []*dataFile, mode schema.Mode, backlog bool) []*dataFile {
-	fileBytes, trigger, wornShare := s.fileBytes(), s.properties.GetInt(TriggerProperty, defaultTrigger), int64(usualWornShare)
-	if backlog {
-		wornShare, trigger = backlogWornShare, backlogTriggers*trigger
-	}
+	fileBytes, trigger, ratio := s.fileBytes(), s.properties.GetInt(TriggerProperty, defaultTrigger), s.deleteRatio()
 	// An append-only table with dead rows is a history, in which each change has cost two rows already.
-	if mode == schema.Append {
-		wornShare = backlogWornShare
+	if backlog || mode == schema.Append {
+		ratio = max(ratio, backlogDeleteRatio)
 	}
 	slices.SortFunc(files, func(a, b *dataFile) int { return cmp.Compare(a.liveBytes(), b.liveBytes()) })
 	var worn, small []*dataFile
 	for _, f := range files {
-		if f.deadRows()*wornShare >= f.entry.file.Count() && f.entry.file.FileSizeBytes() >= min(fileBytes/4, 16*tinyBytes) {
+		switch dead := f.deadRows(); {
+		case dead > 0 && float64(dead) >= ratio*float64(f.entry.file.Count()) && f.entry.file.FileSizeBytes() >= min(fileBytes/4, 16*tinyBytes):
 			worn = append(worn, f)
-		} else if f.liveBytes() < fileBytes/4 {
+		case f.liveBytes() < fileBytes/4:
 			small = append(small, f)
 		}
 	}
@@ -53,17 +57,30 @@ func (s storage) dueForMerging(files []*dataFile, mode schema.Mode, backlog bool
 		small = slices.DeleteFunc(small, func(f *dataFile) bool { return f.liveBytes() > worn[len(worn)-1].entry.file.FileSizeBytes() })
 		return upTo(slices.Concat(worn, small), mergeFiles*fileBytes)
 	}
-	for len(small) >= trigger {
-		n, sum := 0, int64(0)
-		for ; n < len(small) && (n == 0 || small[n].liveBytes() <= max(2*sum, tinyBytes)); n++ {
-			sum += small[n].liveBytes()
+	// A copy writes each row once. Its files have the size that its workers and the source's pace gave them, and only a heap of very small ones is merged.
+	small = slices.DeleteFunc(small, func(f *dataFile) bool { return f.isFromCopy() && f.liveBytes() >= fileBytes/32 })
+	for ; len(small) >= trigger; small = small[1:] {
+		n, weight := 0, 0
+		for ; n < len(small) && small[n].liveBytes() <= max(likeSize*small[0].liveBytes(), tinyBytes); n++ {
+			if backlog || small[n].isFromCopy() {
+				weight++
+			} else {
+				weight += backlogTriggers
+			}
 		}
-		if n >= trigger {
+		if weight >= backlogTriggers*trigger {
 			return upTo(small[:n], mergeFiles*fileBytes)
 		}
-		small = small[n:]
 	}
 	return nil
+}
+
+func (s storage) deleteRatio() float64 {
+	ratio, err := strconv.ParseFloat(s.properties[DeleteRatioProperty], 64)
+	if err != nil {
+		return defaultDeleteRatio
+	}
+	return ratio
 }
 
 func upTo(files []*dataFile, bytes int64) []*dataFile {

@@ -24,6 +24,8 @@ type Copy struct {
 	branch     *Branch
 	keysRepeat bool
 	deleted    *keyindex.Bag
+	// chunks counts those that were begun.
+	chunks uint64
 }
 
 // BeginCopy starts watching for the changes that chunks have to yield to.
@@ -62,7 +64,11 @@ type Chunk struct {
 
 // NewChunk starts a chunk under the branch's present layout.
 func (c *Copy) NewChunk() *Chunk {
-	return &Chunk{writer: c.branch.table.storage().newRowWriter(c.branch.format, copyFile)}
+	// Chunks begin in the order of their keys. Numbered so, the rows of joined chunks keep that order.
+	const rowBits = 24
+	w := c.branch.table.storage().newRowWriter(c.branch.format, copyFile)
+	w.serial, c.chunks = c.chunks<<rowBits, c.chunks+1
+	return &Chunk{writer: w}
 }
 
 // Write adds rows, given as one array per field of the layout.
@@ -72,11 +78,37 @@ func (c *Chunk) Write(columns []arrow.Array) error {
 
 // Finish makes the chunk's files durable, and returns their size.
 func (c *Chunk) Finish() (bytes int64, err error) {
-	err = c.writer.finish()
+	if err := c.Drain(context.Background()); err != nil {
+		return 0, err
+	}
+	return c.FinishUnspooled()
+}
+
+// Drain writes the spooled rows. Finish does that too, but cannot be cancelled.
+func (c *Chunk) Drain(ctx context.Context) error { return c.writer.drainSpool(ctx) }
+
+// FinishUnspooled is Finish, but leaves on the local disk any rows that are scattered over many partitions, and counts their bytes too.
+// Joined with those of other chunks, they make larger files. A chunk with such rows needs Drain before it is finished again and added.
+func (c *Chunk) FinishUnspooled() (bytes int64, err error) {
+	err = c.writer.finishUnspooled()
 	for _, file := range c.writer.done {
 		bytes += file.FileSizeBytes()
 	}
-	return bytes, err
+	return bytes + c.Spooled(), err
+}
+
+// Spooled returns the bytes of the rows that FinishUnspooled has left.
+func (c *Chunk) Spooled() int64 {
+	if c.writer.spool == nil {
+		return 0
+	}
+	return c.writer.spool.bytes
+}
+
+// Absorb takes over the rows of another chunk. Both have some spooled.
+func (c *Chunk) Absorb(other *Chunk) {
+	c.writer.spool.absorb(other.writer.spool)
+	c.writer.done = append(c.writer.done, other.writer.done...)
 }
 
 // Discard removes the files of a chunk that is not to be published.
@@ -92,34 +124,49 @@ func (c *Copy) Add(ctx context.Context, chunk *Chunk) error {
 		return err
 	}
 	b.bulkChanges++
+	earlier := slices.Clone(b.files.data)
+	var added []*dataFile
 	for _, file := range chunk.writer.done {
-		if f := b.addFile(file); !c.isMultiset() {
-			if err := c.dropSupersededRows(ctx, f); err != nil {
-				return err
-			}
-		}
+		added = append(added, b.addFile(file))
 	}
-	if !c.isMultiset() {
-		return nil
+	if c.isMultiset() {
+		return c.applyDeletes(ctx, chunk.Surplus)
 	}
-	return c.applyDeletes(ctx, chunk.Surplus)
+	return c.dropSupersededRows(ctx, earlier, added)
 }
 
-// dropSupersededRows drops the rows of a new file that the log has overtaken.
-func (c *Copy) dropSupersededRows(ctx context.Context, f *dataFile) error {
-	b, loser := c.branch, []*dataFile{f}
-	for _, other := range b.files.data {
-		if other != f && other.span.Overlaps(f.span) && (c.keysRepeat || !other.isFromCopy()) {
-			if err := b.deleteRowsOf(ctx, b, other, f.span, loser); err != nil {
-				return err
-			}
-		}
+// dropSupersededRows drops the rows of new files that the log has overtaken.
+func (c *Copy) dropSupersededRows(ctx context.Context, earlier, added []*dataFile) error {
+	if len(added) == 0 {
+		return nil
 	}
-	err := c.deleted.Scan(f.span, func(entries []keyindex.Entry) error { return b.markDeleted(ctx, loser, deleteKeysOf(entries, false)) })
+	b := c.branch
+	if !c.keysRepeat {
+		earlier = slices.DeleteFunc(earlier, (*dataFile).isFromCopy)
+	}
+	if err := b.deleteRowsOf(ctx, b, earlier, added); err != nil {
+		return err
+	}
+	err := c.deleted.Scan(spanOfAll(added), func(entries []keyindex.Entry) error { return b.markDeleted(ctx, added, deleteKeysOf(entries, false)) })
 	if err != nil || !c.keysRepeat {
 		return err
 	}
-	return b.keepLastOfEachKey(ctx, f)
+	return b.keepOneOfEachKey(ctx, added)
+}
+
+// keepOneOfEachKey leaves the last row in the first file that has the key. It halves the files, so that not each is held against every other.
+func (b *Branch) keepOneOfEachKey(ctx context.Context, files []*dataFile) error {
+	if len(files) == 1 {
+		return b.keepLastOfEachKey(ctx, files[0])
+	}
+	first, second := files[:len(files)/2], files[len(files)/2:]
+	if err := b.keepOneOfEachKey(ctx, first); err != nil {
+		return err
+	}
+	if err := b.deleteRowsOf(ctx, b, first, second); err != nil {
+		return err
+	}
+	return b.keepOneOfEachKey(ctx, second)
 }
 
 func (b *Branch) keepLastOfEachKey(ctx context.Context, f *dataFile) error {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"lakesync/lakehouse/keyindex"
 	"lakesync/schema"
 )
 
@@ -83,7 +82,7 @@ func (b *Branch) adopt(ctx context.Context, from *Branch, supersede bool) error 
 			return err
 		}
 		if supersede {
-			if err := b.deleteRowsOf(ctx, from, f, keyindex.Everything, older); err != nil {
+			if err := b.deleteRowsOf(ctx, from, []*dataFile{f}, older); err != nil {
 				return err
 			}
 		}

@@ -13,6 +13,9 @@ import (
 
 // partition is one partition's values, by field id, and its waiting rows.
 type partition struct {
+	id string
+	// hash is as a partitionSpool sorts by it.
+	hash   uint64
 	values map[int]any
 	rows   []batches.Pick
 }
@@ -37,17 +40,22 @@ func (w *rowWriter) assignPartitions(batch arrow.RecordBatch) {
 			}
 			id = append(id, ',')
 		}
-		p := w.partitions[string(id)]
+		p := w.last
+		if p == nil || p.id != string(id) {
+			p = w.partitions[string(id)]
+			w.runs++
+		}
 		if p == nil {
-			p = &partition{values: map[int]any{}}
+			p = &partition{id: string(id), hash: hashOfPartition(string(id)), values: map[int]any{}}
 			for i, field := range fields {
 				p.values[field.FieldID] = nil
 				if results[i].Valid {
 					p.values[field.FieldID] = results[i].Val.Any()
 				}
 			}
-			w.partitions[string(id)] = p
+			w.partitions[p.id] = p
 		}
+		w.last = p
 		p.rows = append(p.rows, batches.Pick{Batch: int32(len(w.waiting)), Row: int32(row)})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"lakesync/actions/engine/backfill"
 	"lakesync/actions/engine/config"
@@ -70,6 +71,10 @@ func (c *copier) startWorkers(ctx context.Context, r *route.Route) {
 		return
 	}
 	for c.pool.HasRoom() {
+		if parts := copy.Splits.DueForJoin(time.Now()); parts != nil {
+			c.pool.Join(ctx, copy.Splits, parts, route.JoinChunks(parts))
+			continue
+		}
 		split := copy.Splits.Waiting()
 		if split == nil {
 			return

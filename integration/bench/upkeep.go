@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -16,17 +17,36 @@ var (
 	commits = flag.Int("commits", 5000, "upkeep: commits, each of one transaction")
 	updates = flag.Int("updates", 100, "upkeep: rows that each transaction updates")
 	format  = flag.String("format", "2", "upkeep: Iceberg's format version")
+	ratios  = flag.String("ratios", "", "upkeep: values of compaction.delete-ratio-threshold to take in turn, such as 0.1,0.5; by default the default")
 )
 
 // benchUpkeep has a continuous run commit scattered updates, one transaction at a time.
 func benchUpkeep(ctx context.Context, s *stage) error {
-	const rows, hundred = 1_000_000, 100
-	sh, err := s.newShop(ctx, integerKey, rows)
+	sh, err := s.newShop(ctx, integerKey, wornRows)
 	if err != nil {
 		return err
 	}
-	version := "format-version=" + *format
-	worn, fresh := s.lakesync("worn", sh, "--table_conf", version), s.lakesync("fresh", sh, "--table_conf", version)
+	for ratio := range strings.SplitSeq(*ratios, ",") {
+		flags := []string{"--table_conf", "format-version=" + *format}
+		if ratio != "" {
+			flags = append(flags, "--table_conf", "compaction.delete-ratio-threshold="+ratio)
+		}
+		fmt.Println(flags)
+		if err := wear(ctx, s, sh, flags); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const wornRows = 1_000_000
+
+func wear(ctx context.Context, s *stage, sh *shop, flags []string) error {
+	const hundred = 100
+	worn, fresh := s.lakesync("worn", sh, flags...), s.lakesync("fresh", sh, flags...)
+	if err := errors.Join(os.RemoveAll(worn.dir), os.RemoveAll(fresh.dir)); err != nil {
+		return err
+	}
 	if _, err := sh.measure(ctx, worn.copy()); err != nil {
 		return err
 	}
@@ -34,10 +54,10 @@ func benchUpkeep(ctx context.Context, s *stage) error {
 	if err != nil {
 		return err
 	}
-	bytesPerRow := float64(w.bytes["append"]) / rows
+	bytesPerRow := float64(w.bytes["append"]) / wornRows
 	clear(w.bytes)
 
-	p, err := start(ctx, worn.sync("--table_conf", version, "--commit_transactions", "1", "--commit_interval", "1h"))
+	p, err := start(ctx, worn.sync(append(flags, "--commit_transactions", "1", "--commit_interval", "1h")...))
 	if err != nil {
 		return err
 	}
@@ -50,7 +70,7 @@ func benchUpkeep(ctx context.Context, s *stage) error {
 	fmt.Printf("%d commits of %d updates on format v%s, in %d MiB at the peak\n", *commits, *updates, *format, m.peakBytes>>20)
 	first, last := mean(times[:hundred]), mean(times[len(times)-hundred:])
 	fmt.Printf("a commit takes %.1f ms in the first hundred and %.1f ms in the last: %.2fx; %.1f ms over all\n", first, last, last/first, mean(times))
-	fmt.Printf("live data and delete files: %d at most, %d at the end\n", w.mostFiles, w.files)
+	fmt.Printf("live data and delete files: %d at most, %d at the end, when %.0f%% of the stored rows are deleted\n", w.mostFiles, w.files, 100*w.deadShare)
 	changed := float64(*commits**updates) * bytesPerRow
 	fmt.Printf("per byte changed, compaction rewrote %.1f bytes, commits wrote %.1f of data and deletes, and all writes came to %.1f\n",
 		float64(w.bytes["replace"])/changed, float64(w.bytes["overwrite"])/changed, float64(m.writtenBytes)/changed)

@@ -14,6 +14,7 @@ type watcher struct {
 	sequence         int64
 	rows             int64 // live
 	files, mostFiles int64
+	deadShare        float64
 	bytes            map[string]int64 // added, by operation
 }
 
@@ -54,6 +55,7 @@ func (w *watcher) next(ctx context.Context) (seen time.Time, err error) {
 	for _, snapshot := range table.Snapshots {
 		if summary := snapshot.Summary; snapshot.Sequence > w.sequence {
 			w.sequence, w.rows, w.files = snapshot.Sequence, summary.Rows-summary.DeadRows, summary.DataFiles+summary.DeleteFiles
+			w.deadShare = float64(summary.DeadRows) / float64(max(summary.Rows, 1))
 			w.bytes[summary.Operation] += summary.Bytes
 			w.mostFiles = max(w.mostFiles, w.files)
 		}

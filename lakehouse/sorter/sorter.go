@@ -36,6 +36,8 @@ type Sorter struct {
 	held      []arrow.RecordBatch
 	heldBytes int64
 	spilled   []Run
+	// absorbed are the sorters whose scratch files have some of the runs.
+	absorbed []*Sorter
 }
 
 // Run delivers rows that are in order. A batch has to last only until the next.
@@ -54,7 +56,16 @@ func (s *Sorter) Close() {
 	if s.spill != nil {
 		_ = s.spill.Close() // nothing in it is needed
 	}
-	s.spill, s.held, s.heldBytes, s.spilled = nil, nil, 0, nil
+	for _, other := range s.absorbed {
+		other.Close()
+	}
+	s.spill, s.held, s.heldBytes, s.spilled, s.absorbed = nil, nil, 0, nil, nil
+}
+
+// Absorb takes over the rows of a sorter with the same schema and order, and will close it.
+func (s *Sorter) Absorb(other *Sorter) {
+	s.held, s.heldBytes = append(s.held, other.held...), s.heldBytes+other.heldBytes
+	s.spilled, s.absorbed = append(s.spilled, other.spilled...), append(s.absorbed, other)
 }
 
 // Held returns the memory that Spill frees.
@@ -77,12 +88,18 @@ func (s *Sorter) Add(batch arrow.RecordBatch) error {
 	return s.Spill()
 }
 
+// AddAndSpill takes some batches, and moves them to the scratch file as one run.
+func (s *Sorter) AddAndSpill(run []arrow.RecordBatch) error {
+	s.held = append(s.held, run...)
+	return s.Spill()
+}
+
 // Drain delivers all rows, merged with those of some runs. The rows of a run
 // that is not in order after all are delivered too, only less well sorted.
 func (s *Sorter) Drain(ctx context.Context, runs []Run, out Sink) error {
 	for len(s.spilled) > fanIn {
-		some := s.spilled[:fanIn]
-		s.spilled = s.spilled[fanIn:]
+		some := s.spilled[:min(fanIn, len(s.spilled)-fanIn+1)]
+		s.spilled = s.spilled[len(some):]
 		if err := s.store(func(out Sink) error { return s.merge(ctx, some, out) }); err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ package backfill
 import (
 	"context"
 	"slices"
+	"time"
 
 	"lakesync/actions/engine/state"
 	"lakesync/cdc"
@@ -48,6 +49,9 @@ type Split[C Chunk] struct {
 	cancel  context.CancelFunc
 	high    cdc.Position
 	failure error
+	// These are set while the split is spooled.
+	spooledBytes int64
+	spooledAt    time.Time
 }
 
 type splitPhase int
@@ -55,6 +59,9 @@ type splitPhase int
 const (
 	waiting splitPhase = iota
 	reading
+	// spooled has its rows on the local disk. joining stands for several such splits, whose rows a worker is writing.
+	spooled
+	joining
 	// read has a high watermark. So has failed, unless the source is away, which no log will explain.
 	read
 	failed
@@ -99,7 +106,7 @@ func (c *Copy[C]) IsComplete() bool { return len(c.splits) == 0 }
 // Left estimates what is yet to be read.
 func (c *Copy[C]) Left() (rows, chunks int64) {
 	for _, s := range c.splits {
-		if s.phase < read {
+		if s.phase <= reading {
 			chunks++
 		}
 	}
@@ -178,7 +185,7 @@ func (s *Split[C]) reset() {
 	if s.phase != waiting {
 		s.cancel()
 	}
-	if s.phase == read { // otherwise the chunk is its worker's to discard
+	if s.phase == read || s.phase == spooled { // otherwise the chunk is its worker's to discard
 		s.Chunk.Discard()
 	}
 	*s = Split[C]{Range: s.Range}

@@ -1,6 +1,7 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -23,6 +24,8 @@ type Task[C Chunk] struct {
 	Whole bool
 	// Read, if set, fills the chunk with the whole split in its own way, and counts the rows.
 	Read func(ctx context.Context) (rows int64, err error)
+	// Spooled, if set, returns the bytes that the chunk's Finish has left on the local disk. A split with any waits for Join.
+	Spooled func() int64
 }
 
 // Message is what a worker tells the goroutine that owns the copies, which calls it. Only a Call of the pool's user can fail.
@@ -55,12 +58,20 @@ func (p *Pool[C]) Wait() { p.workers.Wait() }
 
 // Start has a worker read the first rows of a waiting split, as many as the copy's sizer says, and leave the rest as another split.
 func (p *Pool[C]) Start(attempt context.Context, c *Copy[C], s *Split[C], task Task[C]) {
-	ctx, cancel := context.WithCancel(attempt)
-	s.phase, s.cancel, s.Chunk = reading, cancel, task.Chunk
+	s.phase, s.Chunk = reading, task.Chunk
+	task.Step = cmp.Or(task.Step, c.sizer.Step())
 	w := worker[C]{pool: p, task: task, keys: s.Range, rows: c.sizer.Next(), onSplit: func(bound cdc.Bound) { c.splitAt(s, bound) }}
+	p.start(attempt, c, s, w.run)
+}
+
+// start has a worker fill the chunk of a split.
+func (p *Pool[C]) start(attempt context.Context, c *Copy[C], s *Split[C], work func(context.Context) result) {
+	ctx, cancel := context.WithCancel(attempt)
+	s.cancel = cancel
+	chunk := s.Chunk
 	p.busy++
 	p.workers.Go(func() {
-		result := w.run(ctx)
+		result := work(ctx)
 		taken := false
 		_ = p.Call(attempt, func() error { // fails only once the attempt is over
 			p.busy--
@@ -72,7 +83,7 @@ func (p *Pool[C]) Start(attempt context.Context, c *Copy[C], s *Split[C], task T
 			return nil
 		})
 		if !taken {
-			task.Chunk.Discard()
+			chunk.Discard()
 		}
 	})
 }
@@ -104,9 +115,11 @@ func (p *Pool[C]) Call(ctx context.Context, do func() error) error {
 type result struct {
 	// rows counts those that were delivered, and scanned those that the source has gone through for them.
 	rows, scanned, bytes int64
-	took                 time.Duration
-	high                 cdc.Position
-	err                  error
+	// spooled is as in Task.
+	spooled int64
+	took    time.Duration
+	high    cdc.Position
+	err     error
 }
 
 func (c *Copy[C]) finish(s *Split[C], r result) {
@@ -115,8 +128,13 @@ func (c *Copy[C]) finish(s *Split[C], r result) {
 		s.phase = failed
 		return
 	}
+	if s.phase == reading {
+		c.sizer.Learn(r.scanned, r.bytes, r.took)
+	}
 	s.phase = read
-	c.sizer.Learn(r.scanned, r.bytes, r.took)
+	if r.spooled > 0 {
+		s.phase, s.spooledBytes, s.spooledAt = spooled, r.spooled, time.Now()
+	}
 }
 
 // worker reads one chunk.
@@ -138,6 +156,9 @@ func (w worker[C]) run(ctx context.Context) (r result) {
 	}
 	if r.err == nil {
 		r.bytes, r.err = w.task.Chunk.Finish(ctx)
+	}
+	if r.err == nil && w.task.Spooled != nil {
+		r.spooled = w.task.Spooled()
 	}
 	r.took = time.Since(began)
 	if errors.Is(r.err, cdc.ErrUnavailable) {

@@ -25,13 +25,30 @@ type Chunk struct {
 	rejected    int64
 	// tally is set once the count of a multiset has begun.
 	tally *recount.Tally
+	// maySpool lets Finish leave scattered rows for a join. isJoined is set once the chunk has the rows and the dead letters of the others in one.
+	maySpool, isJoined bool
+	joinedDeadLetters  []sidetable.Spool
 }
 
 // NewTask returns what a worker needs for the next chunk of the route's copy.
 func (r *Route) NewTask() backfill.Task[*Chunk] {
 	set := r.Target.set
-	chunk := &Chunk{Stage: r.Stage(), counters: r.Target.counters, files: r.copy.lake.NewChunk(), deadLetters: set.SideTables.NewSpool()}
-	return backfill.Task[*Chunk]{Source: r.Source.Database, Table: r.copyable(), Low: r.copy.Low, Chunk: chunk, Step: set.job.SelectRows}
+	chunk := &Chunk{Stage: r.Stage(), counters: r.Target.counters, files: r.copy.lake.NewChunk(), deadLetters: set.SideTables.NewSpool(), maySpool: !r.copy.IsMultiset}
+	return backfill.Task[*Chunk]{Source: r.Source.Database, Table: r.copyable(), Low: r.copy.Low, Chunk: chunk, Step: set.job.SelectRows, Spooled: chunk.spooled}
+}
+
+func (c *Chunk) spooled() int64 { return c.files.Spooled() }
+
+// JoinChunks returns the chunk for backfill.Pool.Join.
+func JoinChunks(parts []*backfill.Split[*Chunk]) *Chunk {
+	joined := parts[0].Chunk
+	joined.maySpool, joined.isJoined = false, true
+	for _, part := range parts[1:] {
+		joined.files.Absorb(part.Chunk.files)
+		joined.rejected += part.Chunk.rejected
+		joined.joinedDeadLetters = append(joined.joinedDeadLetters, part.Chunk.deadLetters)
+	}
+	return joined
 }
 
 // Write implements backfill.Chunk.
@@ -55,9 +72,14 @@ func (c *Chunk) Keep(rows schema.Rows) ([]arrow.Array, error) {
 }
 
 // Finish implements backfill.Chunk.
-func (c *Chunk) Finish(context.Context) (bytes int64, err error) {
-	bytes, err = c.files.Finish()
-	if err == nil {
+func (c *Chunk) Finish(ctx context.Context) (bytes int64, err error) {
+	if !c.maySpool {
+		if err := c.files.Drain(ctx); err != nil {
+			return 0, err
+		}
+	}
+	bytes, err = c.files.FinishUnspooled()
+	if err == nil && !c.isJoined {
 		c.counters.ChunkRead()
 	}
 	return bytes, err
@@ -66,7 +88,13 @@ func (c *Chunk) Finish(context.Context) (bytes int64, err error) {
 // Discard implements backfill.Chunk.
 func (c *Chunk) Discard() {
 	c.files.Discard()
-	c.deadLetters.Discard()
+	for _, spool := range c.allDeadLetters() {
+		spool.Discard()
+	}
+}
+
+func (c *Chunk) allDeadLetters() []sidetable.Spool {
+	return append([]sidetable.Spool{c.deadLetters}, c.joinedDeadLetters...)
 }
 
 // SetSurplus takes the outcome of a multiset's count.

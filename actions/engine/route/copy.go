@@ -39,7 +39,7 @@ func (r *Route) beginCopy(ctx context.Context, from state.Copy) error {
 	}
 	t := r.Target
 	r.copy = &Copy{
-		Splits: backfill.NewCopy[*Chunk](from, t.set.job.NewSizer(rows, bytes, from.Rows)), Low: r.position,
+		Splits: backfill.NewCopy[*Chunk](from, t.set.job.NewSizer(rows, bytes, from.Rows).ForFiles()), Low: r.position,
 		IsMultiset: r.branch().Layout().Mode == schema.Multiset, lake: r.branch().BeginCopy(t.keysRepeat),
 	}
 	if r.Source.Cursor.Passed(r.position) {
@@ -80,13 +80,7 @@ func (c *Copy) observe(out transform.Output) {
 func (r *Route) AddChunks(ctx context.Context) error {
 	t, c, log := r.Target, r.copy, r.Source.Cursor
 	for split := c.Splits.Take(log.Passed); split != nil; split = c.Splits.Take(log.Passed) {
-		t.rejects.Rows += split.Rows
-		t.rejects.Rejected += split.Chunk.rejected
-		err := t.deadLetters.AddCopied(ctx, split.Chunk.deadLetters, log.Applied())
-		if err == nil {
-			err = c.lake.Add(ctx, split.Chunk.files)
-		}
-		if err != nil {
+		if err := r.addChunk(ctx, split); err != nil {
 			return fmt.Errorf("add copied rows to %s: %w", t.Table, err)
 		}
 	}
@@ -100,4 +94,16 @@ func (r *Route) AddChunks(ctx context.Context) error {
 		t.rejects.Whole = t.rejects.Rows >= c.Splits.Rows()
 	}
 	return t.promote(ctx)
+}
+
+func (r *Route) addChunk(ctx context.Context, split *backfill.Split[*Chunk]) error {
+	t := r.Target
+	t.rejects.Rows += split.Rows
+	t.rejects.Rejected += split.Chunk.rejected
+	for _, letters := range split.Chunk.allDeadLetters() {
+		if err := t.deadLetters.AddCopied(ctx, letters, r.Source.Cursor.Applied()); err != nil {
+			return err
+		}
+	}
+	return r.copy.lake.Add(ctx, split.Chunk.files)
 }
