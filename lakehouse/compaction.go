@@ -60,15 +60,13 @@ func (s storage) dueForMerging(files []*dataFile, mode schema.Mode, backlog bool
 	// A copy writes each row once. Its files have the size that its workers and the source's pace gave them, and only a heap of very small ones is merged.
 	small = slices.DeleteFunc(small, func(f *dataFile) bool { return f.isFromCopy() && f.liveBytes() >= fileBytes/32 })
 	for ; len(small) >= trigger; small = small[1:] {
-		n, weight := 0, 0
+		n, needed := 0, backlogTriggers*trigger
 		for ; n < len(small) && small[n].liveBytes() <= max(likeSize*small[0].liveBytes(), tinyBytes); n++ {
-			if backlog || small[n].isFromCopy() {
-				weight++
-			} else {
-				weight += backlogTriggers
+			if !backlog && !small[n].isFromCopy() {
+				needed = trigger
 			}
 		}
-		if weight >= backlogTriggers*trigger {
+		if n >= needed {
 			return upTo(small[:n], mergeFiles*fileBytes)
 		}
 	}

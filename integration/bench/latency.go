@@ -3,12 +3,15 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
+
+var interval = flag.String("interval", "250ms", "latency: the commit interval")
 
 // benchLatency times transactions from their commit at the source to the first snapshot that has them.
 func benchLatency(ctx context.Context, s *stage) error {
@@ -27,7 +30,7 @@ func benchLatency(ctx context.Context, s *stage) error {
 		if err != nil {
 			return err
 		}
-		p, err := start(ctx, t.sync("--commit_interval", "1s"))
+		p, err := start(ctx, t.sync("--commit_interval", *interval))
 		if err != nil {
 			return err
 		}
