@@ -23,6 +23,7 @@ type BackgroundVerifier struct {
 func (p BackgroundVerifier) run(ctx context.Context, job config.Job, progress *status.Progress) {
 	job.Parallelism, job.RowsPerSecond, job.BufferBytes = 1, p.RowsPerSecond, job.BufferBytes/4
 	job.Lake.Cores, job.Lake.IOConcurrency, job.Lake.IndexMemory, job.Lake.RowGroupBytes = 1, 0, job.Lake.IndexMemory/4, job.Lake.RowGroupBytes/4
+	job.Lake.Catalog.Storage.Recent = nil // it has to see what the store has
 	ticker := time.NewTicker(min(p.Interval, time.Second))
 	defer ticker.Stop()
 	for ctx.Err() == nil {

@@ -6,6 +6,8 @@ import "runtime/debug"
 // flight, and for the garbage collector to work in.
 type MemoryShares struct {
 	Changes, Indexes, RowGroup, Sort int64
+	// RecentFiles is used only with an object store.
+	RecentFiles int64
 }
 
 // MemoryPerWorker is the least that a memory limit must have for each worker.
@@ -16,7 +18,7 @@ func IOConcurrency(limit int64) int { return int(min(limit/(2*MemoryPerWorker), 
 
 // ShareMemory divides limit for a job with that many workers.
 func ShareMemory(limit int64, workers int) MemoryShares {
-	return MemoryShares{Changes: limit / 4, Indexes: limit / 16, RowGroup: min(limit/8/int64(workers), 128<<20), Sort: limit / 32}
+	return MemoryShares{Changes: limit / 4, Indexes: limit / 16, RowGroup: min(limit/8/int64(workers), 128<<20), Sort: limit / 32, RecentFiles: limit / 32}
 }
 
 // Most memory is short-lived batches, so collecting only near the limit saves

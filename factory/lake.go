@@ -13,6 +13,7 @@ import (
 	"lakesync/lakehouse"
 	"lakesync/lakehouse/cache"
 	"lakesync/lakehouse/history"
+	"lakesync/lakehouse/store"
 )
 
 // lakeLayer is what every action takes: where the lake is, and the process's means.
@@ -101,6 +102,7 @@ func (l *lakeLayer) shareMemory(workers int) int64 {
 	l.lake.IndexMemory, l.lake.RowGroupBytes, l.lake.SortBytes = shares.Indexes, shares.RowGroup, shares.Sort
 	if !l.lake.Catalog.IsLocal() {
 		l.lake.IOConcurrency = min(actions.IOConcurrency(l.memoryLimit), ioConcurrencyWithinFileLimit())
+		l.lake.Catalog.Storage.Recent = store.NewRecent(shares.RecentFiles)
 	}
 	return shares.Changes
 }

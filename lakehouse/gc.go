@@ -3,7 +3,6 @@ package lakehouse
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"slices"
 	"sync"
 	"time"
@@ -107,10 +106,5 @@ func (l *Lake) remove(h tableLocation, paths []string) error {
 	} else if err := store.Settle(h.files, h.location+"/"+metadataDirectory); err != nil {
 		return err
 	}
-	return l.ioWorkers.Each(len(paths), func(i int) error {
-		if err := h.files.Remove(paths[i]); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return nil
-	})
+	return store.RemoveAll(h.files, paths, l.ioWorkers)
 }

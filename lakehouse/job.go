@@ -191,17 +191,28 @@ func (j *Job) update(ctx context.Context, change func(*storedJob) error) error {
 }
 
 // rewrite reads the record for a write. Runs take turns at the record, and each of their writes can be repeated.
+// The only holder reads it only after a conflict, since a write that succeeds shows that nobody has come between.
 func (j *Job) rewrite(ctx context.Context, write func() error) error {
+	isKnown := j.isOnlyHolder()
 	return retryOnConflict(ctx, func() error {
-		if err := j.read(ctx); err != nil {
-			return err
+		if !isKnown {
+			if err := j.read(ctx); err != nil {
+				return err
+			}
 		}
+		isKnown = false
 		err := write()
 		if errors.Is(err, catalog.ErrOvertaken) {
 			return fmt.Errorf("%w: %w", catalog.ErrConflict, err)
 		}
 		return err
 	})
+}
+
+// isOnlyHolder goes by the record as it was last read or written.
+func (j *Job) isOnlyHolder() bool {
+	holders := j.stored.Holders
+	return j.Group == "" && len(holders) == 1 && j.isOurs(holders[0]) && time.Now().Before(holders[0].Until)
 }
 
 // write replaces the record that was last read.
@@ -235,7 +246,7 @@ func (j *Job) create(ctx context.Context, properties iceberg.Properties) (table.
 func (j *Job) replace(ctx context.Context, properties iceberg.Properties) (table.Metadata, error) {
 	h := history.Of(j.metadata)
 	parent := h.Head(table.MainBranch)
-	snapshot, err := j.tracker.emptySnapshot(j.metadata, parent)
+	snapshot, err := j.nextSnapshot(parent)
 	if err != nil {
 		return nil, err
 	}
@@ -244,8 +255,18 @@ func (j *Job) replace(ctx context.Context, properties iceberg.Properties) (table
 		h.Remove(h.Snapshots()) // only the newest record is of use
 	}
 	metadata, err := j.tracker.commit(ctx, j.metadata, append(h.Updates, table.NewSetPropertiesUpdate(properties)))
-	if err == nil && parent != nil {
+	if err == nil && parent != nil && parent.ManifestList != snapshot.ManifestList {
 		_ = j.tracker.files(metadata).Remove(parent.ManifestList) // left over, it only takes up room
 	}
 	return metadata, err
+}
+
+// nextSnapshot takes over its parent's empty manifest list, unless the catalog expires snapshots, and would remove that with the parent.
+func (j *Job) nextSnapshot(parent *table.Snapshot) (*table.Snapshot, error) {
+	if parent == nil || j.lake.limits.OwnsSnapshots {
+		return j.tracker.emptySnapshot(j.metadata, parent)
+	}
+	snapshot := newEmptySnapshot(j.metadata, parent)
+	snapshot.ManifestList = parent.ManifestList
+	return snapshot, nil
 }

@@ -49,13 +49,19 @@ func (s *fileTracker) writeList(of table.Metadata, version int, snapshot *table.
 	return iceberg.ReadManifestList(&list)
 }
 
-// emptySnapshot writes a snapshot without files.
-func (s *fileTracker) emptySnapshot(of table.Metadata, parent *table.Snapshot) (*table.Snapshot, error) {
+// newEmptySnapshot returns one that has yet to get its manifest list.
+func newEmptySnapshot(of table.Metadata, parent *table.Snapshot) *table.Snapshot {
 	snapshot := newSnapshot(parent, of.LastSequenceNumber()+1, of.CurrentSchema().ID)
 	snapshot.Summary = summarize(nil, nil, nil, iceberg.Properties{})
 	if of.Version() >= 3 {
 		snapshot.FirstRowID, snapshot.AddedRows = new(of.NextRowID()), new(int64(0))
 	}
+	return snapshot
+}
+
+// emptySnapshot writes a snapshot without files.
+func (s *fileTracker) emptySnapshot(of table.Metadata, parent *table.Snapshot) (*table.Snapshot, error) {
+	snapshot := newEmptySnapshot(of, parent)
 	_, err := s.writeList(of, of.Version(), snapshot, nil)
 	return snapshot, err
 }

@@ -42,7 +42,7 @@ func (s *fileTracker) separate() *fileTracker {
 }
 
 func (s *fileTracker) files(of table.Metadata) store.Store {
-	files := s.lake.catalog.Files(s.table, of)
+	files := s.lake.cfg.Catalog.Storage.Recent.Over(s.lake.catalog.Files(s.table, of))
 	if s.lake.limits.OwnsFiles {
 		return serviceOwned{files}
 	}
@@ -147,7 +147,7 @@ func (s *fileTracker) change(base table.Metadata, updates []table.Update) (catal
 	if snapshots > 1 {
 		return catalog.Change{}, fmt.Errorf("a fault in lakesync: the commit adds %d snapshots", snapshots)
 	}
-	return catalog.Change{Name: s.table, Base: base, Updates: updates, Absent: []string{stagingRef}}, nil
+	return catalog.Change{Name: s.table, Base: base, Updates: updates, Absent: []string{stagingRef}, Private: strings.HasPrefix(s.table, jobPrefix)}, nil
 }
 
 // commit is the catalog's. A commit that fails may still have happened, so

@@ -97,6 +97,9 @@ func (r *rounds) begin(ctx context.Context, kind commit.Kind) error {
 	if err != nil {
 		return err
 	}
+	if idleDue {
+		r.idleAt = began // from which the timer counts too, or a round that is one interval later would just miss it
+	}
 	r.committer.Start(ctx, round)
 	if kind == commit.Periodic {
 		r.began = began
@@ -150,9 +153,6 @@ func (r *rounds) freeze(ctx context.Context, kind commit.Kind, idleDue bool) (co
 	sources, now := r.routes.Sources, time.Now()
 	r.due, r.uncommitted, r.frozenBytes = false, false, r.routes.Buffered()
 	r.isCurrent = allPassed && sources.Every((*logreader.Cursor).IsRecent)
-	if idleDue {
-		r.idleAt = now
-	}
 
 	b := &commit.Boundary{
 		Names: r.router.Names(), Inspections: r.router.Inspector.Stored(), Outcome: r.router.Outcome(), AwaitsRows: r.routes.AwaitsRows() || r.router.IsRewriting(),

@@ -59,6 +59,8 @@ type Change struct {
 	Updates []table.Update
 	// Absent names references that a catalog which cannot compare whole tables has to see stay away.
 	Absent []string
+	// Private means that no other engine has a reason to write to the table.
+	Private bool
 }
 
 // Kind is a kind of catalog.
@@ -90,6 +92,11 @@ type Config struct {
 // IsLocal reports whether the tables are known to be on a local disk.
 func (c Config) IsLocal() bool {
 	return c.Kind != REST && c.Warehouse != "" && store.KindOf(c.Warehouse) == store.Local
+}
+
+// IsInBucket reports whether the catalog is a directory in an object store, where each look at a table is paid for.
+func (c Config) IsInBucket() bool {
+	return (c.Kind == Filesystem || c.Kind == "") && store.KindOf(c.Warehouse).IsObjects()
 }
 
 // server finds the host of a URI without its query.

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -29,18 +30,22 @@ type Directory struct {
 	// ioWorkers lets requests to a server overlap.
 	ioWorkers pool.Pool
 	latest    sync.Map // table name to version, which spares a commit the parsing
+	// swapper is nil unless the warehouse is in S3. crowded has the names of the tables that are not listable there.
+	swapper *store.Swapper
+	crowded sync.Map
 }
 
 type version struct {
 	number   int
 	file     store.Entry
 	metadata table.Metadata
+	seen     sighting // only in S3
 }
 
 func openDirectory(ctx context.Context, cfg Config, database string, readOnly bool) (_ *Directory, err error) {
 	d := &Directory{warehouse: cfg.Warehouse, readOnly: readOnly}
 	d.stores = store.New(ctx, cfg.Storage, strings.TrimSuffix(d.warehouse, "/")+"/"+directoryName(database))
-	d.files = d.stores.At(d.warehouse)
+	d.files, d.swapper = d.stores.At(d.warehouse), d.stores.Swapper(d.warehouse)
 	if !cfg.IsLocal() {
 		d.ioWorkers = pool.New(store.MaxRequests())
 		d.warehouse, err = d.stores.Qualify(d.warehouse)
@@ -110,8 +115,32 @@ func (d *Directory) Load(_ context.Context, name string) (table.Metadata, error)
 
 // current returns the newest version, and the hint, which is ahead of it only if it is wrong.
 func (d *Directory) current(name string) (v version, hint int, err error) {
-	if known, ok := d.latest.Load(name); ok {
-		v = known.(version)
+	if d.isListable(name) {
+		v, hint, err = d.currentByListing(name)
+		switch {
+		case errors.Is(err, ErrNoTable) && !d.isEmpty(name): // it may be another's
+		case err != nil, hint <= v.number:
+			return v, hint, err
+		}
+	}
+	return d.currentByLookUps(name)
+}
+
+// remembered returns the zero version for a table that has not been read.
+func (d *Directory) remembered(name string) version {
+	known, _ := d.latest.Load(name)
+	v, _ := known.(version)
+	return v
+}
+
+// isEmpty reports whether a table's directory is known to have nothing.
+func (d *Directory) isEmpty(name string) bool {
+	top, err := d.files.ReadDir(d.location(name))
+	return err == nil && len(top) == 0
+}
+
+func (d *Directory) currentByLookUps(name string) (v version, hint int, err error) {
+	if v = d.remembered(name); v.number > 0 {
 		if d.all(append(d.newestChecks(name, v), func() bool { hint = d.readHint(name); return hint <= v.number })...) {
 			return v, hint, nil
 		}
@@ -157,19 +186,30 @@ func (d *Directory) isStill(file store.Entry) bool {
 
 var versionName = regexp.MustCompile(`^v(\d+)(?:\.gz)?\.metadata\.json$`)
 
+// numberOf returns zero for a file that is no version.
+func numberOf(file string) (number int) {
+	if match := versionName.FindStringSubmatch(path.Base(file)); match != nil {
+		number, _ = strconv.Atoi(match[1])
+	}
+	return number
+}
+
+func newestAmong(files []store.Entry) (v version) {
+	for _, file := range files {
+		if number := numberOf(file.Path); number > v.number {
+			v = version{number: number, file: file}
+		}
+	}
+	return v
+}
+
 // find returns the newest version that a listing shows, without its metadata.
 func (d *Directory) find(name string) (v version, err error) {
 	files, err := d.files.ReadDir(d.location(name) + "/metadata")
 	if err != nil {
 		return v, err
 	}
-	for _, file := range files {
-		if match := versionName.FindStringSubmatch(path.Base(file.Path)); match != nil {
-			if number, _ := strconv.Atoi(match[1]); number > v.number {
-				v = version{number: number, file: file}
-			}
-		}
-	}
+	v = newestAmong(files)
 	if v.number == 0 {
 		return v, d.checkVacant(name, files)
 	}
@@ -187,6 +227,11 @@ func (d *Directory) load(name string) (v version, err error) {
 	if v.file, err = d.files.Stat(v.file.Path); err != nil {
 		return v, err
 	}
+	return d.read(name, v)
+}
+
+// read gives a version its metadata, and remembers it.
+func (d *Directory) read(name string, v version) (_ version, err error) {
 	if v.metadata, err = readMetadata(d.files, v.file.Path); err != nil {
 		return v, err
 	}
@@ -215,28 +260,41 @@ func (d *Directory) Create(_ context.Context, name string, schema *iceberg.Schem
 	if err != nil {
 		return nil, err
 	}
-	if _, err := d.load(name); err == nil {
-		return nil, ErrConflict
-	} else if !errors.Is(err, ErrNoTable) {
-		return nil, err
+	none := version{seen: sighting{at: time.Now().Round(0)}}
+	if !d.isEmpty(name) {
+		if _, err := d.load(name); err == nil {
+			return nil, ErrConflict
+		} else if !errors.Is(err, ErrNoTable) {
+			return nil, err
+		}
 	}
-	return metadata, d.publish(name, version{}, metadata)
+	_, err = d.publish(Change{Name: name}, none, metadata)
+	return metadata, err
 }
 
 // Commit implements Catalog.
 func (d *Directory) Commit(_ context.Context, change Change) (table.Metadata, error) {
-	current, _, err := d.current(change.Name)
-	if err = checkBase(current.metadata, change.Base, err); err != nil {
-		return nil, err
+	current := d.remembered(change.Name)
+	if current.metadata != change.Base || !current.seen.vouchesFor(change) {
+		var err error
+		current, _, err = d.current(change.Name)
+		if err = checkBase(current.metadata, change.Base, err); err != nil {
+			return nil, err
+		}
 	}
 	next, err := table.UpdateTableMetadata(change.Base, change.Updates, current.file.Path)
 	if err != nil {
 		return nil, err
 	}
-	if err := d.publish(change.Name, current, next); err != nil {
+	v, err := d.publish(change, current, next)
+	if err != nil {
 		return nil, err
 	}
-	removeOldVersions(d.files, change.Base, next)
+	if len(v.seen.older) > 0 && d.isListable(change.Name) {
+		d.removeInBatches(change.Name, change.Base, v)
+	} else {
+		removeOldVersions(d.files, change.Base, next)
+	}
 	return next, nil
 }
 
@@ -288,29 +346,51 @@ func checkBase(current, base table.Metadata, err error) error {
 	return err
 }
 
-func (d *Directory) publish(name string, base version, metadata table.Metadata) error {
+// publish makes the version after base, which is numbered zero for a new table.
+func (d *Directory) publish(change Change, base version, metadata table.Metadata) (v version, err error) {
 	content, err := encode(metadata)
 	if err != nil {
-		return err
+		return v, err
 	}
-	v, path := version{number: base.number + 1, metadata: metadata}, d.versionPath(name, base.number+1, "")
-	if err := d.files.Publish(path, content); errors.Is(err, fs.ErrExist) {
-		return ErrConflict
-	} else if err != nil {
-		return err
+	swaps, err := d.canSwap(change.Name)
+	if err != nil {
+		return v, err
 	}
-	// A writer that was suspended for long may find its number free again,
-	// because the version that took it is old by now, and has been removed.
+	v = version{number: base.number + 1, metadata: metadata}
+	v.file.Path = d.versionPath(change.Name, v.number, "")
+	if swaps {
+		v.file.Tag, err = d.swapper.Publish(v.file.Path, content)
+	} else {
+		err = d.files.Publish(v.file.Path, content)
+	}
+	switch {
+	case errors.Is(err, fs.ErrExist):
+		return v, ErrConflict
+	case err != nil:
+		return v, err
+	case swaps:
+		return d.confirmBySwap(change, base, v)
+	}
+	return d.confirm(change.Name, base, v)
+}
+
+// confirm follows the publishing of a version. A writer that was suspended for long may have
+// found its number free again, because the version that took it is old by now, and has been removed.
+func (d *Directory) confirm(name string, base, v version) (_ version, err error) {
+	if err := d.yieldToTwin(name, v); err != nil {
+		return v, err
+	}
+	path := v.file.Path
 	if !d.all(
 		func() bool { v.file, err = d.files.Stat(path); return err == nil },
 		func() bool { return base.number == 0 || d.isStill(base.file) },
 		func() bool { return base.number == 0 || d.readHint(name) <= v.number },
 		func() bool { return base.number > 0 || d.isListedLast(name, v.number) },
 	) {
-		return errors.Join(ErrOvertaken, err)
+		return v, errors.Join(ErrOvertaken, err)
 	}
 	d.latest.Store(name, v)
-	return d.writeHint(name, v)
+	return v, d.writeHint(name, v)
 }
 
 func (d *Directory) isListedLast(name string, number int) bool {

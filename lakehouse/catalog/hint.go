@@ -18,8 +18,13 @@ func (d *Directory) readHint(name string) int {
 	return number
 }
 
-// writeHint looks again afterwards: the write has no condition, so it may have undone that of a later commit.
+// writeHint looks again after a write that has no condition, since that may have undone the hint of a later commit.
 func (d *Directory) writeHint(name string, v version) error {
+	if swaps, err := d.canSwap(name); err != nil {
+		return err
+	} else if swaps {
+		return d.swapHint(name)
+	}
 	for {
 		err := d.files.Replace(d.metadataPath(name, hintFile), []byte(strconv.Itoa(v.number)))
 		if err != nil || d.all(d.newestChecks(name, v)...) {

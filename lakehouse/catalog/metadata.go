@@ -60,15 +60,26 @@ func encode(metadata table.Metadata) ([]byte, error) { return metadata.(json.Mar
 
 // removeOldVersions removes the metadata files that a commit has dropped from the table's log.
 func removeOldVersions(files store.Store, base, next table.Metadata) {
-	if !next.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false) {
+	if !removesOldVersions(next) {
 		return
 	}
+	for _, file := range droppedVersions(base, next) {
+		_ = files.Remove(file) // left over, it only takes up room
+	}
+}
+
+func removesOldVersions(metadata table.Metadata) bool {
+	return metadata.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false)
+}
+
+func droppedVersions(base, next table.Metadata) (dropped []string) {
 	kept := slices.Collect(next.PreviousFiles())
 	for old := range base.PreviousFiles() {
 		if !slices.Contains(kept, old) {
-			_ = files.Remove(old.MetadataFile) // left over, it only takes up room
+			dropped = append(dropped, old.MetadataFile)
 		}
 	}
+	return dropped
 }
 
 // metadataDir returns the directory of a table's metadata files and manifests.

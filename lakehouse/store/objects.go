@@ -277,10 +277,14 @@ func (o objects) Remove(path string) error {
 }
 
 func (o objects) Publish(path string, content []byte) error {
+	return o.publish(path, content, func() error { return o.put(path, section(content), true) })
+}
+
+func (o objects) publish(path string, content []byte, putIfAbsent func() error) error {
 	if err := o.checkConditional(path); err != nil {
 		return err
 	}
-	refused := o.put(path, section(content), true)
+	refused := putIfAbsent()
 	if !errors.Is(refused, fs.ErrExist) {
 		return refused
 	}

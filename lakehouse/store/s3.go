@@ -129,12 +129,16 @@ func digest(body *io.SectionReader) (string, error) {
 	return base64.StdEncoding.EncodeToString(sum.Sum(nil)), err
 }
 
-func (b *s3Bucket) put(ctx context.Context, key string, body *io.SectionReader, onlyIfAbsent bool) error {
+func (b *s3Bucket) putInput(key string, body *io.SectionReader) (*s3.PutObjectInput, error) {
 	sum, err := digest(body)
+	return &s3.PutObjectInput{Bucket: &b.name, Key: &key, Body: body, ContentMD5: &sum, ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey}, err
+}
+
+func (b *s3Bucket) put(ctx context.Context, key string, body *io.SectionReader, onlyIfAbsent bool) error {
+	in, err := b.putInput(key, body)
 	if err != nil {
 		return err
 	}
-	in := &s3.PutObjectInput{Bucket: &b.name, Key: &key, Body: body, ContentMD5: &sum, ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey}
 	var options []func(*s3.Options)
 	if onlyIfAbsent && b.oss {
 		options = append(options, s3.WithAPIOptions(smithyhttp.SetHeaderValue("X-Oss-Forbid-Overwrite", "true")))
@@ -143,6 +147,23 @@ func (b *s3Bucket) put(ctx context.Context, key string, body *io.SectionReader, 
 	}
 	_, err = b.client.PutObject(ctx, in, options...)
 	return b.failure(err)
+}
+
+// swap is as Swapper.Swap.
+func (b *s3Bucket) swap(ctx context.Context, key string, body *io.SectionReader, tag string) (string, error) {
+	in, err := b.putInput(key, body)
+	if err != nil {
+		return "", err
+	}
+	in.IfMatch = unlessEmpty(tag)
+	if tag == "" {
+		in.IfNoneMatch = new("*")
+	}
+	out, err := b.client.PutObject(ctx, in)
+	if err != nil {
+		return "", b.failure(err)
+	}
+	return aws.ToString(out.ETag), nil
 }
 
 func (b *s3Bucket) stat(ctx context.Context, key string) (Entry, error) {
@@ -161,7 +182,7 @@ func (b *s3Bucket) list(ctx context.Context, prefix, delimiter string, found fun
 			return b.failure(err)
 		}
 		for _, o := range page.Contents {
-			found(Entry{Path: aws.ToString(o.Key), Modified: aws.ToTime(o.LastModified), Size: aws.ToInt64(o.Size)})
+			found(Entry{Path: aws.ToString(o.Key), Modified: aws.ToTime(o.LastModified), Size: aws.ToInt64(o.Size), Tag: aws.ToString(o.ETag)})
 		}
 		for _, dir := range page.CommonPrefixes {
 			found(Entry{Path: aws.ToString(dir.Prefix), IsDir: true})
@@ -172,6 +193,20 @@ func (b *s3Bucket) list(ctx context.Context, prefix, delimiter string, found fun
 
 func (b *s3Bucket) remove(ctx context.Context, key string) error {
 	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &key})
+	return b.failure(err)
+}
+
+// removeAll takes up to PageSize keys.
+func (b *s3Bucket) removeAll(ctx context.Context, keys []string) error {
+	all := &types.Delete{Quiet: new(true)}
+	for i := range keys {
+		all.Objects = append(all.Objects, types.ObjectIdentifier{Key: &keys[i]})
+	}
+	// Older stores know only this checksum.
+	out, err := b.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &b.name, Delete: all}, s3.WithAPIOptions(smithyhttp.AddContentChecksumMiddleware))
+	if err == nil && len(out.Errors) > 0 {
+		return fmt.Errorf("%s stays: %s", aws.ToString(out.Errors[0].Key), aws.ToString(out.Errors[0].Message))
+	}
 	return b.failure(err)
 }
 

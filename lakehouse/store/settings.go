@@ -13,6 +13,8 @@ type Settings struct {
 	HDFS HDFSSettings
 	// CacheDir is where the parts of an upload wait.
 	CacheDir string
+	// Recent, if set, spares reading the files that this process has just written.
+	Recent *Recent
 }
 
 // Buckets are the settings of the object stores.

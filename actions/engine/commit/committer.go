@@ -112,10 +112,11 @@ type executor struct {
 	cfg         Config
 	checkpoints checkpointer
 	upkeep      *upkeep
+	idle        idleLooks
 }
 
 func newExecutor(cfg Config) *executor {
-	return &executor{cfg: cfg, checkpoints: checkpointer{cfg: cfg}, upkeep: newUpkeep(cfg.Job)}
+	return &executor{cfg: cfg, checkpoints: checkpointer{cfg: cfg}, upkeep: newUpkeep(cfg.Job), idle: idleLooks{takeTurns: cfg.Job.Lake.Catalog.IsInBucket()}}
 }
 
 func (e *executor) commit(ctx context.Context, round Round) Result {
@@ -170,7 +171,7 @@ func (e *executor) conclude(ctx context.Context, round Round, committed bool) er
 	e.cfg.Progress.SetOutcome(b.Outcome)
 	// Nothing else would show what others do to a target that has no changes.
 	if b.IdleDue {
-		if err := refresh(ctx, e.cfg.Job, round.Targets); err != nil {
+		if err := refresh(ctx, e.cfg.Job, e.idle.next(round.Targets)); err != nil {
 			return err
 		}
 	}

@@ -104,7 +104,7 @@ type Boundary struct {
 	Outcome    status.Outcome
 
 	Kind Kind
-	// IdleDue has the round look at every target and write the record, even if nothing has changed.
+	// IdleDue has the round look at the idle targets and write the record, even if nothing has changed.
 	IdleDue bool
 	// Backlog means that many more changes are waiting, which would soon undo a compaction.
 	Backlog bool
