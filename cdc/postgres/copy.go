@@ -71,25 +71,42 @@ func (p *parameters) add(values ...[]byte) string {
 
 // query delivers rows as text, whose cells are valid during the call.
 func (s *Source) query(ctx context.Context, query string, args parameters, visit func(cells [][]byte) error) error {
+	return s.run(ctx, selection{query: query, args: args}, visit)
+}
+
+// selection is a query. binaryTypes is as table.binaryTypes returns it, or nil if all columns are to come as text.
+type selection struct {
+	query       string
+	args        parameters
+	binaryTypes []uint32
+}
+
+func (s *Source) run(ctx context.Context, q selection, visit func(cells [][]byte) error) error {
 	conn, err := s.pool.Acquire(ctx)
 	if err != nil {
 		return classify(err)
 	}
 	defer conn.Release() // which closes one that is left in the middle of a result
-	return queryOn(ctx, conn.Conn().PgConn(), query, args, visit)
+	return q.runOn(ctx, conn.Conn().PgConn(), visit)
 }
 
-func queryOn(ctx context.Context, conn *pgconn.PgConn, query string, args parameters, visit func(cells [][]byte) error) error {
-	result := conn.ExecParams(ctx, query, args, nil, nil, nil)
-	for result.NextRow() {
-		if err := visit(result.Values()); err != nil {
+func (q selection) runOn(ctx context.Context, conn *pgconn.PgConn, visit func(cells [][]byte) error) (err error) {
+	result := conn.ExecParams(ctx, q.query, q.args, nil, nil, formatsOf(q.binaryTypes))
+	for isFirst := true; result.NextRow(); isFirst = false {
+		if isFirst {
+			err = checkBinaryTypes(q.binaryTypes, result.FieldDescriptions())
+		}
+		if err == nil {
+			err = visit(result.Values())
+		}
+		if err != nil {
 			_ = conn.Conn().Close() // so that the rest is not read
 			_, _ = result.Close()
 			_ = conn.Close(ctx) // the rest may have been in its buffer, and it would then pass for open
 			return err
 		}
 	}
-	_, err := result.Close()
+	_, err = result.Close()
 	return classify(err)
 }
 
@@ -126,12 +143,10 @@ func (t *table) Split(ctx context.Context, r cdc.Range, rows int64) (bound cdc.B
 
 // Read implements cdc.Copyable.
 func (t *table) Read(ctx context.Context, r cdc.Range, emit func(schema.Rows) error) error {
-	return t.read(r, emit, func(query string, args parameters, visit func([][]byte) error) error {
-		return t.source.query(ctx, query, args, visit)
-	})
+	return t.read(r, emit, func(q selection, visit func([][]byte) error) error { return t.source.run(ctx, q, visit) })
 }
 
-func (t *table) read(r cdc.Range, emit func(schema.Rows) error, query func(string, parameters, func([][]byte) error) error) error {
+func (t *table) read(r cdc.Range, emit func(schema.Rows) error, run func(selection, func([][]byte) error) error) error {
 	from, args, err := t.from(r)
 	if err != nil {
 		return err
@@ -140,15 +155,21 @@ func (t *table) read(r cdc.Range, emit func(schema.Rows) error, query func(strin
 	for place := range all {
 		all[place] = place
 	}
+	q, rows := selection{"SELECT " + t.names(all) + from, args, t.binaryTypes()}, t.newRows()
+	for column, oid := range q.binaryTypes {
+		if oid != 0 {
+			rows.Unpack(column, unpackers[oid])
+		}
+	}
 	read := func(visit func([][]byte) error) error {
-		return query("SELECT "+t.names(all)+from, args, func(cells [][]byte) error {
+		return run(q, func(cells [][]byte) error {
 			if err := t.checkArrays(cells); err != nil {
 				return err
 			}
 			return visit(cells)
 		})
 	}
-	return t.explain(t.newRows().Batches(read, emit))
+	return t.explain(rows.Batches(read, emit))
 }
 
 func (t *table) explain(err error) error {

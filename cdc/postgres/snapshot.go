@@ -32,9 +32,7 @@ func (t *table) WithSnapshot(ctx context.Context, use func(cdc.Snapshot) error) 
 		return err
 	}
 	read := func(emit func(schema.Rows) error) error {
-		return t.read(cdc.Range{}, emit, func(query string, args parameters, visit func([][]byte) error) error {
-			return queryOn(ctx, conn, query, args, visit)
-		})
+		return t.read(cdc.Range{}, emit, func(q selection, visit func([][]byte) error) error { return q.runOn(ctx, conn, visit) })
 	}
 	// A standby replays commits one by one. On a primary they may become visible in another order than they were logged.
 	if err := use(cdc.Snapshot{Window: cdc.Window{Low: low, High: high, Ordered: s.isStandby}, Read: read}); err != nil {

@@ -1,9 +1,11 @@
 package postgres
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"strconv"
@@ -15,6 +17,7 @@ import (
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"lakesync/cdc"
@@ -55,6 +58,9 @@ func Open(ctx context.Context, cfg Config) (_ *Source, err error) {
 	s := &Source{cfg: cfg, spill: cdc.Spill{Scratch: cfg.Scratch}}
 	s.connection = &cfg.Connection.ConnConfig.Config
 	s.connection.AfterConnect = s.admit
+	s.connection.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		return pgproto3.NewFrontend(bufio.NewReaderSize(r, 128<<10), w) // its own buffer takes a system call for every 8 KB
+	}
 	maps.Copy(s.connection.RuntimeParams, settings)
 	if s.pool, err = pgxpool.NewWithConfig(ctx, cfg.Connection); err != nil {
 		return nil, err

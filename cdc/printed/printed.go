@@ -35,11 +35,16 @@ type Syntax struct {
 // Appender adds one value, or NULL if it fails. nil stands for NULL.
 type Appender func(text []byte) error
 
+// Unpacker reads an integer, or the microseconds of a timestamp, from a cell that is not text. For an unusual value it returns the text instead.
+type Unpacker func(cell []byte) (value int64, text []byte)
+
 // Rows gathers a batch.
 type Rows struct {
-	schema             *schema.Table
-	builders           []array.Builder
-	appenders          []Appender
+	schema    *schema.Table
+	builders  []array.Builder
+	appenders []Appender
+	// unpacked has, for the columns that come packed, a function that adds a cell or returns it as text.
+	unpacked           []func(cell []byte) (text []byte)
 	syntax             Syntax
 	cellErrors, nulled []schema.ConversionError
 	// replaced says why the value that is being added, or an element of it, has something else in its place.
@@ -49,12 +54,34 @@ type Rows struct {
 
 // NewRows returns an empty batch of a table.
 func (s Syntax) NewRows(table *schema.Table) *Rows {
-	r := &Rows{schema: table, syntax: s}
+	r := &Rows{schema: table, syntax: s, unpacked: make([]func([]byte) []byte, len(table.Columns))}
 	for _, c := range table.Columns {
 		out := array.NewBuilder(memory.DefaultAllocator, c.Type.Arrow())
 		r.builders, r.appenders = append(r.builders, out), append(r.appenders, s.appender(out, func(cause error) { r.replaced = cause }))
 	}
 	return r
+}
+
+// Unpack has the cells of a column of integers or timestamps read by an Unpacker.
+func (r *Rows) Unpack(column int, unpack Unpacker) {
+	switch out := r.builders[column].(type) {
+	case *array.Int32Builder:
+		r.unpacked[column] = unpacking(out.Append, unpack)
+	case *array.Int64Builder:
+		r.unpacked[column] = unpacking(out.Append, unpack)
+	default:
+		r.unpacked[column] = unpacking(out.(*array.TimestampBuilder).Append, unpack)
+	}
+}
+
+func unpacking[T ~int32 | ~int64](add func(T), unpack Unpacker) func([]byte) []byte {
+	return func(cell []byte) []byte {
+		value, text := unpack(cell)
+		if text == nil {
+			add(T(value))
+		}
+		return text
+	}
 }
 
 // Batches emits the rows that read visits, a batch at a time.
@@ -83,6 +110,11 @@ func (r *Rows) Append(cells [][]byte) {
 }
 
 func (r *Rows) appendCell(column int, text []byte) {
+	if add := r.unpacked[column]; add != nil && text != nil {
+		if text = add(text); text == nil {
+			return
+		}
+	}
 	var err error
 	r.replaced = nil
 	if r.syntax.NotUTF8 != nil && !utf8.Valid(text) {
