@@ -1,6 +1,10 @@
 package actions
 
-import "runtime/debug"
+import (
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
 
 // MemoryShares divides a memory limit. What is left is for the batches in
 // flight, and for the garbage collector to work in.
@@ -18,13 +22,26 @@ func IOConcurrency(limit int64) int { return int(min(limit/(2*MemoryPerWorker), 
 
 // ShareMemory divides limit for a job with that many workers.
 func ShareMemory(limit int64, workers int) MemoryShares {
-	return MemoryShares{Changes: limit / 4, Indexes: limit / 16, RowGroup: min(limit/8/int64(workers), 128<<20), Sort: limit / 32, RecentFiles: limit / 32}
+	return MemoryShares{Changes: limit / 4, Indexes: limit / 16, RowGroup: min(limit/8/int64(workers), limit/32, 128<<20), Sort: limit / 32, RecentFiles: limit / 32}
 }
 
-// Most memory is short-lived batches, so collecting only near the limit saves
-// much work. The binary itself and mapped indexes are outside Go's count.
+// limitMemory has the garbage collector keep the process within a limit, and well below it while little is live.
 func limitMemory(limit int64) {
-	const ofTheBinary = 16 << 20 // the rest of it fits in the last three eighths
-	debug.SetMemoryLimit(limit*5/8 - ofTheBinary)
-	debug.SetGCPercent(400)
+	debug.SetGCPercent(-1)
+	followLiveHeap(limit)
+}
+
+// followLiveHeap sets the runtime's own limit, and calls itself after the next collection.
+//
+// Most of the heap is batches, which have no pointers and cost a collection next to nothing. So the room for garbage does
+// not follow the heap's size, as it would with GOGC, but only that of its part with pointers.
+func followLiveHeap(limit int64) {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
+	metrics.Read(samples)
+	live, withPointers := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
+
+	// The binary and the mapped indexes are outside Go's count. They have this and the last three eighths.
+	const ofTheBinary = 16 << 20
+	debug.SetMemoryLimit(min(max(live+2*withPointers+limit/12, limit*5/16), limit*5/8-ofTheBinary))
+	runtime.AddCleanup(new(*byte), followLiveHeap, limit)
 }

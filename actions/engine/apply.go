@@ -40,11 +40,13 @@ func (a *applier) applyTransaction(ctx context.Context, first logreader.Delivery
 		if err := a.applyChanges(ctx, source, batch); err != nil {
 			return err
 		}
-		if batch.End == nil {
-			continue
+		if batch.End != nil {
+			if err := a.reachBoundary(ctx, source, batch.Batch, hasChanges); err != nil {
+				return err
+			}
 		}
-		if err := a.reachBoundary(ctx, source, batch.Batch, hasChanges); err != nil {
-			return err
+		if batch.End == nil || !a.rounds.due { // one flush after the other would put the round off
+			a.rounds.flushLarge(ctx)
 		}
 	}
 	return nil
@@ -198,9 +200,9 @@ func (w *writer) writeMalformed(ctx context.Context, source *route.Source, messa
 	return w.flushIfFull(ctx)
 }
 
-// flushIfFull lets the changes that arrive during a round take the memory that the round has left, and at least an eighth of all.
+// flushIfFull lets the changes that arrive during a round take the memory that the round has left.
 func (w *writer) flushIfFull(ctx context.Context) error {
-	if w.rounds.inFlight() && w.buffer.Bytes() <= max(w.job.BufferBytes-w.rounds.frozenBytes, w.job.BufferBytes/8) {
+	if w.rounds.inFlight() && w.buffer.Bytes() <= w.rounds.room {
 		return nil
 	}
 	if err := w.rounds.await(); err != nil {

@@ -35,10 +35,10 @@ type rounds struct {
 	// progressed and stopping are as in ending.
 	progressed, stopping bool
 
-	// These tell of the round in flight. frozenBytes is the memory of its changes. began is zero unless it is periodic.
-	frozenBytes int64
-	began       time.Time
-	isCurrent   bool
+	// These tell of the round in flight. room is the memory for the changes that arrive during it. began is zero unless it is periodic.
+	room      int64
+	began     time.Time
+	isCurrent bool
 	// rewrites are the targets that the attempt's last round has left to be converted in the background, and committed then.
 	rewrites []commit.Target
 }
@@ -46,7 +46,7 @@ type rounds struct {
 func newRounds(a *attempt, committer *commit.Committer) *rounds {
 	return &rounds{
 		job: a.job, lake: a.lake, lease: a.record.Lease, routes: a.routes, router: a.router, committer: committer,
-		timer: time.NewTimer(a.job.CommitInterval), idleAt: time.Now(),
+		timer: time.NewTimer(a.job.CommitInterval), idleAt: time.Now(), room: a.job.BufferBytes,
 	}
 }
 
@@ -119,6 +119,17 @@ func (r *rounds) begin(ctx context.Context, kind commit.Kind) error {
 	return nil
 }
 
+// flushLarge has the committer write the changes that are enough for a file of their own, while the log is read on.
+func (r *rounds) flushLarge(ctx context.Context) {
+	if r.inFlight() {
+		return
+	}
+	if large := r.routes.WithLargeBuffers(); large != nil {
+		r.room = r.job.BufferBytes / 8
+		r.committer.StartFlush(ctx, large)
+	}
+}
+
 // advance brings the routes to the logs' present boundaries, as in route.Set.Advance.
 func (r *rounds) advance(ctx context.Context) (allPassed bool, err error) {
 	if err := r.derived.flush(ctx); err != nil {
@@ -151,7 +162,7 @@ func (r *rounds) freeze(ctx context.Context, kind commit.Kind, idleDue bool) (co
 		return commit.Round{}, err
 	}
 	sources, now := r.routes.Sources, time.Now()
-	r.due, r.uncommitted, r.frozenBytes = false, false, r.routes.Buffered()
+	r.due, r.uncommitted, r.room = false, false, max(r.job.BufferBytes-r.routes.Buffered(), r.job.BufferBytes/8)
 	r.isCurrent = allPassed && sources.Every((*logreader.Cursor).IsRecent)
 
 	b := &commit.Boundary{

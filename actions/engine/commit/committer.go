@@ -47,9 +47,20 @@ func NewCommitter(cfg Config, buffer *Buffer) *Committer {
 
 // Start hands the lake to a round, until Finish has its result.
 func (c *Committer) Start(ctx context.Context, round Round) {
+	c.start(func() Result { return c.run.commit(ctx, round) })
+}
+
+// StartFlush is Start for moving the buffered changes of some targets into files. It commits nothing, and so needs no boundary.
+func (c *Committer) StartFlush(ctx context.Context, targets []Target) {
+	c.start(func() Result {
+		return Result{Err: ForEach(ctx, c.run.cfg.Job, targets, func(ctx context.Context, t Target) error { return t.Table.Flush(ctx) })}
+	})
+}
+
+func (c *Committer) start(work func() Result) {
 	done := make(chan Result, 1)
 	c.done, c.buffer.holding = done, true
-	go func() { done <- c.run.commit(ctx, round) }()
+	go func() { done <- work() }()
 }
 
 // InFlight reports whether a round has the lake.

@@ -141,6 +141,21 @@ func (s *Set) bufferedInTargets() (bytes int64) {
 	return bytes
 }
 
+// WithLargeBuffers returns the targets that would gain little from buffering more changes. Those with partitions would get
+// larger files, and those with tombstones fewer passes over their rows, so they wait until the memory is full.
+func (s *Set) WithLargeBuffers() (large []commit.Target) {
+	for _, t := range s.targets {
+		if t.Table.Buffered() < s.job.BufferBytes/3 {
+			continue
+		}
+		if layout := t.Table.Main().Layout(); len(layout.Partition) == 0 && layout.Tombstones == nil {
+			large = append(large, commit.Target{Name: t.Name, Table: t.Table})
+		}
+	}
+	slices.SortFunc(large, func(a, b commit.Target) int { return cmp.Compare(a.Name, b.Name) })
+	return large
+}
+
 // FlushIfFull moves the largest buffers into files, which no reader sees before the commit.
 func (s *Set) FlushIfFull(ctx context.Context) error {
 	if s.Buffered() <= s.job.BufferBytes {
