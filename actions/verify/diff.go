@@ -110,19 +110,9 @@ func (k *tally) verdict(mode schema.Mode, replayed bool) (Kind, int64) {
 	return "", 0
 }
 
-// diff tallies a partition at a time, or in parts one that is too long for the memory.
+// diff tallies a partition at a time.
 func (c *comparison) diff(spill *hashSpill) error {
-	const bytesPerKey = 160
-	most := max(int(c.BufferBytes/2/bytesPerKey)/c.Parallelism, 1)
-	err := pool.New(c.Parallelism).Each(partitions, func(number int) error {
-		parts := uint64(1 + spill.length(number)/most)
-		for part := range parts {
-			if err := c.diffPart(spill, number, parts, part); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	err := pool.New(c.Parallelism).Each(partitions, func(number int) error { return c.diffPartition(spill, number) })
 	for _, t := range withoutFailed(c.tables) {
 		t.fail(t.checkMovedSeen())
 	}
@@ -132,14 +122,33 @@ func (c *comparison) diff(spill *hashSpill) error {
 	return err
 }
 
-func (c *comparison) diffPart(spill *hashSpill, number int, parts, part uint64) error {
-	room := spill.length(number) / int(parts)
+// diffPartition first splits one that is too long for the memory. What is still too long after two splits is the entries of a few keys.
+func (c *comparison) diffPartition(spill *hashSpill, number int) error {
+	const bytesPerKey, mostSplits = 160, 2
+	length, most := spill.length(number), max(int(c.BufferBytes/2/bytesPerKey)/c.Parallelism, pageLength)
+	if length <= most || spill.level == mostSplits {
+		return c.tallyPartition(spill, number, min(length, most))
+	}
+	finer, err := spill.split(number)
+	if err != nil {
+		return err
+	}
+	defer finer.close()
+	for number := range partitions {
+		if err := c.diffPartition(finer, number); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *comparison) tallyPartition(spill *hashSpill, number, room int) error {
 	tallies, places := make([]tally, 0, room), make(map[rowID]int32, room)
 	for from := range sides {
-		err := spill.read(number, from, func(entries []entry) {
+		err := spill.read(number, from, func(entries []entry) error {
 			for _, e := range entries {
 				t := c.tables[e.table]
-				if t.err != nil || parts > 1 && e.id().hash()/partitions%parts != part {
+				if t.err != nil {
 					continue
 				}
 				place, known := places[e.id()]
@@ -153,6 +162,7 @@ func (c *comparison) diffPart(spill *hashSpill, number int, parts, part uint64) 
 					tallies[place].take(t, from, e, c.KeepsDeleted(t.snapshot.Layout))
 				}
 			}
+			return nil
 		})
 		if err != nil {
 			return err

@@ -1,9 +1,14 @@
 package verify
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
+	"math"
 	"sync"
-	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"lakesync/lakehouse/cache"
 	"lakesync/lakehouse/keyindex"
@@ -52,47 +57,71 @@ const (
 // hashSpill brings the entries of each key together. It deals them onto partitions by a hash, and keeps
 // the full pages in a file. Unlike a merge, that needs no order that the source and the lake agree on.
 type hashSpill struct {
+	cacheDir string
+	// level is the byte of the hash that it goes by.
+	level int
+
 	mu         sync.Mutex
 	file       *cache.Scratch
-	pages      uint32
+	blocks     uint32
+	packed     []uint32
 	partitions [partitions][sides]partition
 }
 
 type partition struct {
+	// pages has the block at which each begins.
 	pages []uint32
 	open  []entry
 }
 
+// blockBytes is the unit of the file. It lets four bytes address a terabyte.
+const blockBytes = 256
+
 func newHashSpill(cacheDir string) (*hashSpill, error) {
 	file, err := cache.NewScratch(cacheDir)
-	return &hashSpill{file: file}, err
+	return &hashSpill{cacheDir: cacheDir, file: file}, err
 }
 
 func (l *hashSpill) close() { _ = l.file.Close() } // nothing in it is needed any more
-
-const pageBytes = pageLength * int64(unsafe.Sizeof(entry{}))
-
-func bytesOf(page []entry) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(page))), pageBytes)
-}
 
 // add is safe for concurrent use.
 func (l *hashSpill) add(from side, entries []entry) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, e := range entries {
-		s := &l.partitions[e.id().hash()%partitions][from]
+		s := &l.partitions[byte(e.id().hash()>>(8*l.level))][from]
 		s.open = append(s.open, e)
 		if len(s.open) < pageLength {
 			continue
 		}
-		if _, err := l.file.WriteAt(bytesOf(s.open), int64(l.pages)*pageBytes); err != nil {
-			s.open = s.open[:0]
-			return fmt.Errorf("note the rows; --cache_dir needs %d bytes for each: %w", 2*pageBytes/pageLength, err)
+		l.packed, s.open = pack(l.packed[:0], s.open), s.open[:0]
+		page := arrow.GetBytes(l.packed)
+		end := int64(l.blocks) + int64(len(page)+blockBytes-1)/blockBytes
+		if end > math.MaxUint32 {
+			return errors.New("the notes of the rows have reached a terabyte; verify fewer tables at a time")
 		}
-		s.pages, s.open, l.pages = append(s.pages, l.pages), s.open[:0], l.pages+1
+		if _, err := l.file.WriteAt(page, int64(l.blocks)*blockBytes); err != nil {
+			return fmt.Errorf("note the rows; --cache_dir needs 30 to 100 bytes for each: %w", err)
+		}
+		s.pages, l.blocks = append(s.pages, l.blocks), uint32(end)
 	}
 	return nil
+}
+
+// split deals one partition onto those of another spill, which has to be closed.
+func (l *hashSpill) split(number int) (*hashSpill, error) {
+	finer, err := newHashSpill(l.cacheDir)
+	if err != nil {
+		return nil, err
+	}
+	finer.level = l.level + 1
+	for from := range sides {
+		if err := l.read(number, from, func(entries []entry) error { return finer.add(from, entries) }); err != nil {
+			finer.close()
+			return nil, err
+		}
+	}
+	return finer, nil
 }
 
 // length returns the entries of the longest side of a partition.
@@ -104,14 +133,20 @@ func (l *hashSpill) length(number int) (n int) {
 }
 
 // read delivers one side of a partition, in the order in which it was added.
-func (l *hashSpill) read(number int, from side, visit func([]entry)) error {
-	s, page := &l.partitions[number][from], make([]entry, pageLength)
-	for _, place := range s.pages {
-		if _, err := l.file.ReadAt(bytesOf(page), int64(place)*pageBytes); err != nil {
-			return fmt.Errorf("read the notes of the rows; check --cache_dir: %w", err)
-		}
-		visit(page)
+func (l *hashSpill) read(number int, from side, visit func([]entry) error) error {
+	s := &l.partitions[number][from]
+	if len(s.pages) == 0 {
+		return visit(s.open)
 	}
-	visit(s.open)
-	return nil
+	packed, page := make([]uint32, mostPackedWords), make([]entry, pageLength)
+	for _, block := range s.pages {
+		n, err := l.file.ReadAt(arrow.GetBytes(packed), int64(block)*blockBytes)
+		if !unpack(page, packed[:n/4]) { // the file may end before the longest page would
+			return fmt.Errorf("read the notes of the rows; check --cache_dir: %w", cmp.Or(err, io.ErrUnexpectedEOF))
+		}
+		if err := visit(page); err != nil {
+			return err
+		}
+	}
+	return visit(s.open)
 }
