@@ -86,6 +86,10 @@ func (s *supervisor) runWithRetry(life, stop context.Context) error {
 		if end.err == nil {
 			return s.progress.Notes().ShortfallError()
 		}
+		// The job is lost, and a wait in a library has ended without saying why.
+		if life.Err() != nil && errors.Is(end.err, context.Canceled) {
+			return context.Cause(life)
+		}
 		if end.stopping || errors.Is(end.err, retry.ErrStopped) {
 			return end.err
 		}
