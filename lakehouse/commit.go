@@ -338,6 +338,9 @@ func (c *commit) writeSnapshot(b *Branch, schemaID int, summary iceberg.Properti
 		snapshot.FirstRowID, snapshot.AddedRows = &firstRow, new(c.nextRow-firstRow)
 	}
 	snapshot.Summary = summarize(added, removed, live, maps.Clone(summary))
+	if len(c.specs) > 1 {
+		noteSpecs(snapshot.Summary.Properties, manifests)
+	}
 	if b.adopts {
 		snapshot.Summary.Properties[history.AdoptsKey] = "true"
 	}

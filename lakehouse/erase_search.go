@@ -28,7 +28,8 @@ type KnownField struct {
 
 // KnownFields returns the present columns, and then the dropped ones, each in its latest type.
 func (t *Table) KnownFields() (known []KnownField) {
-	for _, columns := range t.schemasByAge() {
+	schemas, _ := t.schemasByAge() // fieldsIn fails in the same way, before any file is judged
+	for _, columns := range schemas {
 		for _, column := range columns.Fields() {
 			field, isSupported := layoutField(column)
 			switch i := slices.IndexFunc(known, func(k KnownField) bool { return k.ID == field.ID }); {
@@ -43,15 +44,18 @@ func (t *Table) KnownFields() (known []KnownField) {
 }
 
 // schemasByAge has the current one first.
-func (t *Table) schemasByAge() []*iceberg.Schema {
-	others := slices.DeleteFunc(slices.Clone(t.metadata.Schemas()), func(s *iceberg.Schema) bool { return s.ID == t.metadata.CurrentSchema().ID })
-	slices.Reverse(others)
-	return append([]*iceberg.Schema{t.metadata.CurrentSchema()}, others...)
+func (t *Table) schemasByAge() ([]*iceberg.Schema, error) {
+	current := t.metadata.CurrentSchema()
+	all, err := t.allSchemas()
+	return append([]*iceberg.Schema{current}, slices.DeleteFunc(all, func(s *iceberg.Schema) bool { return s.ID == current.ID })...), err
 }
 
 // fieldsIn returns the columns of a data file, under its own names and in its own types. It leaves out those that no schema has.
 func (t *Table) fieldsIn(footer *metadata.FileMetaData) (fields []schema.Field, err error) {
-	schemas := t.schemasByAge()
+	schemas, err := t.schemasByAge()
+	if err != nil {
+		return nil, err
+	}
 	for leaf := range footer.Schema.NumColumns() {
 		root := footer.Schema.ColumnRoot(leaf)
 		for _, columns := range schemas {

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"lakesync/lakehouse/catalog"
 	"lakesync/lakehouse/history"
 )
 
@@ -24,6 +25,8 @@ type Expirer struct {
 	// stale is the sync's last snapshot once its time is up, and only the job's checkpoint keeps it.
 	// A commit of the sync lets the checkpoint move on. served is the last stale snapshot that has had such a commit.
 	stale, served int64
+	// schemasDue is set while the table has schemas or specs to expire, and schemasStay once its catalog has refused that.
+	schemasDue, schemasStay bool
 }
 
 // expired takes note of an expiry.
@@ -32,12 +35,13 @@ func (e *Expirer) expired(h *history.History, r history.Retention) {
 	if len(h.Garbage().Snapshots) >= r.Limit {
 		e.notBefore = time.Time{}
 	}
+	e.schemasDue = !e.schemasStay && e.table.policy().expires && e.table.hasUnusedSchemas()
 }
 
 // IsDue reports whether it is time to call Run.
-func (e *Expirer) IsDue() bool { return time.Now().After(e.notBefore) }
+func (e *Expirer) IsDue() bool { return e.schemasDue || time.Now().After(e.notBefore) }
 
-// Run removes the snapshots and references whose time is up, from a table that has no changes to commit, and reports
+// Run removes the snapshots and references whose time is up, and the schemas that only those have used, from a table that has no changes to commit, and reports
 // whether it has left some. While nothing is due it makes no request. pinned is as in Stamp. A failure harms nothing.
 func (e *Expirer) Run(ctx context.Context, pinned int64) (more bool, err error) {
 	r := e.table.Retention(time.Time{})
@@ -46,13 +50,40 @@ func (e *Expirer) Run(ctx context.Context, pinned int64) (more bool, err error) 
 		h, err = e.commit(ctx, r, pinned)
 	}
 	if err != nil {
-		e.notBefore = time.Now().Add(delayAfterFailure)
+		e.notBefore, e.schemasDue = time.Now().Add(delayAfterFailure), false
 		return false, fmt.Errorf("expire the snapshots of %s: %w", e.table, err)
 	}
 	e.expired(h, r)
 	e.table.Collector.makeDue()
 	e.noteStale(r, pinned)
+	if err := e.expireSchemas(ctx); err != nil {
+		return false, fmt.Errorf("expire the schemas of %s: %w", e.table, err)
+	}
 	return e.notBefore.IsZero(), nil
+}
+
+// expireSchemas has a commit of its own, since older REST catalogs refuse its updates.
+func (e *Expirer) expireSchemas(ctx context.Context) error {
+	if !e.schemasDue {
+		return nil
+	}
+	e.schemasDue = false
+	t := e.table
+	if err := t.Refresh(ctx); err != nil {
+		return err
+	}
+	updates, err := t.schemaExpiry()
+	if updates == nil || err != nil {
+		return err
+	}
+	next, err := t.tracker.separate().commit(ctx, t.metadata, updates)
+	if err == nil {
+		t.setMetadata(next)
+	} else if catalog.IsRefusal(err) {
+		e.schemasStay = true
+		return nil
+	}
+	return err
 }
 
 func (e *Expirer) plan(r history.Retention, pinned int64) *history.History {

@@ -1,6 +1,11 @@
 package catalog
 
-import "strings"
+import (
+	"errors"
+	"strings"
+
+	"github.com/apache/iceberg-go/catalog/rest"
+)
 
 // Limits are what a hosted catalog lacks, or does itself, beside one that just keeps Iceberg's tables.
 type Limits struct {
@@ -32,6 +37,12 @@ func (c Config) Limits() Limits {
 	default:
 		return Limits{}
 	}
+}
+
+// IsRefusal reports whether a commit has failed as one does whose updates a REST catalog does not know.
+func IsRefusal(err error) bool {
+	_, isUnexplained := errors.AsType[unexplainedConflict](err)
+	return isUnexplained || errors.Is(err, rest.ErrBadRequest)
 }
 
 // isTableBucket reports whether a warehouse is of Amazon S3 Tables, as its own endpoint or Glue's names one.
