@@ -26,7 +26,7 @@ type Table struct {
 	memory int64
 }
 
-// OpenTable opens the history of a target, whether it exists yet or not. It fails with ErrNameTaken for another table.
+// OpenTable opens the history of a target, whether it exists yet or not. It fails if another table has the name.
 func OpenTable(ctx context.Context, lake *lakehouse.Lake, target string, memory int64) (*Table, error) {
 	table, err := lake.OpenTable(ctx, target+state.HistorySuffix)
 	if err != nil && !errors.Is(err, catalog.ErrNotIceberg) {
@@ -39,11 +39,8 @@ func OpenTable(ctx context.Context, lake *lakehouse.Lake, target string, memory 
 			return t, nil
 		}
 	}
-	return nil, fmt.Errorf("cannot write the history of %s into %s: %w; rename or remove it", target, lake.FullName(target+state.HistorySuffix), ErrNameTaken)
+	return nil, fmt.Errorf("cannot write the history of %s into %s: another table has that name; rename or remove it", target, lake.FullName(target+state.HistorySuffix))
 }
-
-// ErrNameTaken means that a table with the name of a history is none.
-var ErrNameTaken = errors.New("another table has that name")
 
 func (t *Table) layout() schema.History {
 	h := schema.History{FieldOf: t.Stored.FieldOf}

@@ -71,16 +71,13 @@ type Table struct {
 	history *rowhistory.History
 }
 
-// ErrNameTaken means that a table with the name of a wide table is none.
-var ErrNameTaken = errors.New("another table has that name")
-
 // OpenStored opens a wide table in the lake, whether it exists yet or not. The state's Wide is nil if not.
 func OpenStored(ctx context.Context, lake *lakehouse.Lake, name string) (table *lakehouse.Table, stored state.Target, err error) {
 	if table, err = lake.OpenTable(ctx, name); err == nil {
 		stored, err = state.Of(table)
 	}
 	if errors.Is(err, catalog.ErrNotIceberg) || err == nil && table.Exists() && stored.Wide == nil {
-		return nil, stored, fmt.Errorf("cannot write the wide table %s: %w; rename or remove one of the two", lake.FullName(name), ErrNameTaken)
+		return nil, stored, fmt.Errorf("cannot write the wide table %s: another table has that name; rename or remove one of the two", lake.FullName(name))
 	}
 	return table, stored, err
 }

@@ -25,23 +25,6 @@ type position int
 func (p position) Covers(other cdc.Position) bool { return p >= other.(position) }
 func (p position) String() string                 { return strconv.Itoa(int(p)) }
 
-// caseless is a collation.
-type caseless struct{}
-
-func (caseless) ID() string { return "caseless" }
-
-func (caseless) Keys(texts *array.String) (*array.Binary, error) {
-	keys := array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary)
-	for i := range texts.Len() {
-		if texts.IsNull(i) {
-			keys.AppendNull()
-		} else {
-			keys.AppendString(strings.ToLower(texts.Value(i)))
-		}
-	}
-	return keys.NewBinaryArray(), nil
-}
-
 // Every table of a model has these columns. All are numbers but s. No foreign key has v.
 var columnNames = []string{"id", "u", "p", "q", "s", "v"}
 
@@ -119,7 +102,7 @@ func (m *model) addKey(child int, columns string, parent int, referenced string,
 	}
 	key.Collations = make([]schema.Collation, len(key.Columns))
 	if i := slices.Index(key.Columns, "s"); i >= 0 {
-		key.Collations[i] = caseless{}
+		key.Collations[i] = schema.IgnoringCase
 	}
 	m.keys = append(m.keys, key)
 	for _, t := range m.tables {
