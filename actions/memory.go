@@ -27,7 +27,7 @@ func ShareMemory(limit int64, workers int) MemoryShares {
 
 // limitMemory has the garbage collector keep the process within a limit, and well below it while little is live.
 func limitMemory(limit int64) {
-	debug.SetGCPercent(-1)
+	debug.SetGCPercent(400)
 	followLiveHeap(limit)
 }
 
