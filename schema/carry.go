@@ -58,7 +58,7 @@ func (c carried) valuesOf(field Field, source int) (arrow.Array, Column, error) 
 	if old < 0 {
 		old = c.from.Index(field.Name)
 	}
-	var out output
+	out := output{column: &Column{}}
 	if source >= 0 {
 		out = c.outputs[source]
 	}
@@ -66,7 +66,7 @@ func (c carried) valuesOf(field Field, source int) (arrow.Array, Column, error) 
 		values, err := c.recompute(source)
 		// A computed column whose input the target holds in another type keeps its values.
 		if err == nil || old < 0 {
-			return values, out.column, err
+			return values, *out.column, err
 		}
 	}
 	switch {
@@ -74,9 +74,9 @@ func (c carried) valuesOf(field Field, source int) (arrow.Array, Column, error) 
 		return c.columns[old], Column{Type: c.from.Fields[old].Type, Millis: out.column.Millis}, nil
 	case out.origin == fromTombstone:
 		values, err := out.evaluate(nil, c.rows)
-		return values, out.column, err
+		return values, *out.column, err
 	case out.origin == fromMetadata:
-		return operationTimes(nil, c.rows), out.column, nil
+		return operationTimes(nil, c.rows), *out.column, nil
 	}
 	return nil, Column{}, nil
 }

@@ -75,11 +75,11 @@ func (p migrationPlanner) field(field Field, source int) (derivation, error) {
 	}
 	return d.then(out.column.Type, func(values arrow.Array) (arrow.Array, error) {
 		if field.Required {
-			if failed := p.projection.checkKey(values, out.column, field); failed != nil {
+			if failed := p.projection.checkKey(values, *out.column, field); failed != nil {
 				return nil, failed[0].Err
 			}
 		}
-		return cast(values, out.column, field.Type, p.projection.zone)
+		return cast(values, *out.column, field.Type, p.projection.zone)
 	}), nil
 }
 
@@ -101,7 +101,7 @@ func (p migrationPlanner) unchangedIn(source int) int {
 		}
 		before := p.stored.Table.Columns[old]
 		// A text depends on the type that was printed.
-		if isSameType(before, out.column) || isSameNumber(before.Type, out.column.Type) && from.Fields[place].Type.Kind != String {
+		if isSameType(before, *out.column) || isSameNumber(before.Type, out.column.Type) && from.Fields[place].Type.Kind != String {
 			return place
 		}
 		return -1
@@ -134,7 +134,7 @@ func (p migrationPlanner) wasComputedAlike(out output) bool {
 		return p.unchangedIn(out.input) >= 0
 	}
 	name, old := input.column.Name, p.stored.Table.Column(input.column.Name)
-	return old >= 0 && p.change.Origin(name) == name && p.change.Conversions[name] == nil && isSameType(p.stored.Table.Columns[old], input.column)
+	return old >= 0 && p.change.Origin(name) == name && p.change.Conversions[name] == nil && isSameType(p.stored.Table.Columns[old], *input.column)
 }
 
 // output returns the derivation of an output's values, in its column's type.
@@ -143,7 +143,7 @@ func (p migrationPlanner) output(source int) (derivation, error) {
 	kept := p.unchangedIn(source)
 	switch {
 	case out.origin == fromSource:
-		return p.SourceColumn(out.column)
+		return p.SourceColumn(*out.column)
 	case kept >= 0 && p.stored.Layout.Fields[kept].Type == out.column.Type:
 		return storedAt(kept), nil
 	case out.constant != "":

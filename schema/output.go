@@ -20,7 +20,7 @@ func (s *Shape) TimeField() string {
 	return s.Name(s.MetadataPrefix + string(OperationTime))
 }
 
-type origin int
+type origin uint8
 
 const (
 	fromSource origin = iota
@@ -34,8 +34,9 @@ const (
 // output is a column that one shard gives its target. A shard's outputs begin
 // with its source columns, and each depends only on earlier ones.
 type output struct {
-	name     string // in the target
-	column   Column
+	name string // in the target
+	// column may be the shard's own. A job keeps the outputs of every table, so they copy little.
+	column   *Column
 	origin   origin
 	input    int       // the output that a computed column reads, or -1
 	evaluate Evaluator // of a computed column
@@ -54,8 +55,9 @@ func (s *Shape) outputs(shard Shard) ([]output, error) {
 	if shard.Transform != nil && shard.Transform.Unfit != nil {
 		return nil, shard.Transform.Unfit
 	}
-	var outs []output
-	for _, column := range shard.Columns {
+	outs := make([]output, 0, len(shard.Columns)+len(s.Computed)+len(s.Metadata)+1) // Project may add the label
+	for i := range shard.Columns {
+		column := &shard.Columns[i]
 		out := output{column: column, origin: fromSource, input: -1, volatile: column.Volatile, mapping: s.Mapping.Of(shard.Name, column.Name)}
 		if column.Metadata {
 			out.origin = fromRecord
@@ -63,25 +65,25 @@ func (s *Shape) outputs(shard Shard) ([]output, error) {
 		outs = append(outs, out)
 	}
 	for _, c := range s.Computed {
-		out := output{origin: fromComputed, input: -1, volatile: c.Volatile}
+		out := output{column: &Column{}, origin: fromComputed, input: -1, volatile: c.Volatile}
 		var input Column
 		if c.Input != "" {
 			out.input = slices.IndexFunc(outs, func(o output) bool { return o.column.Name == c.Input })
 			if out.input < 0 {
 				continue
 			}
-			input, out.volatile = outs[out.input].column, outs[out.input].volatile
+			input, out.volatile = *outs[out.input].column, outs[out.input].volatile
 			out.readsZone = input.Type.Kind == Instant
 		}
 		var err error
-		if out.column, out.evaluate, err = c.Bind(input, s.Zone); err != nil {
+		if *out.column, out.evaluate, err = c.Bind(input, s.Zone); err != nil {
 			return nil, Usagef("--computed_column %s on %s: %w", c, shard.Name, err)
 		}
 		out.column.Name = c.Name
 		outs = append(outs, out)
 	}
 	for _, m := range s.Metadata {
-		out := output{origin: fromMetadata, input: -1, column: Column{Name: s.MetadataPrefix + string(m), Type: String.Type()}}
+		out := output{origin: fromMetadata, input: -1, column: &Column{Name: s.MetadataPrefix + string(m), Type: String.Type()}}
 		switch m {
 		case DatabaseName:
 			out.constant = shard.Name.Database

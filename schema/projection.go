@@ -34,7 +34,7 @@ func (s *Shape) Project(shard Shard, layout *Layout) (*Projection, error) {
 	}
 	if find(outs, SourceColumn) < 0 {
 		outs = append(outs, output{
-			name: SourceColumn, column: Column{Type: String.Type()}, origin: fromLabel, input: -1, constant: shard.Label,
+			name: SourceColumn, column: &Column{Type: String.Type()}, origin: fromLabel, input: -1, constant: shard.Label,
 		})
 	}
 	outs = append(outs, tombstoneOutputs(layout)...)
@@ -142,7 +142,7 @@ func (p *Projection) Apply(rows Rows, times []int64, old []bool) (Projected, err
 			columns[i] = array.MakeArrayOfNull(memory.DefaultAllocator, field.Type.Arrow(), n)
 			continue
 		}
-		from, inKey := p.outputs[source].column, slices.Contains(p.layout.Key, field.Name)
+		from, inKey := *p.outputs[source].column, slices.Contains(p.layout.Key, field.Name)
 		if field.Required {
 			s.note(p.outputs[source], inKey, p.checkKey(values[source], from, field).OrNil())
 		}

@@ -108,7 +108,7 @@ func tombstoneOutputs(layout *Layout) (outs []output) {
 			live.Initial = "false"
 		}
 		outs = append(outs, output{
-			name: field.Name, column: Column{Name: field.Name, Type: field.Type}, origin: fromTombstone, input: -1,
+			name: field.Name, column: &Column{Name: field.Name, Type: field.Type}, origin: fromTombstone, input: -1,
 			evaluate: func(_ arrow.Array, rows int) (arrow.Array, error) { return live.Fill(rows) },
 		})
 	}
@@ -140,7 +140,7 @@ func (p *Projection) deletionIn(place int, times []int64) (arrow.Array, error) {
 		return repeatText(DeleteEvent, len(times)), nil
 	}
 	if source := p.sources[place]; source >= 0 && p.shard.Transform != nil {
-		column := p.outputs[source].column
+		column := *p.outputs[source].column
 		for _, c := range p.shard.Transform.OfChange {
 			if c.Name == column.Name {
 				return cast(c.OnDelete(times), column, field.Type, p.zone)

@@ -114,7 +114,7 @@ func (a alteration) hasUnsafeKey() bool {
 func (a alteration) initialValue(place int, initial ddl.Initial) (arrow.Array, error) {
 	s := a.statement
 	change := values.Change{To: a.next.schema.Columns[place].Type, Dialect: s.Dialect()}
-	change.Next = a.next.codecs[place].Definition
+	change.Next = *a.next.codecs[place].Definition
 	if initial.Kind != ddl.Now {
 		return change.Initial(initial), nil
 	}

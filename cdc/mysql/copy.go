@@ -108,7 +108,7 @@ func (t *table) read(ctx context.Context, conn *wire.Conn, r cdc.Range, emit fun
 func (t *table) readFrom(ctx context.Context, conn *wire.Conn, from string, emit func(schema.Rows) error) error {
 	names := make([]string, len(t.schema.Columns)) // SELECT * would miss invisible columns
 	for i, codec := range t.codecs {
-		names[i] = t.selected(codec.Definition)
+		names[i] = t.selected(*codec.Definition)
 	}
 	sink := &resultSink{rows: newRows(t, nil, nil), emit: emit}
 	err := t.stream(ctx, conn, "SELECT "+strings.Join(names, ", ")+from, sink)

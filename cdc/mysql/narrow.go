@@ -14,7 +14,7 @@ func (t *table) Where(comparisons []schema.Comparison) cdc.Copyable {
 	narrowed := *t
 	for _, c := range comparisons {
 		place := t.schema.Column(c.Column)
-		column := t.codecs[place].Definition
+		column := *t.codecs[place].Definition
 		isText := slices.Contains([]string{"char", "varchar"}, column.Type)
 		if t.formulas[place] == nil && (c.Texts == nil && values.FamilyOf(column) == values.Integer || c.Texts != nil && isText) {
 			narrowed.conditions += cdc.Conjunct(ddl.Quote(column.Name), c)

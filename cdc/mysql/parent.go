@@ -107,7 +107,7 @@ func (p *parent) narrowTable() *table {
 		if err != nil {
 			return nil
 		}
-		codec := t.newCodec(definition)
+		codec := t.newCodec(&definition)
 		codec.InKey, codec.CountNull = true, func() {}
 		t.schema.Columns, t.kept, t.codecs = append(t.schema.Columns, column), append(t.kept, place), append(t.codecs, codec)
 	}
@@ -132,7 +132,7 @@ func fitsOutline(formats []values.Format, outline *ddl.Ancestor) bool {
 		return false
 	}
 	for place, column := range outline.Columns {
-		codec := values.Codec{Definition: column}
+		codec := values.Codec{Definition: &column}
 		if values.FamilyOf(column) != 0 && !codec.Fits(formats[place]) {
 			return false
 		}
@@ -235,7 +235,7 @@ func isFaithful(cells *rows, decoded schema.Rows) bool {
 				nulls++
 			}
 		}
-		if column.NullN() != nulls || mayMatchOthers(cells.table.codecs[i].Definition, column) {
+		if column.NullN() != nulls || mayMatchOthers(*cells.table.codecs[i].Definition, column) {
 			return false
 		}
 	}

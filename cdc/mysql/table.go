@@ -38,6 +38,7 @@ func (s *Source) RestoreTable(name schema.Name, definition json.RawMessage) (cdc
 	if err := json.Unmarshal(definition, &def); err != nil {
 		return nil, fmt.Errorf("read the saved definition of %s: %w", name, err)
 	}
+	def.Columns = slices.Clone(def.Columns) // without the spare room that decoding leaves
 	return s.newTable(name, &def)
 }
 
@@ -50,6 +51,7 @@ func (s *Source) newTable(name schema.Name, def *ddl.Table) (*table, error) {
 	t := &table{source: s, def: def, stored: stored, schema: &schema.Table{
 		Name: name, Comment: def.Comment, HasPrimaryKey: def.KeyName == ddl.PrimaryKeyName,
 	}}
+	t.schema.Columns = make([]schema.Column, 0, len(def.Columns)) // a job keeps every table's, so they have no spare room
 	for _, part := range def.Key {
 		t.schema.Key = append(t.schema.Key, part.Column)
 	}
@@ -94,23 +96,23 @@ func (t *table) addColumn(place int) error {
 			return fmt.Errorf("cannot sync the virtual column %s of %s: %w; leave it out with --excluding_columns", def.Name, name, err)
 		}
 	}
-	codec := t.newCodec(def)
+	codec := t.newCodec(&t.def.Columns[place])
 	codec.InKey, codec.CountNull = inKey, t.source.Counter(name, def.Name, cfg.Log, nullWarning(column.Type))
 	t.schema.Columns, t.kept = append(t.schema.Columns, column), append(t.kept, place)
 	t.codecs, t.formulas = append(t.codecs, codec), append(t.formulas, computed)
 	return nil
 }
 
-func (t *table) newCodec(def ddl.Column) *values.Codec {
+func (t *table) newCodec(def *ddl.Column) *values.Codec {
 	codec := &values.Codec{Definition: def}
 	if def.Charset != "" {
 		codec.Charset = t.source.charset(def.Charset)
 	}
-	if values.FamilyOf(def) == values.JSON {
+	if values.FamilyOf(*def) == values.JSON {
 		codec.BareDoubles = sync.OnceValues(t.source.printsBareDoubles)
 	}
 	if def.Labels != nil {
-		codec.Label = t.labels(def, codec.Charset)
+		codec.Label = t.labels(*def, codec.Charset)
 	}
 	return codec
 }

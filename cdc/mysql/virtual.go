@@ -45,7 +45,7 @@ func (t *table) newFormula(place int) (*formula, error) {
 		case input.Expression != "" || !values.CanSpell(input):
 			err = errTypeInFormula(input)
 		default:
-			f.codecs[i] = t.newCodec(input)
+			f.codecs[i] = t.newCodec(&input)
 		}
 		if err != nil {
 			return nil, err
@@ -156,7 +156,7 @@ func (a *answers) ask(ctx context.Context, conn *wire.Conn, expressions []string
 		var items []string
 		for size := 0; len(items) < min(len(expressions), mostSelected) && size < enoughSelectedBytes; {
 			item := expressions[len(items)]
-			if values.FamilyOf(a.codec.Definition) == values.Timestamp {
+			if values.FamilyOf(*a.codec.Definition) == values.Timestamp {
 				item = values.InUTC(item)
 			}
 			items = append(items, item+" AS v")

@@ -53,6 +53,7 @@ func (p *parser) tableDefinition() (*Table, error) {
 	if t.Engine == "" { // another engine ignores foreign keys, or logs what they do
 		t.ForeignKeys = keys.added
 	}
+	t.Columns = slices.Grow(t.Columns, len(columns))
 	for _, d := range columns {
 		d.resolve(t.Encoding)
 		t.Columns = append(t.Columns, d.Column)

@@ -102,7 +102,7 @@ func (c *Codec) Decode(cells *Cells, kind arrow.DataType, logged *Format, report
 
 // keeps reports whether decoding would leave all the cells as they are.
 func (c *Codec) keeps(cells *Cells) bool {
-	switch family := FamilyOf(c.Definition); {
+	switch family := FamilyOf(*c.Definition); {
 	case family == Bytes:
 		return c.Definition.Type != "binary"
 	case family != Text || !c.Charset.isUTF8 || !utf8.Valid(cells.data):

@@ -18,7 +18,7 @@ func TestTextIsCheckedCellByCell(t *testing.T) {
 		for _, text := range texts {
 			cells.Append(text)
 		}
-		codec := &Codec{Definition: ddl.Column{Type: kind}, Charset: utf8Charset, CountNull: func() {}}
+		codec := &Codec{Definition: &ddl.Column{Type: kind}, Charset: utf8Charset, CountNull: func() {}}
 		column, err := codec.Decode(&cells, arrow.BinaryTypes.String, nil, func(row int, m CellError) { misfits[row] = m.Value })
 		require.NoError(t, err)
 		return column, misfits
@@ -60,7 +60,7 @@ func TestTextThatUnicodeDoesNotHold(t *testing.T) {
 		decode := func(inKey bool) (string, []CellError) {
 			cells := NewCells(Cells{})
 			cells.Append([]byte(c.cell))
-			codec := &Codec{Definition: ddl.Column{Type: "text"}, Charset: NewCharset(c.charset, asciiOnly), InKey: inKey, CountNull: func() {}}
+			codec := &Codec{Definition: &ddl.Column{Type: "text"}, Charset: NewCharset(c.charset, asciiOnly), InKey: inKey, CountNull: func() {}}
 			var misfits []CellError
 			column, err := codec.Decode(&cells, arrow.BinaryTypes.String, nil, func(_ int, m CellError) { misfits = append(misfits, m) })
 			require.NoError(t, err)
@@ -80,7 +80,7 @@ func TestDamagedGeometryKeepsItsBytes(t *testing.T) {
 	const lineOfNinePoints = "\x00\x00\x00\x00\x01\x02\x00\x00\x00\x09\x00\x00\x00"
 	cells := NewCells(Cells{})
 	cells.Append([]byte(lineOfNinePoints))
-	codec := &Codec{Definition: ddl.Column{Type: "geometry"}, CountNull: func() {}}
+	codec := &Codec{Definition: &ddl.Column{Type: "geometry"}, CountNull: func() {}}
 	var misfits []CellError
 	column, err := codec.Decode(&cells, arrow.BinaryTypes.String, nil, func(_ int, m CellError) { misfits = append(misfits, m) })
 	require.NoError(t, err)

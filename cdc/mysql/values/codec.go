@@ -39,7 +39,8 @@ var ErrNotBoolean = errors.New("a value is neither 0 nor 1")
 
 // Codec decodes the cells of one column. It is safe for concurrent use.
 type Codec struct {
-	Definition ddl.Column
+	// Definition is a part of the table's, which is never changed.
+	Definition *ddl.Column
 	// Charset is the column's, if it has one.
 	Charset *Charset
 	// InKey refuses text that another value would also be read as.
@@ -59,7 +60,7 @@ func (c *Codec) nulled(reason error, original string) error {
 }
 
 func (c *Codec) fromResult(out array.Builder) decoder {
-	switch FamilyOf(c.Definition) {
+	switch FamilyOf(*c.Definition) {
 	case Decimal:
 		return decimalFromText(out)
 	case Year:
@@ -82,7 +83,7 @@ func (c *Codec) fromResult(out array.Builder) decoder {
 }
 
 func (c *Codec) fromLog(out array.Builder, f Format) decoder {
-	switch FamilyOf(c.Definition) {
+	switch FamilyOf(*c.Definition) {
 	case Decimal:
 		return via(decimalFromText(out), func(text, cell []byte) ([]byte, error) {
 			return appendPackedDecimal(text, cell, f.Length, f.Scale)
@@ -112,7 +113,7 @@ func (c *Codec) fromLog(out array.Builder, f Format) decoder {
 }
 
 func (c *Codec) sameEitherWay(out array.Builder) decoder {
-	def := c.Definition
+	def := *c.Definition
 	switch FamilyOf(def) {
 	case Integer:
 		return integer(out, def.Unsigned)

@@ -120,7 +120,7 @@ func (f Format) Completed(def ddl.Column) Format {
 
 // Fits reports whether a column of this definition is logged in format f.
 func (c *Codec) Fits(f Format) bool {
-	def := c.Definition
+	def := *c.Definition
 	logged := types[def.Type].logged
 	switch old, temporal := oldTemporal[logged]; {
 	case temporal:
@@ -138,7 +138,7 @@ func (c *Codec) Fits(f Format) bool {
 // FitsResult reports whether a column of this definition has protocol type t in a result.
 func (c *Codec) FitsResult(t byte) bool {
 	logged := types[c.Definition.Type].logged
-	switch FamilyOf(c.Definition) {
+	switch FamilyOf(*c.Definition) {
 	case DateTime, Timestamp, Time:
 		return t == oldTemporal[logged]
 	case Text, Bytes, Enum, Set, UUID, Inet:

@@ -26,7 +26,7 @@ func CanSpell(c ddl.Column) bool {
 
 // Literal returns SQL that behaves in an expression as the column does when it holds a cell of the log. Nil is NULL.
 func (c *Codec) Literal(cell []byte, f Format) (string, error) {
-	def := c.Definition
+	def := *c.Definition
 	value := "NULL"
 	if cell != nil {
 		var err error
@@ -48,7 +48,7 @@ func (c *Codec) Literal(cell []byte, f Format) (string, error) {
 }
 
 func (c *Codec) spell(cell []byte, f Format) (string, error) {
-	def := c.Definition
+	def := *c.Definition
 	switch FamilyOf(def) {
 	case Integer:
 		if def.Unsigned {
@@ -183,7 +183,7 @@ func InUTC(timestamp string) string {
 
 // FitsInUTC is FitsResult for a result in which each TIMESTAMP has gone through InUTC.
 func (c *Codec) FitsInUTC(t byte) bool {
-	if FamilyOf(c.Definition) == Timestamp {
+	if FamilyOf(*c.Definition) == Timestamp {
 		return t == mysql.MYSQL_TYPE_DATETIME
 	}
 	return c.FitsResult(t)
