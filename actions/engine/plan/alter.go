@@ -165,15 +165,36 @@ func IgnoresRemovals(job *config.Job, main *schema.Layout, hasHistory bool) bool
 }
 
 // NeedsCommitBefore reports whether all that precedes an event should be committed first:
-// the event may stop the job, or remove data that a tag is to keep. old is the definition of its table.
-func NeedsCommitBefore(job *config.Job, old *schema.Table, e cdc.Event) bool {
+// the event may stop the job, or remove data that a tag is to keep. old is the definition of its table,
+// and shards has those of all live tables of its target.
+func NeedsCommitBefore(job *config.Job, old *schema.Table, shards []*schema.Table, e cdc.Event) bool {
 	switch {
 	case e.Kind != cdc.Altered:
 		return true
 	case job.Streams != nil && job.SchemaChange == config.Mirror: // a stream's definitions only grow
 		return false
+	case e.ChangesValues() || e.RowsRemoved:
+		return true
+	case job.SchemaChange == config.Mirror && onlyAddsColumns(old, e) && slices.ContainsFunc(shards, e.Next.Schema().SameColumns):
+		return false // the target has the columns already, so one change of many shards takes one commit
 	}
-	return e.ChangesValues() || e.RowsRemoved || !old.SameColumns(e.Next.Schema())
+	return !old.SameColumns(e.Next.Schema())
+}
+
+// onlyAddsColumns reports whether an alteration leaves all as it was, but for new columns that are NULL in the existing rows.
+// Excluded columns and stages could hide another change.
+func onlyAddsColumns(old *schema.Table, e cdc.Event) bool {
+	next := e.Next.Schema()
+	if len(e.Defaults)+len(e.Computations) > 0 || next.Transform != nil || !slices.Equal(old.Excluded, next.Excluded) {
+		return false
+	}
+	kept := &schema.Table{Key: next.Key}
+	for _, column := range next.Columns {
+		if e.Origin(column.Name) == column.Name {
+			kept.Columns = append(kept.Columns, column)
+		}
+	}
+	return old.SameColumns(kept)
 }
 
 // CheckAppendable refuses an update or a delete that an append-only target would get wrong, unless the user has asked for such a target.

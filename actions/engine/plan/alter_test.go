@@ -96,9 +96,33 @@ func TestAlterations(t *testing.T) {
 
 func TestNeedsCommitBefore(t *testing.T) {
 	job, old := &config.Job{SchemaChange: config.Mirror}, tableOf("a:int")
-	assert.True(t, NeedsCommitBefore(job, old, cdc.Event{Kind: cdc.Truncated}))
-	assert.True(t, NeedsCommitBefore(job, old, cdc.Event{Next: described{tableOf("")}}))
-	assert.False(t, NeedsCommitBefore(job, old, cdc.Event{Next: described{old}}), "as for a new index")
+	assert.True(t, NeedsCommitBefore(job, old, nil, cdc.Event{Kind: cdc.Truncated}))
+	assert.True(t, NeedsCommitBefore(job, old, nil, cdc.Event{Next: described{tableOf("")}}))
+	assert.False(t, NeedsCommitBefore(job, old, nil, cdc.Event{Next: described{old}}), "as for a new index")
+}
+
+func TestAShardThatCatchesUpWithAnotherNeedsNoCommit(t *testing.T) {
+	replaced := cdc.Effect{RowChange: schema.RowChange{Origins: map[string]string{"a": "", "b": ""}}}
+	for name, c := range map[string]struct {
+		old, next, other string
+		effect           cdc.Effect
+		policy           config.SchemaPolicy
+		needs            bool
+	}{
+		"it adds what the other has":      {"a:int", "a:int b:int", "a:int b:int", added, config.Mirror, false},
+		"it is the first":                 {"a:int", "a:int b:int", "a:int", added, config.Mirror, true},
+		"the other has another type":      {"a:int", "a:int b:int", "a:int b:long", added, config.Mirror, true},
+		"the policy may stop the job":     {"a:int", "a:int b:int", "a:int b:int", added, config.Fail, true},
+		"the column has a default":        {"a:int", "a:int b:int", "a:int b:int", filled, config.Mirror, true},
+		"it drops a column":               {"a:int c:int", "a:int b:int", "a:int b:int", added, config.Mirror, true},
+		"it drops an excluded column":     {"a:int secret", "a:int b:int", "a:int b:int", added, config.Mirror, true},
+		"it drops a column, and adds it":  {"a:int", "a:int b:int", "a:int b:int", replaced, config.Mirror, true},
+		"it renames a column":             {"a:int", "b:int", "b:int", renamed, config.Mirror, true},
+		"it converts a column on the way": {"a:int", "a:int b:int", "a:int b:int", converted, config.Mirror, true},
+	} {
+		old, e := tableOf(c.old), cdc.Event{Next: described{tableOf(c.next)}, Effect: c.effect}
+		assert.Equal(t, c.needs, NeedsCommitBefore(&config.Job{SchemaChange: c.policy}, old, []*schema.Table{old, tableOf(c.other)}, e), name)
+	}
 }
 
 func TestALookalikeMustNotLetAnExcludedColumnIn(t *testing.T) {

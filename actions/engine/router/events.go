@@ -16,7 +16,14 @@ import (
 func (r *Router) CommitsBefore(source *route.Source, events []cdc.Event) (targets []string) {
 	for _, e := range events {
 		known := source.Route(e.Table)
-		if known != nil && known.IsLive() && plan.NeedsCommitBefore(r.job, known.Table().Schema(), e) {
+		if known == nil || !known.IsLive() {
+			continue
+		}
+		var shards []*schema.Table
+		for _, shard := range known.Target.Live() {
+			shards = append(shards, shard.Table().Schema())
+		}
+		if plan.NeedsCommitBefore(r.job, known.Table().Schema(), shards, e) {
 			targets = append(targets, known.Target.Name)
 		}
 	}
