@@ -68,6 +68,8 @@ type Batch struct {
 	// End is nil if the batch stops inside a transaction too large for it. The
 	// source has the rest at hand, so the next batch is never long in coming.
 	End Position
+	// IsLarge means that its rows take many times the usual memory, so no further batch is to be read before it has been handled.
+	IsLarge bool
 	// Transactions counts those since the log was opened that changed
 	// followed tables.
 	Transactions int64

@@ -134,13 +134,16 @@ func (s *Spool) Next() (tag byte, record []byte, err error) {
 		_, err = io.ReadFull(s.reader, header[:])
 		if err == nil {
 			size := int(binary.LittleEndian.Uint32(header[1:]))
-			s.record = slices.Grow(s.record[:0], size)[:size]
-			_, err = io.ReadFull(s.reader, s.record)
+			record = slices.Grow(s.record[:0], size)[:size]
+			_, err = io.ReadFull(s.reader, record)
 		}
 		if err != nil {
 			return 0, nil, fmt.Errorf("read a spilled transaction: %w", err)
 		}
-		tag, record = header[0], s.record
+		tag = header[0]
+		if len(record) <= spoolMemory { // a large one takes memory only for as long as the caller needs it
+			s.record = record
+		}
 	}
 	s.read += headerSize + int64(len(record))
 	return tag, record, nil

@@ -22,7 +22,7 @@ func (c *changeBuffer) size() int64 { return c.bytes + c.found.size() }
 func (c *changeBuffer) add(batch changes) {
 	const bytesPerKey = int64(unsafe.Sizeof(keyindex.Key{}) + unsafe.Sizeof(keyindex.Entry{})*2)
 	c.batches = append(c.batches, batch)
-	c.bytes += batches.Size(batch.rows) + bytesPerKey*int64(len(batch.ops))
+	c.bytes += batches.Weight(batches.Size(batch.rows)) + bytesPerKey*int64(len(batch.ops))
 }
 
 func (c *changeBuffer) take() []changes {

@@ -102,13 +102,14 @@ func rowsPerBatch(rows, bytes int64) int64 {
 func readFields(ctx context.Context, reader *file.Reader, groups []int, fields []schema.Field, visit func([]arrow.Array) error) error {
 	var leaves []int
 	var found []schema.FieldID
-	var bytes int64
-	for leaf, columns := 0, reader.MetaData().Schema; leaf < columns.NumColumns(); leaf++ {
+	footer := reader.MetaData()
+	bytes := make([]int64, len(footer.RowGroups))
+	for leaf, columns := 0, footer.Schema; leaf < columns.NumColumns(); leaf++ {
 		id := schema.FieldID(columns.ColumnRoot(leaf).FieldID())
 		if slices.ContainsFunc(fields, func(f schema.Field) bool { return f.ID == id }) {
 			leaves, found = append(leaves, leaf), append(found, id)
-			for _, group := range reader.MetaData().RowGroups {
-				bytes += group.Columns[leaf].MetaData.TotalUncompressedSize
+			for i, group := range footer.RowGroups {
+				bytes[i] += group.Columns[leaf].MetaData.TotalUncompressedSize
 			}
 		}
 	}
@@ -116,35 +117,67 @@ func readFields(ctx context.Context, reader *file.Reader, groups []int, fields [
 		leaves = []int{0} // for the number of rows
 	}
 
-	rows := rowsPerBatch(reader.NumRows(), bytes)
+	// Each row group has its own size of batch, since the rows of one may be a million times those of another.
+	for i, group := range footer.RowGroups {
+		if groups != nil && !slices.Contains(groups, i) {
+			continue
+		}
+		err := readGroup(ctx, reader, i, leaves, rowsPerBatch(group.NumRows, bytes[i]), func(batch arrow.RecordBatch) error {
+			columns, err := asFields(ctx, batch, found, fields)
+			if err != nil {
+				return err
+			}
+			return visit(columns)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readGroup delivers some columns of a row group, so many rows at a time.
+func readGroup(ctx context.Context, reader *file.Reader, group int, leaves []int, rows int64, visit func(arrow.RecordBatch) error) error {
 	arrowReader, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{BatchSize: rows, Parallel: true}, memory.DefaultAllocator)
 	if err != nil {
 		return err
 	}
-	batches, err := arrowReader.GetRecordReader(ctx, leaves, groups)
+	batches, err := arrowReader.GetRecordReader(ctx, leaves, []int{group})
 	if err != nil {
 		return err
 	}
-	defer batches.Release()
-	for batches.Next() {
-		batch, columns := batches.RecordBatch(), make([]arrow.Array, len(fields))
+	for left := reader.MetaData().RowGroups[group].NumRows; batches.Next(); {
+		batch := batches.RecordBatch()
 		batch.Retain() // or the next would empty it
-		for i, field := range fields {
-			if place := slices.Index(found, field.ID); place < 0 {
-				columns[i], err = field.Fill(int(batch.NumRows()))
-			} else {
-				columns[i] = batch.Column(place)
-				if !arrow.TypeEqual(columns[i].DataType(), field.Type.Arrow()) {
-					columns[i], err = compute.CastToType(ctx, columns[i], field.Type.Arrow())
-				}
-			}
-			if err != nil {
-				return fmt.Errorf("column %s: %w", field.Name, err)
-			}
+		if left -= batch.NumRows(); left <= 0 {
+			// A large row ends its group, and the reader's buffers have it twice more.
+			batches.Release()
+			return visit(batch)
 		}
-		if err := visit(columns); err != nil {
+		if err := visit(batch); err != nil {
+			batches.Release()
 			return err
 		}
 	}
+	defer batches.Release()
 	return batches.Err()
+}
+
+// asFields returns an array for each field, from a batch that has the columns of some.
+func asFields(ctx context.Context, batch arrow.RecordBatch, found []schema.FieldID, fields []schema.Field) (columns []arrow.Array, err error) {
+	columns = make([]arrow.Array, len(fields))
+	for i, field := range fields {
+		if place := slices.Index(found, field.ID); place < 0 {
+			columns[i], err = field.Fill(int(batch.NumRows()))
+		} else {
+			columns[i] = batch.Column(place)
+			if !arrow.TypeEqual(columns[i].DataType(), field.Type.Arrow()) {
+				columns[i], err = compute.CastToType(ctx, columns[i], field.Type.Arrow())
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("column %s: %w", field.Name, err)
+		}
+	}
+	return columns, nil
 }

@@ -68,8 +68,7 @@ func (r *Reader) read(ctx context.Context, number int, log cdc.Log, fetched func
 		if err != nil {
 			return
 		}
-		// The caller decides what the events mean for the tables that the log follows.
-		if batch.HasEvents() {
+		if holdsUpLog(batch) {
 			select {
 			case <-resume:
 			case <-ctx.Done():
@@ -78,6 +77,10 @@ func (r *Reader) read(ctx context.Context, number int, log cdc.Log, fetched func
 		}
 	}
 }
+
+// holdsUpLog reports whether the log is read on only once the caller is done with a batch.
+// The caller decides what events mean for the tables that the log follows, and several large batches would not fit in memory.
+func holdsUpLog(batch *cdc.Batch) bool { return batch.HasEvents() || batch.IsLarge }
 
 func send[T any](ctx context.Context, to chan<- T, value T) (sent bool) {
 	select {
@@ -98,7 +101,9 @@ func (r *Reader) decodeAhead(batch *cdc.Batch) func() (Batch, error) {
 	})
 	return func() (Batch, error) {
 		<-done
-		return Batch{batch, changes}, err
+		decoded := Batch{batch, changes}
+		changes = nil // the first delivery of a transaction lasts until its end
+		return decoded, err
 	}
 }
 
@@ -110,7 +115,7 @@ func (r *Reader) Transaction(ctx context.Context, first Delivery) iter.Seq2[Batc
 			if !yield(batch, err) || err != nil {
 				return
 			}
-			if batch.HasEvents() {
+			if holdsUpLog(batch.Batch) {
 				d.resume <- struct{}{}
 			}
 			if batch.End != nil {

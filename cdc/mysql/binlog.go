@@ -18,6 +18,8 @@ const (
 	// logBatchBytes ends a batch at the next transaction boundary; twice as
 	// much ends it at once.
 	logBatchBytes = 2 << 20
+	// largeBatchBytes is reached only with large rows.
+	largeBatchBytes = 8 * logBatchBytes
 	// linger is how long a batch waits to grow. Tiny batches cost more than their rows.
 	linger = 10 * time.Millisecond
 )
@@ -339,8 +341,10 @@ func (l *binlog) endBatch() *cdc.Batch {
 	for _, f := range l.gathering {
 		parts = append(parts, f.take()...)
 	}
+	isLarge := l.size() >= largeBatchBytes
 	l.previous, l.gathering, l.bytes, l.due = l.gathering, nil, 0, time.Time{}
-	return &cdc.Batch{Transactions: l.count, Time: l.time, Parents: l.parents.take(), Decode: func() (decoded []cdc.Changes, err error) {
+	return &cdc.Batch{Transactions: l.count, Time: l.time, IsLarge: isLarge, Parents: l.parents.take(), Decode: func() (decoded []cdc.Changes, err error) {
+		defer clear(parts) // whoever keeps the batch for its position is not to keep its rows
 		decoded = make([]cdc.Changes, len(parts))
 		var retyped error
 		for i, part := range parts {

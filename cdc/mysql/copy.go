@@ -149,6 +149,7 @@ func (s *resultSink) Row(cells [][]byte) error {
 	if s.rows.bytes < copyBatchBytes {
 		return nil
 	}
+	clear(cells) // so that a large row's packet is garbage while the row is written
 	err := s.flush()
 	s.rows = newRows(s.rows.table, nil, s.rows)
 	return err

@@ -271,6 +271,9 @@ func (f *follower) takeRows(kind rowEvent, body []byte, at stamp) (err error) {
 			err = f.takeRow(kind, at)
 		}
 	}
+	// The cells are parts of the event, which they would keep in memory until the table's next.
+	clear(f.before)
+	clear(f.after)
 	if errors.Is(err, errLabelUnknown) {
 		return unreadable{err}
 	}
@@ -389,5 +392,8 @@ func (f *follower) add(cells [][]byte, op cdc.Op, at stamp) error {
 func (f *follower) take() []*changes {
 	taken := f.gathered
 	f.gathered, f.open, f.bytes, f.recent = nil, nil, 0, taken[len(taken)-1].rows
+	if f.recent.bytes >= largeBatchBytes { // it says nothing of the next, and would stay in memory until then
+		f.recent = nil
+	}
 	return taken
 }

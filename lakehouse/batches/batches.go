@@ -36,6 +36,18 @@ func ColumnsSize(columns []arrow.Array) (size int64) {
 	return size
 }
 
+// LargeBytes is the size from which a row, or a batch that is meant to be small, is handled by itself and copied as little as possible.
+const LargeBytes = 16 << 20
+
+// Weight returns the memory to count for a batch of so many bytes that waits to be written. A large one takes
+// twice its size again to be encoded and compressed, which no share of the memory limit provides for.
+func Weight(bytes int64) int64 {
+	if bytes >= LargeBytes {
+		return 3 * bytes
+	}
+	return bytes
+}
+
 // Column returns the parts of one column.
 func Column(batches []arrow.RecordBatch, i int) []arrow.Array {
 	parts := make([]arrow.Array, len(batches))

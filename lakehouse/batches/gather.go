@@ -27,24 +27,37 @@ func Gather(from []arrow.RecordBatch, picks []Pick, helpers pool.Pool) arrow.Rec
 	return array.NewRecordBatch(from[0].Schema(), columns, int64(len(picks)))
 }
 
-// Arrange yields the picked rows in batches of about so many bytes.
+// Arrange yields the picked rows in batches of about so many bytes. A large row comes alone, and is not copied.
 func Arrange(from []arrow.RecordBatch, picks []Pick, bytes int64, helpers pool.Pool) iter.Seq[arrow.RecordBatch] {
 	return func(yield func(arrow.RecordBatch) bool) {
 		sizes := make([][]int32, len(from))
 		for i, batch := range from {
 			sizes[i] = rowSizes(batch)
 		}
+		isLarge := func(p Pick) bool { return sizes[p.Batch][p.Row] >= LargeBytes }
 		start, sum := 0, int64(0)
 		for i, p := range picks {
 			sum += int64(sizes[p.Batch][p.Row])
-			if sum >= bytes || i == len(picks)-1 {
-				if !yield(Gather(from, picks[start:i+1], helpers)) {
-					return
-				}
-				start, sum = i+1, 0
+			var batch arrow.RecordBatch
+			switch {
+			case isLarge(p):
+				batch = from[p.Batch].NewSlice(int64(p.Row), int64(p.Row)+1)
+			case sum >= bytes || i == len(picks)-1 || isLarge(picks[i+1]):
+				batch = Gather(from, picks[start:i+1], helpers)
+			default:
+				continue
 			}
+			if !yield(batch) {
+				return
+			}
+			start, sum = i+1, 0
 		}
 	}
+}
+
+// HasLargeRow reports whether some row has LargeBytes or more.
+func HasLargeRow(batch arrow.RecordBatch) bool {
+	return Size(batch) >= LargeBytes && slices.ContainsFunc(rowSizes(batch), func(size int32) bool { return size >= LargeBytes })
 }
 
 // rowSizes is exact for text, of which one value can outweigh all others.

@@ -70,6 +70,7 @@ func appendLiteralFrame(frame, content []byte) []byte {
 		noSequences               = 0
 	)
 	le := binary.LittleEndian
+	frame = slices.Grow(frame, len(content)+len(content)/1000+32) // so that a large page is not copied as it grows
 	appendBits := func(v uint64, bytes int) { frame = le.AppendUint64(frame, v)[:len(frame)+bytes] }
 	frame = le.AppendUint32(append(le.AppendUint32(frame, magic), oneSegmentWithSize), uint32(len(content)))
 

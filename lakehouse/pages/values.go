@@ -146,6 +146,9 @@ type texts struct{ extent[[]byte] }
 func (t *texts) append(plain []byte, from arrow.Array, start, end int) []byte {
 	offsets, data := batches.Texts(from)
 	t.begin(data[offsets[start]:offsets[start+1]])
+	if bytes := int(offsets[end] - offsets[start]); bytes >= batches.LargeBytes {
+		plain = slices.Grow(plain, bytes+4*(end-start)+pageLevels) // at once, and with room for the page's levels
+	}
 	for row := start; row < end; row++ {
 		value := data[offsets[row]:offsets[row+1]]
 		plain = append(binary.LittleEndian.AppendUint32(plain, uint32(len(value))), value...)

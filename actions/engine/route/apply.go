@@ -63,7 +63,7 @@ func (r *Route) Apply(changes cdc.Changes) error {
 		during = r.copy.lake
 		r.copy.observe(out)
 	}
-	return t.set.buffer.Write(batches.ColumnsSize(out.Columns), func() error {
+	return t.set.buffer.Write(batches.Weight(batches.ColumnsSize(out.Columns)), func() error {
 		branch.Apply(columns, out.Deleted, during)
 		return nil
 	})

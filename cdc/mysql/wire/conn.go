@@ -48,6 +48,8 @@ type Conn struct {
 	socket  *socket
 	packets *bufio.Reader // empty between commands, like go-mysql's own buffer
 	large   []byte
+	// beforeSplit, if set, sees the start of a payload that comes in parts, before that takes memory. It returns its size, or zero if that is unknown.
+	beforeSplit func(start []byte) (size int)
 }
 
 // Dial connects and logs in.

@@ -47,6 +47,7 @@ func (p *Pool) OpenDump(ctx context.Context, request DumpRequest) (*Dump, error)
 	}
 	p.endLoan(shortLoan, nil)
 	d := &Dump{conn: conn, ctx: ctx, release: conn.closeOn(ctx)}
+	conn.beforeSplit = eventPacketSize
 	heartbeat := request.Heartbeat
 	if request.Brief {
 		heartbeat = min(heartbeat, 200*time.Millisecond)
@@ -75,6 +76,12 @@ func (p *Pool) OpenDump(ctx context.Context, request DumpRequest) (*Dump, error)
 		conn.socket.timeout = max(3*request.Heartbeat, time.Second)
 	}
 	return d, nil
+}
+
+// eventPacketSize returns the size of a packet that has an event, by the event's header.
+func eventPacketSize(start []byte) int {
+	const statusSize, sizeOffset, largestEvent = 1, 9, 1 << 30
+	return statusSize + int(min(binary.LittleEndian.Uint32(start[statusSize+sizeOffset:]), largestEvent))
 }
 
 // requireSecondConnection fails if a dump would take the only connection that the account may have.

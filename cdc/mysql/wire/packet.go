@@ -41,7 +41,7 @@ func (c *Conn) packet() ([]byte, error) {
 		}
 		_, _ = c.packets.Discard(size) // peeked, so it cannot fail
 		payload, c.large = whole[packetHeaderSize:], nil
-	} else if payload, err = c.largePacket(); err != nil {
+	} else if payload, err = c.largePacket(size - packetHeaderSize); err != nil {
 		return nil, err
 	}
 	switch {
@@ -53,22 +53,48 @@ func (c *Conn) packet() ([]byte, error) {
 	return payload, nil
 }
 
-// largePacket joins the parts of a payload that does not fit the read buffer.
-func (c *Conn) largePacket() ([]byte, error) {
-	c.large = c.large[:0]
+// largePacket reads a payload that does not fit the read buffer.
+func (c *Conn) largePacket(size int) ([]byte, error) {
+	if size == mysql.MaxPayloadLen {
+		c.large = nil
+		return c.splitPacket()
+	}
+	_, _ = c.packets.Discard(packetHeaderSize) // peeked, so it cannot fail
+	c.large = slices.Grow(c.large[:0], size)[:size]
+	_, err := io.ReadFull(c.packets, c.large)
+	return c.large, err
+}
+
+// splitPacket joins the parts of a payload of 16 MiB or more. The connection keeps none of it, so the caller decides how long it takes memory.
+func (c *Conn) splitPacket() ([]byte, error) {
+	var expected int
+	if c.beforeSplit != nil {
+		start, err := c.packets.Peek(readBufferSize)
+		if err != nil {
+			return nil, err
+		}
+		expected = c.beforeSplit(start[packetHeaderSize:])
+	}
+	var full [][]byte
+	last := make([]byte, 0, expected)
 	for size := mysql.MaxPayloadLen; size == mysql.MaxPayloadLen; {
 		var header [packetHeaderSize]byte
 		if _, err := io.ReadFull(c.packets, header[:]); err != nil {
 			return nil, err
 		}
 		size = payloadSize(header[:])
-		start := len(c.large)
-		c.large = slices.Grow(c.large, size)[:start+size]
-		if _, err := io.ReadFull(c.packets, c.large[start:]); err != nil {
+		if len(last)+size > cap(last) {
+			full, last = append(full, last), make([]byte, 0, size)
+		}
+		last = last[:len(last)+size]
+		if _, err := io.ReadFull(c.packets, last[len(last)-size:]); err != nil {
 			return nil, err
 		}
 	}
-	return c.large, nil
+	if full == nil {
+		return last, nil
+	}
+	return slices.Concat(append(full, last)...), nil
 }
 
 // ErrMalformed means that a packet or event is not what its format allows.

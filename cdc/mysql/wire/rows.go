@@ -12,7 +12,7 @@ type RowSink interface {
 	// Columns gets the protocol type of each column.
 	Columns(types []byte) error
 	// Row gets each cell in the binary protocol's form, without its length
-	// prefix; nil is NULL. The cells are valid only during the call.
+	// prefix; nil is NULL. The cells are valid only during the call, which may clear them.
 	Row(cells [][]byte) error
 }
 
@@ -21,6 +21,15 @@ type RowSink interface {
 // the connection is of no more use.
 func (c *Conn) Stream(ctx context.Context, sql string, sink RowSink) error {
 	defer c.closeOn(ctx)()
+	var turn largeRowTurn
+	c.beforeSplit = func([]byte) int {
+		turn.take(ctx)
+		return 0
+	}
+	defer func() {
+		c.beforeSplit = nil
+		turn.end()
+	}()
 	statement, err := c.client.Prepare(sql)
 	if err != nil {
 		return classify(ctx, err)
@@ -44,6 +53,7 @@ func (c *Conn) Stream(ctx context.Context, sql string, sink RowSink) error {
 		if err := sink.Row(cells); err != nil {
 			return err
 		}
+		turn.end()
 		if packet, err = c.packet(); err != nil {
 			return classify(ctx, err)
 		}
