@@ -52,6 +52,7 @@ func (b *Branch) NewAntiJoin(ctx context.Context, by []schema.FieldID) (*AntiJoi
 	if err != nil {
 		return nil, j.wrap(err)
 	}
+	b.joins = append(b.joins, j)
 	return j, nil
 }
 
@@ -249,4 +250,5 @@ func (j *AntiJoin) Close() {
 		}
 	}
 	j.files, j.groups = nil, nil
+	j.branch.joins = slices.DeleteFunc(j.branch.joins, func(other *AntiJoin) bool { return other == j })
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -26,6 +27,7 @@ type Branch struct {
 	buffer  changeBuffer
 	deleted deletedRows
 	copies  []*Copy
+	joins   []*AntiJoin
 	// conversion is set between BeginConversion and FinishConversion.
 	conversion *pendingConversion
 
@@ -51,6 +53,7 @@ func (b *Branch) BulkChanges() int { return b.bulkChanges }
 func (b *Branch) changed() bool { return len(b.buffer.batches) > 0 || b.files.changed() }
 
 func (b *Branch) load() error {
+	b.files.usedAt = time.Now()
 	if b.files.loaded {
 		return nil
 	}

@@ -123,11 +123,11 @@ func (e *Editor) Close() {
 // It touches no table, and so may be used beside a commit.
 func (b *Branch) NewSorter(memory int64) *sorter.Sorter {
 	lake := b.table.lake
-	return sorter.New(b.format.arrow, b.format.keyOrder(), memory, lake.cfg.scratch, lake.workers)
+	return sorter.New(b.format.arrow(), b.format.keyOrder(), memory, lake.cfg.scratch, lake.workers)
 }
 
 // Schema returns that of the batches which the branch's Sorter takes.
-func (b *Branch) Schema() *arrow.Schema { return b.format.arrow }
+func (b *Branch) Schema() *arrow.Schema { return b.format.arrow() }
 
 // CommitEdit is for an action that has changed the main branch with an Editor. It fails with catalog.ErrConflict if a sync has come between.
 func (t *Table) CommitEdit(ctx context.Context) error {

@@ -3,6 +3,7 @@ package lakehouse
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -15,7 +16,12 @@ import (
 // fileSet is the files of a branch: those of its head, with what was added and removed since.
 type fileSet struct {
 	// loaded is false until the manifests are needed, so those of an idle table are never read.
-	loaded    bool
+	loaded bool
+	// usedAt is when they were last needed, and charged what they count in the lake's fileListBudget.
+	usedAt  time.Time
+	charged int64
+	// due is set by Table.Rest.
+	due       dueMerges
 	manifests []*manifest
 	data      []*dataFile
 	// sharedDeletes are other engines' delete files that cover several data files.

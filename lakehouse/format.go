@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync"
+	"weak"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -21,8 +23,27 @@ type format struct {
 	// registered is schema as the table has it, with its id, once a commit has used it.
 	registered *iceberg.Schema
 	spec       iceberg.PartitionSpec
-	arrow      *arrow.Schema
 	key        []int // places in the layout
+
+	mu sync.Mutex
+	// asArrow is weak, since only a table that is being written needs it, and a job may have thousands that are not.
+	asArrow weak.Pointer[arrow.Schema]
+}
+
+// arrow returns the schema of its batches.
+func (f *format) arrow() *arrow.Schema {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	converted := f.asArrow.Value()
+	if converted == nil {
+		converted, _ = f.toArrow() // newFormat has seen that it works
+		f.asArrow = weak.Make(converted)
+	}
+	return converted
+}
+
+func (f *format) toArrow() (*arrow.Schema, error) {
+	return table.SchemaToArrowSchema(f.schema, nil, true, false)
 }
 
 var primitives = map[schema.Kind]iceberg.Type{
@@ -94,8 +115,7 @@ func newFormat(layout *schema.Layout, metadata table.Metadata, others ...iceberg
 	for _, name := range layout.Key {
 		f.key = append(f.key, layout.Index(name))
 	}
-	var err error
-	if f.arrow, err = table.SchemaToArrowSchema(f.schema, nil, true, false); err != nil {
+	if _, err := f.toArrow(); err != nil {
 		return nil, err
 	}
 

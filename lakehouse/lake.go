@@ -51,7 +51,7 @@ type Config struct {
 	CacheDir string
 	// Cache is the room that all lakes of the process share. By default it is CacheDir without a limit.
 	Cache *cache.Space
-	// IndexMemory is for the key indexes of all tables together.
+	// IndexMemory is for the key indexes of all tables together. Their metadata and their lists of files may each take about half as much.
 	IndexMemory int64
 	// RowGroupBytes is the data that each open writer holds at most.
 	RowGroupBytes int64
@@ -75,6 +75,10 @@ type Lake struct {
 	ioWorkers     pool.Pool
 	// commitRewrites bounds the memory of the rewrites that commits wait for, however many tables commit at once.
 	commitRewrites *semaphore.Weighted
+	// largeRows has the rewrites that meet such rows take turns.
+	largeRows *semaphore.Weighted
+	// fileLists is the memory for the files of branches between their commits.
+	fileLists *fileListBudget
 }
 
 // Open returns the lake, having seen that its servers answer. It writes nothing until a table or job is created.
@@ -85,7 +89,8 @@ func Open(ctx context.Context, cfg Config) (*Lake, error) {
 	cfg.Catalog.Storage.CacheDir = cfg.Cache.Dir()
 	databases := catalog.NewDatabases(func(database string) (catalog.Catalog, error) { return cfg.openCatalog(ctx, database) })
 	l := &Lake{cfg: cfg, databases: databases, limits: cfg.Catalog.Limits(), indexes: keyindex.NewBudget(cfg.IndexMemory, cfg.Cache), workers: pool.New(cfg.Cores)}
-	l.commitRewrites = semaphore.NewWeighted(maxCommitRewrites)
+	l.commitRewrites, l.largeRows = semaphore.NewWeighted(maxCommitRewrites), semaphore.NewWeighted(1)
+	l.fileLists = newFileListBudget(cfg.IndexMemory / 2)
 	l.ioWorkers = l.workers
 	if cfg.IOConcurrency > cfg.Cores {
 		l.ioWorkers = pool.New(cfg.IOConcurrency)

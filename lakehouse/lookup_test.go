@@ -281,7 +281,7 @@ func (m *rowModel) compactAsAnotherEngine() {
 		return
 	}
 	b := m.branch
-	rows := array.NewTableFromRecords(b.format.arrow, []arrow.RecordBatch{b.format.batch(m.columns(m.rows, m.fields()))})
+	rows := array.NewTableFromRecords(b.format.arrow(), []arrow.RecordBatch{b.format.batch(m.columns(m.rows, m.fields()))})
 	var content bytes.Buffer
 	require.NoError(m, pqarrow.WriteTable(rows, &content, 50, parquet.NewWriterProperties(parquet.WithDataPageVersion(parquet.DataPageV2)), pqarrow.DefaultWriterProps()))
 	path := fmt.Sprintf("%s/data/%d.parquet", m.target.metadata.Location(), m.random.Uint64())

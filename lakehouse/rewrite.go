@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/semaphore"
 
 	"lakesync/lakehouse/batches"
 	"lakesync/lakehouse/cache"
@@ -38,6 +39,9 @@ type Rewrite struct {
 	chains int
 	// erasure is the table's last, as of the plan.
 	erasure string
+	// largeRows is the lake's, and is held from the first large row on if hasLargeRows.
+	largeRows    *semaphore.Weighted
+	hasLargeRows bool
 
 	outputs []iceberg.DataFile
 	// origins has a word for each row written: its input's place, and its row there.
@@ -67,7 +71,7 @@ var lineageFields = []schema.Field{
 // planRewrite takes files of one partition. With no columns to order by, it sorts by the key.
 func (b *Branch) planRewrite(ctx context.Context, files []*dataFile, order sorter.Order) (r *Rewrite, err error) {
 	r = &Rewrite{storage: b.table.storage(), cfg: &b.table.lake.cfg, layout: b.Layout(), kind: files[0].kindWhenMerged(), order: order, erasure: b.table.lastErasure()}
-	r.storage.tracker = r.storage.tracker.separate()
+	r.storage.tracker, r.largeRows = r.storage.tracker.separate(), b.table.lake.largeRows
 	if len(order.Columns) == 0 {
 		r.order = b.format.keyOrder()
 	}
@@ -120,13 +124,20 @@ func (r *Rewrite) merge(ctx context.Context, w *rowWriter) (err error) {
 	if err != nil {
 		return err
 	}
-	traced := arrow.NewSchema(append(r.format.arrow.Fields(), arrow.Field{Type: arrow.PrimitiveTypes.Uint64}), nil)
+	traced := arrow.NewSchema(append(r.format.arrow().Fields(), arrow.Field{Type: arrow.PrimitiveTypes.Uint64}), nil)
 	rows := sorter.New(traced, r.order, r.cfg.SortBytes, r.cfg.scratch, r.storage.workers)
 	defer rows.Close()
+	defer r.endLargeRows()
+	origins := bufio.NewWriter(r.origins.Writer())
+	write := func(batch arrow.RecordBatch) error {
+		columns, last := batch.Columns(), batch.NumCols()-1
+		_, _ = origins.Write(arrow.GetBytes(columns[last].(*array.Uint64).Values())) // Flush tells
+		return w.write(r.format.batch(columns[:last]))
+	}
 	runOf := func(places []int) sorter.Run {
 		return func(out sorter.Sink) error {
 			for _, place := range places {
-				if err := r.read(ctx, place, traced, out); err != nil {
+				if err := r.read(ctx, place, traced, r.divertLargeRows(ctx, out, write)); err != nil {
 					return err
 				}
 			}
@@ -141,16 +152,34 @@ func (r *Rewrite) merge(ctx context.Context, w *rowWriter) (err error) {
 	for _, chain := range chains {
 		runs = append(runs, runOf(chain))
 	}
-	origins := bufio.NewWriter(r.origins.Writer())
-	err = rows.Drain(ctx, runs, func(batch arrow.RecordBatch) error {
-		columns, last := batch.Columns(), batch.NumCols()-1
-		_, _ = origins.Write(arrow.GetBytes(columns[last].(*array.Uint64).Values())) // Flush tells
-		return w.write(r.format.batch(columns[:last]))
-	})
+	err = rows.Drain(ctx, runs, write)
 	if err = errors.Join(err, origins.Flush()); err != nil {
 		return err
 	}
 	return w.finish()
+}
+
+// divertLargeRows returns a sink that gives a batch with large rows straight to the writer, and any other to the sorter.
+// A merge would hold one large row for each of its runs. Out of order, it only widens the bounds of its row group.
+func (r *Rewrite) divertLargeRows(ctx context.Context, sort, write sorter.Sink) sorter.Sink {
+	return func(batch arrow.RecordBatch) error {
+		if !batches.HasLargeRow(batch) {
+			return sort(batch)
+		}
+		if !r.hasLargeRows {
+			if err := r.largeRows.Acquire(ctx, 1); err != nil {
+				return err
+			}
+			r.hasLargeRows = true
+		}
+		return write(batch)
+	}
+}
+
+func (r *Rewrite) endLargeRows() {
+	if r.hasLargeRows {
+		r.largeRows.Release(1)
+	}
 }
 
 // trustOrder spares the rewrite most sorting, since our files are in the key's

@@ -29,7 +29,7 @@ const (
 )
 
 func (w *rowWriter) newSpool() *partitionSpool {
-	fields := append(w.format.arrow.Fields(), arrow.Field{Type: arrow.PrimitiveTypes.Int64})
+	fields := append(w.format.arrow().Fields(), arrow.Field{Type: arrow.PrimitiveTypes.Int64})
 	schema, order := arrow.NewSchema(fields, nil), sorter.Order{Columns: []int{len(fields) - 1}, Curve: sorter.Lexical}
 	return &partitionSpool{schema: schema, rows: sorter.New(schema, order, w.rowGroupBytes/2, w.tracker.lake.cfg.scratch, w.workers)}
 }

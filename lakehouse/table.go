@@ -105,6 +105,9 @@ func (t *Table) Name() string { return t.name }
 func (t *Table) Close() {
 	t.tracker.discard()
 	t.Compactor.forget(slices.Clone(t.Compactor.rewrites))
+	for _, b := range t.branches() {
+		b.releaseFiles()
+	}
 }
 
 // Drop removes the table from the catalog, with its files and its cache. It is of no more use then, and does not exist.

@@ -57,7 +57,7 @@ func (s storage) newRowWriter(f *format, kind string) *rowWriter {
 }
 
 func (f *format) batch(columns []arrow.Array) arrow.RecordBatch {
-	return array.NewRecordBatch(f.arrow, columns, int64(columns[0].Len()))
+	return array.NewRecordBatch(f.arrow(), columns, int64(columns[0].Len()))
 }
 
 func (w *rowWriter) write(batch arrow.RecordBatch) error {
@@ -169,7 +169,7 @@ func (w *rowWriter) putBack(partitions []*partition, files []*parquetFile) {
 
 func (w *rowWriter) createFile(partition map[int]any) (*parquetFile, error) {
 	args := table.DataFileArgs{Schema: w.format.schema, Spec: w.format.spec, PartitionValues: partition, Content: iceberg.EntryContentData}
-	file, err := w.createParquet(w.kind, args, w.format.arrow)
+	file, err := w.createParquet(w.kind, args, w.format.arrow())
 	if err != nil {
 		return nil, fmt.Errorf("create a data file: %w", err)
 	}

@@ -192,6 +192,9 @@ func (c targetCommits) prepare(ctx context.Context, t Target) (err error) {
 	stamp := *t.Stamp
 	stamp.Pinned = c.cfg.Record.Record.Tables[t.Name].Snapshot
 	c.prepared[t.Name].commit, err = t.Table.Prepare(ctx, stamp)
+	if err == nil {
+		t.Table.Rest() // not only after the round, which may have thousands of tables
+	}
 	return err
 }
 
@@ -201,6 +204,9 @@ func (c targetCommits) publish(ctx context.Context, t Target) error {
 		return nil
 	}
 	err := p.commit.Publish(ctx)
-	p.published = err == nil
+	p.commit, p.published = nil, err == nil // it has a copy of the table's history
+	if err == nil {
+		t.Table.Rest() // which its upkeep may have put off
+	}
 	return err
 }

@@ -22,6 +22,9 @@ type upkeep struct {
 	sideTables []SideTable
 	// committed has the targets that this attempt has changed. Only those are compacted.
 	committed map[string]bool
+	// reloaded has the targets that have read their lists of files again for a rewrite, and nextReload is the place of the one whose turn it is.
+	reloaded   []Target
+	nextReload int
 	// lastInLane is closed once the latest task of a lane has ended, so that tasks run in the order of their start.
 	lastInLane [lakehouse.Lanes]chan struct{}
 	// unfinished counts the tasks of each table. mu guards it, and lastInLane.
@@ -72,18 +75,37 @@ func (u *upkeep) expire(ctx context.Context, checkpoint state.Checkpoint, all bo
 
 func (u *upkeep) startTasks(ctx context.Context, backlog bool) error {
 	u.startSweeps(ctx)
+	if err := u.reloadFiles(ctx, backlog); err != nil {
+		return err
+	}
 	for _, t := range u.targets {
 		u.start(ctx, t.Name, t.Table.Collector.Tasks())
-		if !u.committed[t.Name] {
-			continue
+		if u.committed[t.Name] {
+			tasks, err := t.Table.Compactor.Tasks(ctx, backlog)
+			u.start(ctx, t.Name, tasks)
+			if err != nil {
+				return retry.ForTarget(t.Owner(), err)
+			}
 		}
-		tasks, err := t.Table.Compactor.Tasks(ctx, backlog)
-		u.start(ctx, t.Name, tasks)
-		if err != nil {
-			return retry.ForTarget(t.Owner(), err)
-		}
+		t.Table.Rest()
 	}
 	return nil
+}
+
+// maxReloaded bounds the memory of the rewrites that wait for the next round, when thousands of tables fall due together.
+const maxReloaded = 500
+
+// reloadFiles has the targets that need their lists of files for a rewrite read them again, in turns.
+func (u *upkeep) reloadFiles(ctx context.Context, backlog bool) error {
+	u.reloaded = filter(u.reloaded, func(t Target) bool { return t.Table.Compactor.HasRewrites() })
+	busy, first := len(u.reloaded), u.nextReload
+	for i := 0; i < len(u.targets) && len(u.reloaded) < maxReloaded; i++ {
+		place := (first + i) % len(u.targets)
+		if t := u.targets[place]; u.committed[t.Name] && t.Table.Compactor.AwaitsFiles(backlog) {
+			u.reloaded, u.nextReload = append(u.reloaded, t), place+1
+		}
+	}
+	return ForEach(ctx, u.job, u.reloaded[busy:], func(_ context.Context, t Target) error { return t.Table.Compactor.LoadFiles() })
 }
 
 // startSweeps looks for orphans in the idle targets that are due for it. After a crash those may be thousands, so they share no lane.

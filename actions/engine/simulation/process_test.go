@@ -193,9 +193,10 @@ func (w *world) jobOf(p *process) config.Job {
 }
 
 // lakeOf has so few snapshots and files kept that expiry and compaction are part of every script.
+// Every other process has no memory for indexes and lists of files, as in a job of very many tables.
 func (w *world) lakeOf(p *process) lakehouse.Config {
 	return lakehouse.Config{
-		Database: "ods", CacheDir: filepath.Join(w.cacheDir, fmt.Sprint("host", p.host)), IndexMemory: 1 << 20, RowGroupBytes: 1 << 20, SortBytes: 1 << 20, Cores: 1,
+		Database: "ods", CacheDir: filepath.Join(w.cacheDir, fmt.Sprint("host", p.host)), IndexMemory: int64(p.id%2) << 20, RowGroupBytes: 1 << 20, SortBytes: 1 << 20, Cores: 1,
 		Properties: iceberg.Properties{lakehouse.TriggerProperty: "3", history.MaxSnapshotsKey: "3", "write.parquet.compression-codec": "uncompressed"},
 		OpenCatalog: func(string) catalog.Catalog {
 			if w.options.Transactional {
