@@ -28,6 +28,7 @@ var benchmarks = []benchmark{
 	{"constraints", benchConstraints}, {"cascades", benchCascades}, {"migrations", benchMigrations}, {"stages", benchStages},
 	{"past", benchPast}, {"versions", benchHistoryLength}, {"erasure", benchErasure}, {"wide", benchWide},
 	{"partitions", benchPartitions}, {"large", benchLarge},
+	{"alters", benchAlters}, {"objects", benchLargeRows}, {"young", benchYoungTables}, {"aged", benchAgedTables},
 }
 
 var (
@@ -97,9 +98,10 @@ func (b benchmark) perform(ctx context.Context) (err error) {
 
 // newServer starts a server that holds its data in memory. It does not wait for
 // its own disk, which speeds the loading and changes nothing for a reader.
-func (s *stage) newServer(ctx context.Context) (*rig.Server, error) {
-	server, err := rig.StartServer(ctx, rig.Program(s.flavor), "--innodb-buffer-pool-size=8G", "--innodb-redo-log-capacity=4G",
+func (s *stage) newServer(ctx context.Context, options ...string) (*rig.Server, error) {
+	options = append(options, "--innodb-buffer-pool-size=8G", "--innodb-redo-log-capacity=4G",
 		"--local-infile=ON", "--sync-binlog=0", "--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=OFF", "--default-time-zone=+00:00")
+	server, err := rig.StartServer(ctx, rig.Program(s.flavor), options...)
 	if err == nil {
 		s.servers = append(s.servers, server)
 	}
