@@ -26,6 +26,7 @@ import (
 	"lakesync/lakehouse/cache"
 	"lakesync/lakehouse/catalog"
 	"lakesync/lakehouse/keyindex"
+	"lakesync/lakehouse/metacache"
 	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/store"
 	"lakesync/schema"
@@ -87,6 +88,10 @@ func Open(ctx context.Context, cfg Config) (*Lake, error) {
 		cfg.Cache = cache.NewSpace(cfg.CacheDir, math.MaxInt64, slog.New(slog.DiscardHandler))
 	}
 	cfg.Catalog.Storage.CacheDir = cfg.Cache.Dir()
+	cfg.Catalog.Metadata = metacache.New(metacache.Config{
+		ParsedBytes: cfg.IndexMemory / 2, PackedBytes: cfg.IndexMemory / 8, InUse: 2 + max(cfg.Cores, cfg.IOConcurrency),
+		Scratch: func() (*os.File, error) { return cache.Unnamed(cfg.Cache.Dir()) },
+	})
 	databases := catalog.NewDatabases(func(database string) (catalog.Catalog, error) { return cfg.openCatalog(ctx, database) })
 	l := &Lake{cfg: cfg, databases: databases, limits: cfg.Catalog.Limits(), indexes: keyindex.NewBudget(cfg.IndexMemory, cfg.Cache), workers: pool.New(cfg.Cores)}
 	l.commitRewrites, l.largeRows = semaphore.NewWeighted(maxCommitRewrites), semaphore.NewWeighted(1)

@@ -38,6 +38,7 @@ func (t *Table) Prepare(ctx context.Context, stamp Stamp) (*Prepared, error) {
 	if err != nil {
 		return nil, fmt.Errorf("commit %s: %w", t, err)
 	}
+	p.commit.history.Seal() // the commits of thousands of tables may wait to be published together
 	return p, nil
 }
 

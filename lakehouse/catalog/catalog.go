@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"lakesync/lakehouse/metacache"
 	"lakesync/lakehouse/store"
 )
 
@@ -82,6 +83,8 @@ type Config struct {
 	Warehouse string
 	URI       string
 	Storage   store.Settings
+	// Metadata holds all that the catalog returns and remembers. With nil, that stays parsed.
+	Metadata *metacache.Cache
 
 	REST RESTConfig
 	Hive HiveConfig

@@ -16,6 +16,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"lakesync/lakehouse/metacache"
 	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/store"
 )
@@ -27,6 +28,7 @@ type Directory struct {
 	files           store.Store
 	warehouse, root string
 	readOnly        bool
+	cache           *metacache.Cache
 	// ioWorkers lets requests to a server overlap.
 	ioWorkers pool.Pool
 	latest    sync.Map // table name to version, which spares a commit the parsing
@@ -43,7 +45,7 @@ type version struct {
 }
 
 func openDirectory(ctx context.Context, cfg Config, database string, readOnly bool) (_ *Directory, err error) {
-	d := &Directory{warehouse: cfg.Warehouse, readOnly: readOnly}
+	d := &Directory{warehouse: cfg.Warehouse, readOnly: readOnly, cache: cfg.Metadata}
 	d.stores = store.New(ctx, cfg.Storage, strings.TrimSuffix(d.warehouse, "/")+"/"+directoryName(database))
 	d.files, d.swapper = d.stores.At(d.warehouse), d.stores.Swapper(d.warehouse)
 	if !cfg.IsLocal() {
@@ -232,7 +234,7 @@ func (d *Directory) load(name string) (v version, err error) {
 
 // read gives a version its metadata, and remembers it.
 func (d *Directory) read(name string, v version) (_ version, err error) {
-	if v.metadata, err = readMetadata(d.files, v.file.Path); err != nil {
+	if v.metadata, err = readMetadata(d.cache, d.files, v.file.Path); err != nil {
 		return v, err
 	}
 	// Iceberg's paths are absolute, so a copied table would write into the original.
@@ -268,8 +270,8 @@ func (d *Directory) Create(_ context.Context, name string, schema *iceberg.Schem
 			return nil, err
 		}
 	}
-	_, err = d.publish(Change{Name: name}, none, metadata)
-	return metadata, err
+	v, err := d.publish(Change{Name: name}, none, metadata)
+	return v.metadata, err
 }
 
 // Commit implements Catalog.
@@ -295,7 +297,7 @@ func (d *Directory) Commit(_ context.Context, change Change) (table.Metadata, er
 	} else {
 		removeOldVersions(d.files, change.Base, next)
 	}
-	return next, nil
+	return v.metadata, nil
 }
 
 // Drop implements Catalog. The newest version goes last, so an interrupted drop leaves a table that can be dropped again.
@@ -348,7 +350,7 @@ func checkBase(current, base table.Metadata, err error) error {
 
 // publish makes the version after base, which is numbered zero for a new table.
 func (d *Directory) publish(change Change, base version, metadata table.Metadata) (v version, err error) {
-	content, err := encode(metadata)
+	content, metadata, err := encodeInto(d.cache, metadata)
 	if err != nil {
 		return v, err
 	}

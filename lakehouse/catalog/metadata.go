@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
+	"lakesync/lakehouse/metacache"
 	"lakesync/lakehouse/store"
 )
 
@@ -36,27 +37,40 @@ func newMetadata(schema *iceberg.Schema, spec *iceberg.PartitionSpec, location s
 	return b.Build()
 }
 
-func readMetadata(files store.Store, path string) (table.Metadata, error) {
+func readMetadata(into *metacache.Cache, files store.Store, path string) (table.Metadata, error) {
 	content, err := store.ReadFile(files, path)
 	if err != nil {
 		return nil, err
 	}
-	var r io.Reader = bytes.NewReader(content)
 	if strings.HasSuffix(path, ".gz.metadata.json") || strings.HasSuffix(path, ".gz") {
-		r, err = gzip.NewReader(r)
+		content, err = gunzip(content)
 	}
 	var metadata table.Metadata
 	if err == nil {
-		metadata, err = table.ParseMetadata(r)
+		metadata, err = table.ParseMetadataBytes(content)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", path, err)
 	}
-	return metadata, nil
+	return into.Hold(metadata, content)
 }
 
-// encode spares the second scan that json.Marshal would make.
-func encode(metadata table.Metadata) ([]byte, error) { return metadata.(json.Marshaler).MarshalJSON() }
+func gunzip(content []byte) ([]byte, error) {
+	r, err := gzip.NewReader(bytes.NewReader(content))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(r)
+}
+
+// encodeInto returns the content of a metadata file, and the metadata as a cache holds it.
+func encodeInto(cache *metacache.Cache, metadata table.Metadata) (content []byte, held table.Metadata, err error) {
+	if content, err = metadata.(json.Marshaler).MarshalJSON(); err != nil { // which spares the second scan that json.Marshal would make
+		return nil, nil, err
+	}
+	held, err = cache.Hold(metadata, content)
+	return content, held, err
+}
 
 // removeOldVersions removes the metadata files that a commit has dropped from the table's log.
 func removeOldVersions(files store.Store, base, next table.Metadata) {

@@ -16,6 +16,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
+	"lakesync/lakehouse/metacache"
 	"lakesync/lakehouse/store"
 )
 
@@ -47,6 +48,7 @@ type pointed struct {
 type pointers struct {
 	registry
 	stores *store.Stores
+	cache  *metacache.Cache
 	// usualHome is that of a database without a location of its own. It may be "".
 	usualHome string
 	latest    sync.Map // table name to pointed, which spares a load the reading
@@ -56,7 +58,7 @@ type pointers struct {
 }
 
 func openPointers(ctx context.Context, cfg Config, database string) (_ *pointers, err error) {
-	p := &pointers{stores: store.New(ctx, cfg.Storage, "")}
+	p := &pointers{stores: store.New(ctx, cfg.Storage, ""), cache: cfg.Metadata}
 	switch cfg.Kind {
 	case Hive:
 		p.registry, err = openHive(cfg, database)
@@ -129,7 +131,7 @@ func (p *pointers) current(ctx context.Context, name string) (current pointed, e
 	} else if known := p.remembered(name); known.path == current.path {
 		return known, nil
 	}
-	if current.metadata, err = readMetadata(p.stores.At(current.path), current.path); err != nil {
+	if current.metadata, err = readMetadata(p.cache, p.stores.At(current.path), current.path); err != nil {
 		return pointed{}, err
 	}
 	p.latest.Store(name, current)
@@ -177,7 +179,7 @@ func (p *pointers) Create(ctx context.Context, name string, schema *iceberg.Sche
 	if err != nil {
 		return nil, err
 	}
-	return metadata, p.publish(ctx, name, "", metadata)
+	return p.publish(ctx, name, "", metadata)
 }
 
 func (p *pointers) Commit(ctx context.Context, change Change) (_ table.Metadata, err error) {
@@ -192,7 +194,7 @@ func (p *pointers) Commit(ctx context.Context, change Change) (_ table.Metadata,
 	if err != nil {
 		return nil, err
 	}
-	if err := p.publish(ctx, change.Name, base.path, next); err != nil {
+	if next, err = p.publish(ctx, change.Name, base.path, next); err != nil {
 		return nil, err
 	}
 	removeOldVersions(p.Files(change.Name, next), change.Base, next)
@@ -213,18 +215,19 @@ func (p *pointers) Drop(ctx context.Context, name string, metadata table.Metadat
 
 var versionNumber = regexp.MustCompile(`\d+`)
 
-func (p *pointers) publish(ctx context.Context, name, from string, metadata table.Metadata) error {
+// publish returns the metadata as it is remembered.
+func (p *pointers) publish(ctx context.Context, name, from string, metadata table.Metadata) (table.Metadata, error) {
+	content, metadata, err := encodeInto(p.cache, metadata)
+	if err != nil {
+		return nil, err
+	}
 	number, _ := strconv.Atoi(versionNumber.FindString(path.Base(from)))
 	if from != "" {
 		number++
 	}
 	files, next := p.Files(name, metadata), pointed{fmt.Sprintf("%s/%05d-%s.metadata.json", metadataDir(metadata), number, uuid.New()), metadata}
-	content, err := encode(metadata)
-	if err == nil {
-		err = files.WriteFile(next.path, content)
-	}
-	if err != nil {
-		return err
+	if err := files.WriteFile(next.path, content); err != nil {
+		return nil, err
 	}
 	err = p.swap(ctx, name, from, next)
 	if errors.Is(err, ErrConflict) {
@@ -235,7 +238,7 @@ func (p *pointers) publish(ctx context.Context, name, from string, metadata tabl
 	} else if errors.Is(err, ErrConflict) {
 		_ = files.Remove(next.path) // left over, it only takes up room
 	}
-	return err
+	return metadata, err
 }
 
 // confirmConflict reads the table, since a request whose answer was lost is

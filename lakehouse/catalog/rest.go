@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go/catalog/rest"
 	"github.com/apache/iceberg-go/table"
 
+	"lakesync/lakehouse/metacache"
 	"lakesync/lakehouse/store"
 )
 
@@ -23,6 +24,7 @@ type restCatalog struct {
 	client    *rest.Catalog
 	transport *http.Transport
 	stores    *store.Stores
+	cache     *metacache.Cache
 	namespace table.Identifier
 	// placesTables is for Glue, which wants to be told where a table goes.
 	placesTables bool
@@ -33,7 +35,7 @@ type restCatalog struct {
 const pageSize = 1000
 
 func openREST(ctx context.Context, cfg Config, database string) (_ *restCatalog, err error) {
-	r := &restCatalog{transport: store.NewTransport(), stores: store.New(ctx, cfg.Storage, ""), namespace: strings.Split(database, ".")}
+	r := &restCatalog{transport: store.NewTransport(), stores: store.New(ctx, cfg.Storage, ""), cache: cfg.Metadata, namespace: strings.Split(database, ".")}
 	r.placesTables = cfg.REST.SigV4 && cfg.REST.SigningName == "glue"
 	if r.client, err = cfg.REST.connect(ctx, cfg.URI, cfg.Warehouse, r.transport); err != nil {
 		r.transport.CloseIdleConnections()
@@ -95,7 +97,7 @@ func (r *restCatalog) Load(ctx context.Context, name string) (table.Metadata, er
 	} else if err != nil {
 		return nil, restFailure(err)
 	}
-	return r.remember(name, t), nil
+	return r.remember(ctx, name, t)
 }
 
 // Drop has the server remove the files. Where that is not allowed, they stay.
@@ -143,7 +145,7 @@ func (r *restCatalog) Create(ctx context.Context, name string, schema *iceberg.S
 	if made := t.Metadata().PartitionSpec(); !SameSchema(t.Schema(), schema) || !made.Equals(*spec) {
 		return nil, fmt.Errorf("the catalog has made it with other columns or partitions than it was given; drop it there: %s", t.Schema())
 	}
-	return r.remember(name, t), nil
+	return r.remember(ctx, name, t)
 }
 
 // commitOf asserts all that the protocol can. The server applies the updates to whatever else has changed.
@@ -157,7 +159,11 @@ func (r *restCatalog) commitOf(change Change) (commit table.TableCommit, next ta
 		commit.Requirements = append(commit.Requirements, table.AssertLastAssignedPartitionID(*last))
 	}
 	// The server's answer may hold later commits, which the caller has not seen.
-	if next, err = table.UpdateTableMetadata(base, change.Updates, ""); err != nil {
+	next, err = table.UpdateTableMetadata(base, change.Updates, "")
+	if err == nil {
+		next, err = r.cache.Hold(next, nil)
+	}
+	if err != nil {
 		return commit, nil, err
 	}
 	heads := map[string]*int64{table.MainBranch: nil}

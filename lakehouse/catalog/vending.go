@@ -37,49 +37,62 @@ type vendor struct {
 	loaded atomic.Pointer[load]
 }
 
+// load is what a table's latest load has brought. It does not keep the library's table, which has all the metadata parsed.
 type load struct {
-	table *table.Table
-	at    time.Time
+	location string
+	vended   store.Vended
+	err      error
+	at       time.Time
 }
 
-// vended leaves out the table's own properties, which the library mixes in: they must not redirect our requests.
-func (l *load) vended() (vended store.Vended, fresh bool, err error) {
-	files, err := l.table.FS(context.Background())
-	if err != nil {
-		return nil, false, restFailure(err)
+// newLoad leaves out the table's own properties, which the library mixes in: they must not redirect our requests.
+func newLoad(ctx context.Context, t *table.Table) *load {
+	l := &load{location: t.Location(), at: time.Now()}
+	if !store.KindOf(l.location).IsObjects() {
+		return l
 	}
-	vended = maps.Clone(files.(carrier).properties)
-	for key, value := range l.table.Properties() {
-		if vended[key] == value {
-			delete(vended, key)
+	files, err := t.FS(ctx)
+	carried, isCarried := files.(carrier)
+	if err != nil {
+		l.err = restFailure(err)
+	} else if isCarried {
+		own := t.Properties()
+		l.vended = store.Vended{}
+		for key, value := range carried.properties {
+			if ownValue, isOwn := own[key]; !isOwn || value != ownValue {
+				l.vended[key] = value
+			}
 		}
 	}
-	expiry, expires := vended.Expiry()
-	return vended, !expires || time.Until(expiry) > min(expiry.Sub(l.at)/4, time.Minute), nil
+	return l
 }
 
-// ask loads the table again where the library has not renewed the credentials, as it does only by their own route.
+func (l *load) isFresh() bool {
+	expiry, expires := l.vended.Expiry()
+	return l.err == nil && (!expires || time.Until(expiry) > min(expiry.Sub(l.at)/4, time.Minute))
+}
+
+// ask loads the table again for new credentials, which every catalog that vends any allows.
 func (r *restCatalog) ask(name string, v *vendor) (store.Vended, error) {
-	if vended, fresh, _ := v.loaded.Load().vended(); fresh {
-		return vended, nil
+	if !v.loaded.Load().isFresh() {
+		if _, err := r.Load(context.Background(), name); err != nil {
+			return nil, err
+		}
 	}
-	if _, err := r.Load(context.Background(), name); err != nil {
-		return nil, err
-	}
-	vended, _, err := v.loaded.Load().vended()
-	return vended, err
+	latest := v.loaded.Load()
+	return maps.Clone(latest.vended), latest.err
 }
 
-func (r *restCatalog) remember(name string, t *table.Table) table.Metadata {
-	v, latest := &vendor{}, &load{t, time.Now()}
+func (r *restCatalog) remember(ctx context.Context, name string, t *table.Table) (table.Metadata, error) {
+	v, latest := &vendor{}, newLoad(ctx, t)
 	v.loaded.Store(latest)
-	v.files = r.stores.Vended(t.Location(), func() (store.Vended, error) { return r.ask(name, v) })
-	if known, was := r.vendors.LoadOrStore(name, v); was && known.(*vendor).loaded.Load().table.Location() == t.Location() {
+	v.files = r.stores.Vended(latest.location, func() (store.Vended, error) { return r.ask(name, v) })
+	if known, was := r.vendors.LoadOrStore(name, v); was && known.(*vendor).loaded.Load().location == latest.location {
 		known.(*vendor).loaded.Store(latest) // for the uploads that are under way
 	} else if was {
 		r.vendors.Store(name, v)
 	}
-	return t.Metadata()
+	return r.cache.Hold(t.Metadata(), nil)
 }
 
 func (r *restCatalog) Files(name string, _ table.Metadata) store.Store {

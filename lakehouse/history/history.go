@@ -59,6 +59,9 @@ func Of(metadata table.Metadata) *History {
 	return h
 }
 
+// Seal lets go of the snapshots that stay. Only the Updates and the Garbage are of use afterwards.
+func (h *History) Seal() { h.snapshots, h.log = nil, nil }
+
 func bySequence(a, b *table.Snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) }
 
 // Snapshots returns all of them, oldest first.
