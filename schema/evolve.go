@@ -32,6 +32,7 @@ type Evolution struct {
 // the result, obstacle says why, and the table has to be written anew.
 func (e Evolution) Evolve(current, wanted *Layout, lastID FieldID) (next *Layout, obstacle string) {
 	next = &Layout{Key: wanted.Key, Mode: wanted.Mode, Partition: wanted.Partition, Comment: wanted.Comment, Tombstones: wanted.Tombstones}
+	next.Fields = slices.Grow(next.Fields, len(wanted.Fields))
 	renamed := map[string]string{}
 	for _, field := range wanted.Fields {
 		origin, moved := e.Origins[field.Name]

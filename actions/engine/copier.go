@@ -26,6 +26,8 @@ type copier struct {
 	throttle cdc.Throttle
 	// waiters are the workers that wait for a log to reach a position.
 	waiters []waiter
+	// reportedAt is when the progress was last told.
+	reportedAt time.Time
 }
 
 type waiter struct {
@@ -33,6 +35,9 @@ type waiter struct {
 	position cdc.Position
 	reached  chan struct{}
 }
+
+// manyCopies is the number of routes beyond which looking at each, for each input, would cost more than copying a small table.
+const manyCopies = 200
 
 // tend runs before each of the coordinator's inputs.
 func (c *copier) tend(ctx context.Context) error {
@@ -44,7 +49,13 @@ func (c *copier) tend(ctx context.Context) error {
 		return reached
 	})
 	var complete []*route.Route
+	beyond := 0
 	for _, r := range c.routes.Copying() {
+		if !c.pool.HasRoom() {
+			if beyond++; beyond > manyCopies { // the rest wait for a worker, whose message has this called again
+				break
+			}
+		}
 		_, all, err := r.Copy().Splits.Ready(r.Source.Cursor.Passed)
 		if err != nil {
 			return retry.ForTarget(r.Target.Name, fmt.Errorf("copy %s: %w", r.Label(), err))
@@ -105,9 +116,13 @@ func (c *copier) addChunks(ctx context.Context, routes ...*route.Route) error {
 }
 
 func (c *copier) report() {
+	copying := c.routes.Copying()
+	if len(copying) > manyCopies && time.Since(c.reportedAt) < time.Second {
+		return
+	}
+	c.reportedAt = time.Now()
 	var rowsLeft int64
 	chunksLeft := map[string]int64{}
-	copying := c.routes.Copying()
 	for _, r := range copying {
 		rows, chunks := r.Copy().Splits.Left()
 		rowsLeft += rows

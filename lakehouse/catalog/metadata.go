@@ -28,6 +28,8 @@ func newMetadata(schema *iceberg.Schema, spec *iceberg.PartitionSpec, location s
 	}
 	properties = maps.Clone(properties)
 	delete(properties, table.PropertyFormatVersion)
+	// The builder has a schema make its indexes, and the caller keeps its own for as long as the table is open.
+	schema = iceberg.NewSchemaWithIdentifiers(schema.ID, schema.IdentifierFieldIDs, schema.Fields()...)
 	const lastAdded = -1
 	err = errors.Join(b.SetUUID(uuid.New()), b.SetLoc(location), b.SetProperties(properties), b.AddSchema(schema), b.SetCurrentSchemaID(lastAdded),
 		b.AddSortOrder(new(table.UnsortedSortOrder)), b.SetDefaultSortOrderID(lastAdded), b.AddPartitionSpec(spec, true), b.SetDefaultSpecID(lastAdded))
