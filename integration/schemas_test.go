@@ -17,12 +17,13 @@ import (
 	"lakesync/integration/rig"
 )
 
-func (f *fixture) metadata(target string) table.Metadata {
-	return must(table.ParseMetadataBytes(must(os.ReadFile(f.metadataFile(target)))))
+// metadata is that of the target t.
+func (f *fixture) metadata() table.Metadata {
+	return must(table.ParseMetadataBytes(must(os.ReadFile(f.metadataFile("t")))))
 }
 
-func (f *fixture) schemaIDs(target string) (ids []int) {
-	for _, s := range f.metadata(target).Schemas() {
+func (f *fixture) schemaIDs() (ids []int) {
+	for _, s := range f.metadata().Schemas() {
 		ids = append(ids, s.ID)
 	}
 	return ids
@@ -43,13 +44,13 @@ func TestMySQLRenamesLeaveTheMetadataOfAWideTableSmall(t *testing.T) {
 		f.sql(fmt.Sprintf("ALTER TABLE t RENAME COLUMN c%d TO renamed%[1]d", i), fmt.Sprintf("INSERT INTO t (id) VALUES (%d)", i))
 	}
 	f.sync()
-	assert.Len(t, f.schemaIDs("t"), 21, "each has a snapshot that a reader may ask for")
+	assert.Len(t, f.schemaIDs(), 21, "each has a snapshot that a reader may ask for")
 	grown := size()
 
 	f.age(61*time.Minute, "t")
 	f.sync()
 	t.Logf("%.0f bytes at first, %.0f after the renames, and %.0f an hour later", fresh, grown, size())
-	assert.Equal(t, []int{20}, f.schemaIDs("t"))
+	assert.Equal(t, []int{20}, f.schemaIDs())
 	assert.Less(t, size(), 1.1*fresh)
 	f.requireEqual("t")
 }
@@ -74,16 +75,16 @@ func TestMySQLExpiredSchemasAndSpecsLeaveTagsAndIDs(t *testing.T) {
 	change("ALTER TABLE t RENAME COLUMN c TO d")
 	change("ALTER TABLE t RENAME COLUMN d TO c")
 	anHourLater()
-	assert.Equal(t, []int{1, 2, 3}, f.schemaIDs("t"), "the tag's, the current, and the highest")
+	assert.Equal(t, []int{1, 2, 3}, f.schemaIDs(), "the tag's, the current, and the highest")
 	change("ALTER TABLE t RENAME COLUMN c TO a")
 	anHourLater()
-	assert.Equal(t, []int{1, 4}, f.schemaIDs("t"))
+	assert.Equal(t, []int{1, 4}, f.schemaIDs())
 	tagged := must(f.scan("t", rig.Scan{Snapshot: f.read("t").Refs["kept"]}))
 	require.NoError(t, sameRows([]string{"1|1|5"}, tagged.Rows))
 	f.act("delete_tag", "--table", "t", "--tag_name", "kept").exits(0)
 
 	specs := func() (specs []string) {
-		for _, spec := range f.metadata("t").PartitionSpecs() {
+		for _, spec := range f.metadata().PartitionSpecs() {
 			specs = append(specs, fmt.Sprint(spec.ID(), " ", spec.LastAssignedFieldID()))
 		}
 		return specs
@@ -126,7 +127,7 @@ func TestMySQLErasesByTheColumnsOfExpiredSchemas(t *testing.T) {
 		f.age(8*24*time.Hour, "t")
 		f.sync()
 	}
-	require.Len(t, f.schemaIDs("t"), 1)
+	require.Len(t, f.schemaIDs(), 1)
 
 	assert.Contains(t, f.act("erase", "--table", "t", "--where", "old = 'dropped'", "--output", "json").exits(0).stdout.String(), `"keys": 1`)
 	f.act("erase", "--table", "t", "--where", "address = 'renamed'").exits(0)

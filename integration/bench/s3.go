@@ -21,6 +21,16 @@ type lane struct {
 	requests atomic.Int64
 }
 
+// inBucket returns the flags for a warehouse of some name in MinIO.
+func inBucket(name, endpoint string) (flags []string) {
+	for _, pair := range []string{
+		"warehouse=s3://" + rig.Bucket + "/" + name, "s3.endpoint=" + endpoint, "s3.region=" + rig.Region, "s3.access-key=" + rig.AccessKey, "s3.secret-key=" + rig.SecretKey,
+	} {
+		flags = append(flags, "--catalog_conf", pair)
+	}
+	return flags
+}
+
 // newLanes sets the local disk beside MinIO, with and without a delay.
 func (s *stage) newLanes(sh *shop, minio *rig.Daemon) []*lane {
 	local := &lane{name: "local disk"}
@@ -38,11 +48,7 @@ func (s *stage) newLanes(sh *shop, minio *rig.Daemon) []*lane {
 		for run := range *runs {
 			name := fmt.Sprintf("s3-%d-%d-%d", sh.Port, delay.Milliseconds(), run)
 			warehouse := "s3://" + rig.Bucket + "/" + name
-			var flags []string
-			for _, pair := range []string{"warehouse=" + warehouse, "s3.endpoint=" + l.relay.URL, "s3.region=" + rig.Region, "s3.access-key=" + rig.AccessKey, "s3.secret-key=" + rig.SecretKey} {
-				flags = append(flags, "--catalog_conf", pair)
-			}
-			t := s.lakesync(name, sh, flags...)
+			t := s.lakesync(name, sh, inBucket(name, l.relay.URL)...)
 			t.checksum = func(context.Context) (string, error) {
 				table, err := s.reader.Read(rig.Scan{Location: warehouse + "/ods/orders", Mode: rig.Checksum, Catalog: rig.S3Properties(minio)})
 				if err != nil {
@@ -83,8 +89,17 @@ func timeLanes(ctx context.Context, title string, rows int, lanes []*lane) error
 	return nil
 }
 
-// benchS3 takes one large table, and then many small ones.
 func benchS3(ctx context.Context, s *stage) error {
+	for _, part := range []func(context.Context, *stage) error{benchLanes, benchRequests, benchSchemas} {
+		if err := part(ctx, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// benchLanes takes one large table, and then many small ones.
+func benchLanes(ctx context.Context, s *stage) error {
 	minio, err := rig.StartMinIO()
 	if minio != nil {
 		defer minio.Remove()
