@@ -1,10 +1,16 @@
 package integration
 
 import (
+	"fmt"
 	"io/fs"
+	"net/http"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"sync/atomic"
 	"testing"
+
+	"lakesync/integration/rig"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -70,4 +76,42 @@ func TestInteropMinIOWithAFullCacheDisk(t *testing.T) {
 	assert.Regexp(t, "spill a large transaction: no room for scratch files in .* pass another --cache_dir", p.stderr.String())
 	f.sync()
 	f.requireEqual("t")
+}
+
+func TestInteropMinIOServesFewPagesForFewRandomKeys(t *testing.T) {
+	t.Parallel()
+	// Reading the whole key column would be a quarter of the first table, and nearly all of the second.
+	for name, c := range map[string]struct {
+		filling, changes, mostRequests int
+	}{"wide": {50, 40, 22}, "narrow": {0, 20, 22}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var read, requests atomic.Int64
+			f := minioBehind(t, func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+				var first, last int64
+				if _, err := fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-%d", &first, &last); err == nil {
+					read.Add(last + 1 - first)
+					requests.Add(1)
+				}
+				pass.ServeHTTP(w, r)
+			})
+			f.sql("CREATE TABLE t (id CHAR(32) PRIMARY KEY, n INT, filling VARBINARY(64))",
+				fmt.Sprintf("INSERT INTO t SELECT MD5(n), n, LEFT(UNHEX(SHA2(n, 512)), %d) FROM %s ORDER BY 1", c.filling, numbers(300_000)))
+			f.sync()
+			f.act("compact", "--table", "t", "--compact_strategy", "full").exits(0) // the sizes of a copy's files depend on its speed
+			f.sql(fmt.Sprintf("UPDATE t SET n = 0 WHERE n <= %d", c.changes))
+			read.Store(0)
+			requests.Store(0)
+			f.sync()
+			table := must(f.scan("t", rig.Scan{Filter: "n = 0"}))
+			assert.Len(t, table.Rows, c.changes)
+			assert.Equal(t, strconv.Itoa(c.changes), head(table)["total-position-deletes"])
+			share := float64(read.Load()) / must(strconv.ParseFloat(head(table)["total-files-size"], 64))
+			t.Logf("%.3f of the table in %d requests", share, requests.Load())
+			assert.Positive(t, share)
+			assert.Less(t, share, 0.15)
+			assert.LessOrEqual(t, requests.Load(), int64(c.mostRequests))
+			f.launch(f.command(binary, f.args("mysql_verify_database")...)).exits(0)
+		})
+	}
 }

@@ -75,6 +75,7 @@ func (b *Branch) writeBuffered() error {
 			return err
 		}
 	}
+	b.table.lake.cfg.Cache.KeepHeadroom()
 	w := b.table.storage().newRowWriter(b.format, changeFile)
 	err := writeInserts(w, b.buffer.take())
 	if err != nil {

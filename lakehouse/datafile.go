@@ -128,13 +128,18 @@ func (b *Branch) newIndex(ctx context.Context, of iceberg.DataFile, key []schema
 	err = storage.withParquet(of, nil, 0, func(reader *openFile) error {
 		// The parts that are needed at once find it, and it takes no room for good.
 		footer := weak.Make(reader.MetaData())
+		open := func(use func(*openFile) error) error {
+			return storage.withParquet(of, footer.Value(), len(key), func(reader *openFile) error {
+				footer = weak.Make(reader.MetaData())
+				return use(reader)
+			})
+		}
 		var firstRow uint32
 		for i, group := range reader.MetaData().RowGroups {
 			rows := group.NumRows
 			source := func(add func([]keyindex.Key) error) error {
 				var keys []keyindex.Key
-				return storage.withParquet(of, footer.Value(), len(key), func(reader *openFile) error {
-					footer = weak.Make(reader.MetaData())
+				return open(func(reader *openFile) error {
 					return reader.readRows(ctx, i, rowRange(0, rows), key, func(columns []arrow.Array, _ []uint32) error {
 						keys = keyindex.Append(keys[:0], columns)
 						return add(keys)
@@ -144,6 +149,10 @@ func (b *Branch) newIndex(ctx context.Context, of iceberg.DataFile, key []schema
 			part := keyindex.Part{Index: cache.Index(fmt.Sprint(name, "-", i), group.NumRows, source), Span: keyindex.Everything, FirstRow: firstRow}
 			if reader.isOurs { // another engine's statistics may be in other units
 				part.Span = spanOfGroup(reader.MetaData(), i, key[0])
+			}
+			if listed, isListed := keyPagesOf(reader.MetaData(), i, key[0]); isListed && reader.isOurs {
+				search := &pageSearch{open: open, group: i, key: key, pages: listed, isRemote: storage.remote, workers: b.table.lake.ioWorkers}
+				part.Shortcut = func(keys []keyindex.Key, found func(int, uint32)) (bool, error) { return search.find(ctx, keys, found) }
 			}
 			index, firstRow = append(index, part), firstRow+uint32(group.NumRows)
 		}

@@ -110,10 +110,10 @@ func (c Config) openCatalog(ctx context.Context, database string) (catalog.Catal
 	return catalog.Open(ctx, c.Catalog, database, c.ReadOnly)
 }
 
-func (c Config) scratch() (*os.File, error) { return cache.Unnamed(c.Cache.Dir()) }
+func (c Config) scratch() (cache.File, error) { return c.Cache.Scratch() }
 
 // Scratch returns a temporary file in the cache directory.
-func (l *Lake) Scratch() (cache.File, error) { return l.cfg.Cache.Scratch() }
+func (l *Lake) Scratch() (cache.File, error) { return l.cfg.scratch() }
 
 // asAction returns the lake for writes that may be committed onto a later version. It is closed with l.
 func (l *Lake) asAction() *Lake {

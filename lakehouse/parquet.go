@@ -10,10 +10,12 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"lakesync/lakehouse/batches"
 	"lakesync/lakehouse/pages"
 	"lakesync/lakehouse/pool"
 	"lakesync/lakehouse/stats"
 	"lakesync/lakehouse/store"
+	"lakesync/schema"
 )
 
 // Codecs are the values of write.parquet.compression-codec. Two get the nearest codec that all readers
@@ -54,6 +56,10 @@ type parquetFile struct {
 	args   table.DataFileArgs
 	out    store.Writer
 	writer *pages.Writer
+	groups int
+	// keyField is the one whose pages the footer lists, if any, and keyColumn is its place.
+	keyField  schema.FieldID
+	keyColumn int
 }
 
 func (s storage) createParquet(kind string, args table.DataFileArgs, columns *arrow.Schema) (*parquetFile, error) {
@@ -86,10 +92,26 @@ func withoutDots(columns *arrow.Schema) *arrow.Schema {
 	return arrow.NewSchema(fields, nil)
 }
 
+// listKeyPages has the footer list the pages of the first key column, if rows are found by that.
+func (f *parquetFile) listKeyPages(layout *schema.Layout) {
+	if layout.Mode != schema.Upsert || len(layout.Key) == 0 {
+		return
+	}
+	if first := layout.KeyFields()[0]; !first.Type.IsList() {
+		f.keyField, f.keyColumn = first.ID, placeOf(layout.Fields, first.ID)
+		f.writer.Search(f.keyColumn)
+	}
+}
+
 func (f *parquetFile) writeRowGroup(group ...arrow.RecordBatch) error {
-	if err := f.writer.WriteRowGroup(group...); err != nil {
+	err := f.writer.WriteRowGroup(group...)
+	if written := f.writer.SearchedPages(); err == nil && len(written) >= leastKeyPages {
+		err = f.writer.Annotate(keyPagesName(f.keyField, f.groups), encodeKeyPages(written, batches.Column(group, f.keyColumn)))
+	}
+	if err != nil {
 		return fmt.Errorf("write %s: %w", f.args.FilePath, err)
 	}
+	f.groups++
 	return nil
 }
 

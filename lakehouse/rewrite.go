@@ -75,7 +75,7 @@ func (b *Branch) planRewrite(ctx context.Context, files []*dataFile, order sorte
 	if len(order.Columns) == 0 {
 		r.order = b.format.keyOrder()
 	}
-	written := &schema.Layout{Fields: r.layout.Fields}
+	written := &schema.Layout{Fields: r.layout.Fields, Key: r.layout.Key, Mode: r.layout.Mode}
 	if b.table.formatVersion() >= 3 && b.ref != stagingRef { // staged rows get their ids when they are promoted
 		written.Fields = slices.Concat(written.Fields, lineageFields)
 	}

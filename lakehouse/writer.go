@@ -173,6 +173,7 @@ func (w *rowWriter) createFile(partition map[int]any) (*parquetFile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create a data file: %w", err)
 	}
+	file.listKeyPages(w.format.layout)
 	return file, nil
 }
 

@@ -27,7 +27,7 @@ var benchmarks = []benchmark{
 	{"kafka", withKafka(benchKafka)}, {"topics", withKafka(benchTopics)}, {"postgres", benchPostgreSQL},
 	{"constraints", benchConstraints}, {"cascades", benchCascades}, {"migrations", benchMigrations}, {"stages", benchStages},
 	{"past", benchPast}, {"versions", benchHistoryLength}, {"erasure", benchErasure}, {"wide", benchWide},
-	{"partitions", benchPartitions}, {"large", benchLarge},
+	{"partitions", benchPartitions}, {"large", benchLarge}, {"cache", benchCache},
 	{"alters", benchAlters}, {"objects", benchLargeRows}, {"young", benchYoungTables}, {"aged", benchAgedTables},
 }
 

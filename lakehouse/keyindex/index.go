@@ -5,10 +5,15 @@ import "slices"
 // Source delivers keys in row order, a batch at a time.
 type Source func(add func(keys []Key) error) error
 
+// Shortcut does the work of Find without an index, or declines before it has reported any row.
+type Shortcut func(keys []Key, found func(i int, row uint32)) (isDone bool, err error)
+
 // Index maps keys to the rows that its Source delivers. One goroutine uses it at a time.
 type Index struct {
 	stored
 	source Source
+	// Shortcut, if set, is tried before the index is built.
+	Shortcut Shortcut
 }
 
 // Index returns the index that has this name for good. It does no work yet.
@@ -18,10 +23,18 @@ func (c Cache) Index(name string, rows int64, source Source) *Index {
 
 // Find reports every row that has one of the sorted, distinct keys, with that key's place.
 func (x *Index) Find(keys []Key, found func(i int, row uint32)) error {
-	return x.use(x.encode, func(segments []uint64) error {
+	find := func(segments []uint64) error {
 		findInSegments(segments, keys, found)
 		return nil
-	})
+	}
+	isDone, err := x.useBuilt(find)
+	if !isDone && err == nil && x.Shortcut != nil {
+		isDone, err = x.Shortcut(keys, found)
+	}
+	if isDone || err != nil {
+		return err
+	}
+	return x.build(x.encode, find)
 }
 
 // Scan delivers the entries in span, in sorted batches of bounded size.

@@ -54,6 +54,27 @@ func (s Span) Within(keys []Key) (start int, part []Key) {
 	return start, keys[start:max(start, end)]
 }
 
+// Extend returns the least span that also holds the keys with these values in their first column.
+func (s Span) Extend(first arrow.Array) Span {
+	prefixOf := Prefixes(first)
+	for row := range first.Len() {
+		prefix := prefixOf(row)
+		s.Low, s.High = min(s.Low, prefix), max(s.High, prefix)
+	}
+	return s
+}
+
+// Prefixes returns the function that gives the prefix of a row's key, given the first key column.
+func Prefixes(first arrow.Array) func(row int) uint64 {
+	prefixOf, hasNulls := encoderOf(first).prefix, first.NullN() > 0
+	return func(row int) (prefix uint64) {
+		if prefixOf != nil && (!hasNulls || first.IsValid(row)) {
+			prefix, _ = prefixOf(row)
+		}
+		return prefix
+	}
+}
+
 // IntegerPrefix returns the prefix of an integer, date or time.
 func IntegerPrefix(v int64) uint64 { return uint64(v) ^ 1<<63 }
 

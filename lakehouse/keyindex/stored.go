@@ -77,11 +77,16 @@ func (x *stored) use(encode encoding, visit func(segments []uint64) error) error
 	if isBuilt || err != nil {
 		return err
 	}
+	return x.build(encode, visit)
+}
+
+// build is use for an index that is not built yet.
+func (x *stored) build(encode encoding, visit func(segments []uint64) error) error {
 	if x.rows > residentRows || x.cache.Budget.memory.Load() <= 0 {
 		return x.store(encode, visit)
 	}
 	words := []uint64{}
-	err = encode(func(segment []uint64) error {
+	err := encode(func(segment []uint64) error {
 		words = append(words, segment...)
 		return nil
 	})

@@ -19,6 +19,8 @@ const (
 	// Small enough to be compressed while still in the processor's cache.
 	pageBytes  = 250 << 10
 	pageLevels = 1 << 16
+	// A search reads a whole page for one value. This is the least that the compressor takes a sample of.
+	searchedPageBytes = 64 << 10
 	// A page grows in steps of about this size.
 	stepBytes = 4 << 10
 	// Longer bounds are left out.
@@ -28,6 +30,7 @@ const (
 // chunk is one column of a row group.
 type chunk struct {
 	column     *schema.Column
+	pageBytes  int
 	values     values
 	compressor compressor
 	dictionary *dictionary // nil for plain pages
@@ -55,8 +58,8 @@ func (c *chunk) release() {
 }
 
 // encode tries a dictionary first. On columns that do not suit one, it gives up after a step or two.
-func encode(column *schema.Column, parts []arrow.Array, compression Compression) (c *chunk, err error) {
-	c = &chunk{column: column, buffers: spareBuffers.Get().(*buffers)}
+func encode(column *schema.Column, parts []arrow.Array, compression Compression, pageBytes int) (c *chunk, err error) {
+	c = &chunk{column: column, pageBytes: pageBytes, buffers: spareBuffers.Get().(*buffers)}
 	if c.compressor, err = compression.newCompressor(); err != nil {
 		return nil, err
 	}
@@ -90,7 +93,7 @@ func (c *chunk) fill(parts []arrow.Array, d *dictionary) bool {
 				}
 				c.buffers.indexes, c.buffers.plain = d.add(c.buffers.indexes, c.buffers.plain, c.values.width()), c.buffers.plain[:0]
 			}
-			if len(c.buffers.plain) >= pageBytes || len(c.buffers.definitions) >= pageLevels {
+			if len(c.buffers.plain) >= c.pageBytes || len(c.buffers.definitions) >= pageLevels {
 				c.endPage()
 			}
 		}

@@ -70,6 +70,11 @@ func NewChunkReader(in io.ReaderAt, readAhead int, column *schema.Column, chunk 
 	return r, nil
 }
 
+// Narrow has a new reader keep to some consecutive pages of a chunk without a dictionary, which begin with a row.
+func (r *ChunkReader) Narrow(offset, end int64, firstRow uint32) {
+	r.offset, r.end, r.endRow = offset, end, firstRow
+}
+
 // Close lets other readers have the buffers.
 func (r *ChunkReader) Close() {
 	if cap(r.buffers.page.content)+cap(r.buffers.fetched) < 16*pageBytes { // one large object should not pin its size

@@ -34,7 +34,14 @@ type Writer struct {
 	schema      *schema.Schema
 	footer      *metadata.FileMetaDataBuilder
 	groups      int16
+
+	// searched is the column that Search named, or -1, and searchedPages are its pages in the last row group.
+	searched      int
+	searchedPages []Page
 }
+
+// Page is the size of a page, header included.
+type Page struct{ Bytes, Rows int }
 
 // sink keeps errors from arrow-go, which drops their causes. The buffer
 // remembers the first, for Flush.
@@ -60,10 +67,21 @@ func NewWriter(out io.Writer, columns *arrow.Schema, compression Compression, he
 	}
 	w := &Writer{
 		out: sink{Writer: bufio.NewWriterSize(out, 16<<10)}, compression: compression, workers: helpers,
-		schema: converted, footer: metadata.NewFileMetadataBuilder(converted, properties, nil),
+		schema: converted, footer: metadata.NewFileMetadataBuilder(converted, properties, nil), searched: -1,
 	}
 	_, err = w.out.Write([]byte(magic))
 	return w, err
+}
+
+// Search gives a flat column small pages, so that a reader can fetch single values.
+func (w *Writer) Search(column int) { w.searched = column }
+
+// SearchedPages returns those of that column in the last row group, unless they have a dictionary.
+func (w *Writer) SearchedPages() []Page { return w.searchedPages }
+
+// Annotate adds a pair to the footer.
+func (w *Writer) Annotate(key, value string) error {
+	return w.footer.AppendKeyValueMetadata(key, value)
 }
 
 // Size returns the bytes so far.
@@ -73,7 +91,11 @@ func (w *Writer) Size() int64 { return w.out.size }
 func (w *Writer) WriteRowGroup(group ...arrow.RecordBatch) error {
 	chunks := make([]*chunk, w.schema.NumColumns())
 	err := w.workers.Each(len(chunks), func(i int) (err error) {
-		chunks[i], err = encode(w.schema.Column(i), batches.Column(group, i), w.compression)
+		size := pageBytes
+		if i == w.searched {
+			size = searchedPageBytes
+		}
+		chunks[i], err = encode(w.schema.Column(i), batches.Column(group, i), w.compression, size)
 		return err
 	})
 	if err != nil {
@@ -81,9 +103,14 @@ func (w *Writer) WriteRowGroup(group ...arrow.RecordBatch) error {
 	}
 	described := w.footer.AppendRowGroup()
 	described.SetNumRows(batches.Rows(group))
-	for _, c := range chunks {
-		if err := w.writeChunk(c, described.NextColumnChunk()); err != nil {
+	w.searchedPages = nil
+	for i, c := range chunks {
+		written, err := w.writeChunk(c, described.NextColumnChunk())
+		if err != nil {
 			return err
+		}
+		if i == w.searched && c.dictionary == nil {
+			w.searchedPages = written
 		}
 		c.release()
 	}
@@ -91,7 +118,7 @@ func (w *Writer) WriteRowGroup(group ...arrow.RecordBatch) error {
 	return errors.Join(described.Finish(0, w.groups-1), w.out.Flush())
 }
 
-func (w *Writer) writeChunk(c *chunk, described *metadata.ColumnChunkMetaDataBuilder) error {
+func (w *Writer) writeChunk(c *chunk, described *metadata.ColumnChunkMetaDataBuilder) (written []Page, _ error) {
 	// This compresses dictionary pages, and takes data pages as they are.
 	out, err := file.NewPageWriter(&w.out, w.compression.Codec, w.compression.Level, described, -1, -1, memory.DefaultAllocator, false, nil, nil)
 	encoding := parquet.Encodings.Plain
@@ -101,16 +128,17 @@ func (w *Writer) writeChunk(c *chunk, described *metadata.ColumnChunkMetaDataBui
 	}
 	rest := c.buffers.compressed
 	for _, p := range c.pages {
+		start := w.out.size
 		if content := memory.NewBufferBytes(rest[:p.compressedSize]); err == nil {
 			_, err = out.WriteDataPage(file.NewDataPageV1(content, int32(p.levels), encoding, parquet.Encodings.RLE, parquet.Encodings.RLE, int32(p.size)))
 		}
-		rest = rest[p.compressedSize:]
+		rest, written = rest[p.compressedSize:], append(written, Page{int(w.out.size - start), p.levels})
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	described.SetStats(c.statistics)
-	return out.Close(c.dictionary != nil, false)
+	return written, out.Close(c.dictionary != nil, false)
 }
 
 // Finish writes the footer, and returns it.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"os"
 	"slices"
 	"sort"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"lakesync/lakehouse/batches"
+	"lakesync/lakehouse/cache"
 	"lakesync/lakehouse/pool"
 )
 
@@ -29,9 +29,10 @@ type Sorter struct {
 	order  Order
 	memory int64
 	// openSpill is called once rows have to leave the memory.
-	openSpill func() (*os.File, error)
-	spill     *os.File
-	workers   pool.Pool
+	openSpill  func() (cache.File, error)
+	spill      cache.File
+	spillBytes int64
+	workers    pool.Pool
 
 	held      []arrow.RecordBatch
 	heldBytes int64
@@ -47,7 +48,7 @@ type Run func(Sink) error
 type Sink func(arrow.RecordBatch) error
 
 // New returns a sorter that holds about memory bytes of rows, and the rest in a scratch file. It has to be closed.
-func New(schema *arrow.Schema, order Order, memory int64, openSpill func() (*os.File, error), helpers pool.Pool) *Sorter {
+func New(schema *arrow.Schema, order Order, memory int64, openSpill func() (cache.File, error), helpers pool.Pool) *Sorter {
 	return &Sorter{schema: schema, order: order, memory: memory, openSpill: openSpill, workers: helpers}
 }
 
@@ -59,7 +60,7 @@ func (s *Sorter) Close() {
 	for _, other := range s.absorbed {
 		other.Close()
 	}
-	s.spill, s.held, s.heldBytes, s.spilled, s.absorbed = nil, nil, 0, nil, nil
+	s.spill, s.spillBytes, s.held, s.heldBytes, s.spilled, s.absorbed = nil, 0, nil, 0, nil, nil
 }
 
 // Absorb takes over the rows of a sorter with the same schema and order, and will close it.
@@ -126,18 +127,17 @@ func (s *Sorter) store(run Run) (err error) {
 			return err
 		}
 	}
-	start, err := s.spill.Seek(0, io.SeekCurrent)
-	if err != nil {
-		return err
-	}
-	buffer := bufio.NewWriterSize(s.spill, 256<<10)
+	start := s.spillBytes
+	appender := io.NewOffsetWriter(s.spill, start)
+	buffer := bufio.NewWriterSize(appender, 256<<10)
 	writer := ipc.NewWriter(buffer, ipc.WithSchema(s.schema))
 	if err := errors.Join(run(writer.Write), writer.Close(), buffer.Flush()); err != nil {
 		return err
 	}
-	end, err := s.spill.Seek(0, io.SeekCurrent)
+	length, err := appender.Seek(0, io.SeekCurrent)
+	s.spillBytes += length
 	s.spilled = append(s.spilled, func(out Sink) error {
-		reader, err := ipc.NewReader(io.NewSectionReader(s.spill, start, end-start))
+		reader, err := ipc.NewReader(io.NewSectionReader(s.spill, start, length))
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"lakesync/integration/testseed"
+	"lakesync/lakehouse/cache"
 	"lakesync/lakehouse/pool"
 )
 
@@ -28,7 +29,7 @@ func sorted(t *testing.T, types []arrow.DataType, curve Curve, memoryBytes int64
 		fields, order.Columns = append(fields, arrow.Field{Name: string(rune('a' + i)), Type: kind, Nullable: true}), append(order.Columns, i)
 	}
 	schema := arrow.NewSchema(fields, nil)
-	s := New(schema, order, memoryBytes, func() (*os.File, error) { return os.CreateTemp(t.TempDir(), "") }, pool.New(2))
+	s := New(schema, order, memoryBytes, func() (cache.File, error) { return os.CreateTemp(t.TempDir(), "") }, pool.New(2))
 	defer s.Close()
 	for part := range slices.Chunk(rows, 20) {
 		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+strings.Join(part, ",")+"]"))
