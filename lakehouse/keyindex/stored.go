@@ -69,6 +69,13 @@ func (x *stored) Drop() {
 	x.resident = nil
 }
 
+// Release frees the index's memory, and leaves its file for a later index of that name.
+func (x *stored) Release() {
+	if x.resident != nil {
+		x.Drop()
+	}
+}
+
 func (x *stored) path() string { return filepath.Join(x.cache.Dir, x.name) }
 
 // use delivers all of the index, some whole segments at a time. visit may use the index too.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -52,7 +53,7 @@ type buffers struct {
 var spareBuffers = sync.Pool{New: func() any { return &buffers{} }}
 
 func (c *chunk) release() {
-	if cap(c.buffers.plain) < 16*pageBytes { // one large object should not pin its size
+	if cap(c.buffers.plain) < 16*pageBytes && cap(c.buffers.compressed) < batches.LargeBytes { // one large object should not pin its size
 		spareBuffers.Put(c.buffers)
 	}
 }
@@ -146,17 +147,23 @@ func (c *chunk) startPage() {
 func (c *chunk) endPage() {
 	whole := appendLevels(c.buffers.whole[:0], c.buffers.repetitions, c.column.MaxRepetitionLevel())
 	whole = appendLevels(whole, c.buffers.definitions, c.column.MaxDefinitionLevel())
+	isLarge := false
 	switch {
 	case c.dictionary != nil:
 		width := bits.Len(uint(max(len(c.dictionary.places)-1, 1)))
 		whole = appendRuns(append(whole, byte(width)), c.buffers.indexes, width)
 	case c.column.PhysicalType() == parquet.Types.Boolean:
 		whole = appendPacked(whole, c.buffers.plain, 1)
+	case len(c.buffers.plain) >= batches.LargeBytes: // its buffer has room for the levels, and is not kept
+		whole, c.buffers.plain, isLarge = slices.Insert(c.buffers.plain, 0, whole...), nil, true
 	default:
 		whole = append(whole, c.buffers.plain...)
 	}
 	before := len(c.buffers.compressed)
-	c.buffers.whole, c.buffers.compressed = whole, c.compressor.append(c.buffers.compressed, whole)
+	c.buffers.compressed = c.compressor.append(c.buffers.compressed, whole)
+	if !isLarge {
+		c.buffers.whole = whole
+	}
 	c.pages = append(c.pages, page{len(c.buffers.definitions), len(whole), len(c.buffers.compressed) - before})
 	c.startPage()
 }
