@@ -42,6 +42,6 @@ func followLiveHeap(limit int64) {
 
 	// The binary and the mapped indexes are outside Go's count. They have this and the last three eighths.
 	const ofTheBinary = 16 << 20
-	debug.SetMemoryLimit(min(max(live+2*withPointers+limit/12, limit*5/16), limit*5/8-ofTheBinary))
+	debug.SetMemoryLimit(min(max(live+2*withPointers+limit/16, limit*5/16), limit*5/8-ofTheBinary))
 	runtime.AddCleanup(new(*byte), followLiveHeap, limit)
 }

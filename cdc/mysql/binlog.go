@@ -281,7 +281,11 @@ func (l *binlog) takeRows(m mapping, kind rowEvent, body []byte) error {
 	}
 	bytes := f.bytes
 	f.cascading = cascading
-	err := f.takeRows(kind, body, at)
+	take := f.takeRows
+	if f.canDefer(kind, body) {
+		take = f.deferRows
+	}
+	err := take(kind, body, at)
 	if err != nil && cascading {
 		p.takeUnknown(at)
 	}

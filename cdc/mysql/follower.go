@@ -65,6 +65,8 @@ type follower struct {
 	rowEnd int
 	// computed is the slots of the formulas.
 	computed []int
+	// isPlain is that of the table.
+	isPlain bool
 
 	// parent is set if the table is an ancestor of a followed one. referenced then has the slots of the parent's columns.
 	parent     *parent
@@ -90,6 +92,8 @@ type changes struct {
 	times    []int64
 	commits  []cdc.Position
 	sequence []int64
+	// raw, if set, has the changes in place of the other fields.
+	raw *rawEvents
 }
 
 // stamp is when and where a transaction was committed.
@@ -101,6 +105,13 @@ type stamp struct {
 }
 
 func (c *changes) decode() (cdc.Changes, error) {
+	if c.raw != nil {
+		split, err := c.raw.split()
+		if err != nil {
+			return cdc.Changes{}, err
+		}
+		return split.decode()
+	}
 	batch, err := c.rows.decode()
 	return cdc.Changes{Table: c.rows.table.schema.Name, Rows: batch, Ops: c.ops, Times: c.times, Commits: c.commits, Sequence: c.sequence}, err
 }
@@ -140,7 +151,7 @@ func (f *follower) mapColumns(columns []byte) error {
 		return err
 	}
 
-	f.tableMap, f.formats, f.open = bytes.Clone(columns), formats, nil
+	f.tableMap, f.formats, f.open, f.isPlain = bytes.Clone(columns), formats, nil, f.table.isPlain()
 	f.before, f.after = make([][]byte, len(f.identifying)), make([][]byte, len(f.identifying))
 	return nil
 }
@@ -229,20 +240,19 @@ func (f *follower) readImage(in *wire.Cursor, needed []bool) (image, error) {
 	return img, nil
 }
 
-// takeRows adds the changes of a row event.
-func (f *follower) takeRows(kind rowEvent, body []byte, at stamp) (err error) {
+// readHeader checks a row event against the table map, and returns its rows.
+func (f *follower) readHeader(kind rowEvent, body []byte) (in wire.Cursor, before, after image, err error) {
 	if kind.partialJSON {
-		return errPartialJSON
+		return in, before, after, errPartialJSON
 	}
-	in := wire.Cursor{Rest: body}
+	in = wire.Cursor{Rest: body}
 	in.Bytes(8)
 	if kind.extraHeader {
 		in.Bytes(int(in.Uint(2)) - 2)
 	}
 	if in.Length() != len(f.slots) {
-		return errOtherColumns
+		return in, before, after, errOtherColumns
 	}
-	var before, after image
 	if kind.before && f.OldRows {
 		before, err = f.readImage(&in, nil)
 	} else if kind.before {
@@ -251,6 +261,12 @@ func (f *follower) takeRows(kind rowEvent, body []byte, at stamp) (err error) {
 	if err == nil && kind.after {
 		after, err = f.readImage(&in, nil)
 	}
+	return in, before, after, err
+}
+
+// takeRows adds the changes of a row event.
+func (f *follower) takeRows(kind rowEvent, body []byte, at stamp) error {
+	in, before, after, err := f.readHeader(kind, body)
 	if err == nil && f.cascading && !f.parent.isIn(before) {
 		f.parent.takeUnknown(at)
 		f.cascading = false
@@ -373,7 +389,7 @@ func (f *follower) add(cells [][]byte, op cdc.Op, at stamp) error {
 			}
 		}
 	}
-	if f.open == nil {
+	if f.open == nil || f.open.raw != nil {
 		f.open = &changes{rows: newRows(f.table, f.formats, f.recent)}
 		f.gathered, f.recent = append(f.gathered, f.open), nil
 	}

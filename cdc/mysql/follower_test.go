@@ -71,10 +71,20 @@ func decodeOne(t *testing.T, declaration string, kind rowEvent, tableMap, event 
 	if err := f.mapColumns(tableMap); err != nil {
 		return cdc.Changes{}, err
 	}
-	if err := f.takeRows(kind, event, stamp{}); err != nil || f.open == nil {
-		return cdc.Changes{}, err
+	decodeWith := func(take func(rowEvent, []byte, stamp) error) (cdc.Changes, error) {
+		f.open = nil
+		if err := take(kind, event, stamp{}); err != nil || f.open == nil {
+			return cdc.Changes{}, err
+		}
+		return f.open.decode()
 	}
-	return f.open.decode()
+	changes, err := decodeWith(f.takeRows)
+	if f.canDefer(kind, event) {
+		deferred, failure := decodeWith(f.deferRows)
+		require.Equal(t, err == nil, failure == nil)
+		require.Equal(t, fmt.Sprint(changes.Ops, changes.Rows.RecordBatch), fmt.Sprint(deferred.Ops, deferred.Rows.RecordBatch))
+	}
+	return changes, err
 }
 
 func sampleEvents(i int) (tableMap, event []byte) {

@@ -44,6 +44,13 @@ func (r *rows) append(cells [][]byte) {
 	r.count, r.bytes = r.count+1, r.bytes+bytes
 }
 
+// grow makes room for so many times the rows that there are.
+func (r *rows) grow(times float64) {
+	for i := range r.columns {
+		r.columns[i].Grow(times)
+	}
+}
+
 // decode fails with cdc.ErrRetyped once it has seen all columns, so that one new start serves for them all.
 func (r *rows) decode() (decoded schema.Rows, err error) {
 	shape, arrays := r.table.schema.Arrow(), make([]arrow.Array, len(r.columns))

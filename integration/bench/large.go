@@ -52,7 +52,7 @@ func (r *readings) growTo(ctx context.Context, rows int64) error {
 	const thousand = "(WITH RECURSIVE c (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM c WHERE n < 999) SELECT n FROM c)"
 	for ; r.next < rows; r.next += million {
 		statement := fmt.Sprintf(`SET sql_log_bin = 0; INSERT INTO shop.readings SELECT id, CRC32(id) %% 100000, CRC32(-id) %% 1000000
-			FROM (SELECT %d + 1000 * a.n + b.n AS id FROM %s a, %[2]s b ORDER BY 1) AS keyed`, r.next, thousand)
+			FROM (SELECT %d + 1000 * a.n + b.n AS id FROM %s a, %[2]s b) AS keyed ORDER BY id`, r.next, thousand)
 		if _, err := r.ExecContext(ctx, statement); err != nil {
 			return err
 		}

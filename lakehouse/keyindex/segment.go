@@ -104,10 +104,15 @@ func findInSegments(words []uint64, keys []Key, found func(i int, row uint32)) {
 		var s *segment
 		s, words = decodeSegment(words)
 		start, within := s.span().Within(keys)
-		at := 0
-		for i, key := range within {
+		for i, at := 0, 0; i < len(within) && at < s.count; i++ {
+			key := within[i]
 			for at = s.seek(at, key); at < s.count && s.prefixes.at(at) == key.Prefix && s.key(at) == key; at++ {
 				found(start+i, s.row(at))
+			}
+			// Each of thousands of partitions may have few keys from all over the range, and is not to cost a pass over all that are sought.
+			if len(within) > 8*s.count && at < s.count {
+				next := s.prefixes.at(at)
+				i += sort.Search(len(within)-i-1, func(n int) bool { return within[i+1+n].Prefix >= next })
 			}
 		}
 	}

@@ -11,7 +11,12 @@ type dictionary struct {
 	places map[string]uint32
 	plain  []byte
 	seen   int
+	// isHopeless means that nearly all of the first values differed, and that add has stopped there.
+	isHopeless bool
 }
+
+// fairTrial is how many values, or distinct ones, a dictionary is given before it has to pay.
+const fairTrial = 128
 
 func newDictionary() *dictionary { return &dictionary{places: map[string]uint32{}} }
 
@@ -34,12 +39,16 @@ func (d *dictionary) add(places []uint32, plain []byte, width int) []uint32 {
 		}
 		places = append(places, place)
 		d.seen++
+		if d.seen == fairTrial && len(d.places) > fairTrial*31/32 {
+			d.isHopeless = true
+			break
+		}
 	}
 	return places
 }
 
 // pays reports whether values repeat. On others a dictionary costs more time than all else, and saves nothing.
-func (d *dictionary) pays() bool { return d.seen > 0 && len(d.places) <= d.seen/4 }
+func (d *dictionary) pays() bool { return !d.isHopeless && d.seen > 0 && len(d.places) <= d.seen/4 }
 
 // hasNegativeZero reports a value for which Spark, looking in the dictionary for +0.0, would skip the row group.
 func (d *dictionary) hasNegativeZero(physical parquet.Type) bool {
@@ -50,6 +59,6 @@ func (d *dictionary) hasNegativeZero(physical parquet.Type) bool {
 
 // suits reports whether it is worth going on with these values.
 func (d *dictionary) suits(plain []byte) bool {
-	const fairTrial, mostBytes = 128, 1 << 20
-	return (len(d.places) <= fairTrial || d.pays()) && len(d.plain)+len(plain) <= mostBytes
+	const mostBytes = 1 << 20
+	return !d.isHopeless && (len(d.places) <= fairTrial || d.pays()) && len(d.plain)+len(plain) <= mostBytes
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"iter"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -25,6 +26,12 @@ func NewCells(like Cells) Cells {
 	const mostBytes = 4 << 20 // one large object says nothing of the next
 	room := func(n int) int { return min(n+n/16, mostBytes) }
 	return Cells{data: make([]byte, 0, room(len(like.data))), offsets: make([]int32, 1, 1+room(len(like.offsets)))}
+}
+
+// Grow makes room for somewhat more than so many times the cells that there are.
+func (c *Cells) Grow(times float64) {
+	more := func(n int) int { return int(float64(n) * (1.06*times - 1)) }
+	c.data, c.offsets = slices.Grow(c.data, more(len(c.data))), slices.Grow(c.offsets, more(len(c.offsets)))
 }
 
 // Append copies a cell, of which nil is NULL.
