@@ -44,6 +44,7 @@ func TestMySQLCacheKeepsWithinItsSize(t *testing.T) {
 	}
 	for _, table := range tables {
 		f.sql("CREATE TABLE "+table+" (id CHAR(32) PRIMARY KEY, v INT)", "INSERT INTO "+table+" SELECT MD5(n), n FROM "+numbers(40_000))
+		f.sql("ANALYZE TABLE " + table) // so that the copy is one chunk, whose index is too large to stay in memory
 	}
 	f.sync()
 	change("00")
@@ -61,6 +62,9 @@ func TestInteropMinIOWithAFullCacheDisk(t *testing.T) {
 	f := newRemoteFixture(t, directoryOnMinIO(t))
 	// The copy is an upload of several parts. The update is a transaction that spills, and makes a compaction due.
 	f.sql("CREATE TABLE t (id CHAR(32) PRIMARY KEY, v INT, filling BLOB)", "INSERT INTO t SELECT MD5(n), n, RANDOM_BYTES(250) FROM "+numbers(40_000))
+	// One chunk and one row group have an index that is too large to stay in memory.
+	f.sql("ANALYZE TABLE t")
+	f.flags = []string{"--parallelism", "2"}
 	f.withFullDisk().succeedsAtOnce()
 	f.sql("UPDATE t SET v = 0 WHERE v % 3 <> 0", "DELETE FROM t WHERE v % 300 = 3")
 	p := f.withFullDisk()
