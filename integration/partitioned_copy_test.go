@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// writtenFiles lists all data and delete files. Within the retention time, those that a compaction has replaced are still there.
-func (f *fixture) writtenFiles(target string) []string {
-	return must(filepath.Glob(f.location(target) + "/data/*"))
+// writtenFiles lists all data and delete files of the table t. Within the retention time, those that a compaction has replaced are still there.
+func (f *fixture) writtenFiles() []string {
+	return must(filepath.Glob(f.location("t") + "/data/*"))
 }
 
 func TestMySQLScatteredPartitionsGetOneFileEach(t *testing.T) {
@@ -23,11 +23,11 @@ func TestMySQLScatteredPartitionsGetOneFileEach(t *testing.T) {
 	f.sql("CREATE TABLE t (id INT PRIMARY KEY, d DATE, v VARCHAR(40))",
 		fmt.Sprintf("INSERT INTO t SELECT n, '2023-01-01' + INTERVAL n * 37 %% %d DAY, HEX(n) FROM %s", days, numbers(rows)))
 	f.sync(chunkSize(100)...) // ten chunks, each of several row groups
-	assert.Len(t, f.writtenFiles("t"), days)
+	assert.Len(t, f.writtenFiles(), days)
 
 	f.sql(fmt.Sprint("INSERT INTO t SELECT -1 - id, d, v FROM t WHERE id < ", rows/2))
 	f.sync()
-	assert.Len(t, f.writtenFiles("t"), 2*days, "changes get one as well")
+	assert.Len(t, f.writtenFiles(), 2*days, "changes get one as well")
 	f.requireEqual("t")
 }
 
@@ -39,7 +39,7 @@ func TestMySQLPartitionsThatFollowTheKeyAreCommittedDuringTheCopy(t *testing.T) 
 	p := f.start(slowCopy(2000)...)
 	p.await(f.hasRows("t", 1))
 	p.stop()
-	assert.Less(t, len(f.writtenFiles("t")), 1000)
+	assert.Less(t, len(f.writtenFiles()), 1000)
 }
 
 // The rows move between partitions while they are spooled, and a kill takes the spools.
@@ -83,7 +83,7 @@ func TestMySQLACopyInManyChunksWritesEachRowOnce(t *testing.T) {
 	f := newFixture(t, mysql84.shared(t))
 	f.sql("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t SELECT n FROM "+numbers(20_000))
 	f.sync(chunkSize(10)...)
-	written := f.writtenFiles("t")
+	written := f.writtenFiles()
 	assert.Greater(t, len(written), 30)
 	assert.Len(t, f.read("t").Files, len(written))
 }

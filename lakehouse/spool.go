@@ -3,6 +3,7 @@ package lakehouse
 import (
 	"context"
 	"hash/crc32"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -54,7 +55,7 @@ func (s *partitionSpool) add(waiting []arrow.RecordBatch, partitions map[string]
 	keyed := make([]arrow.RecordBatch, len(waiting))
 	for i, batch := range waiting {
 		data := array.NewData(arrow.PrimitiveTypes.Int64, len(keys[i]), []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(keys[i]))}, nil, 0, 0)
-		columns := append(batch.Columns()[:batch.NumCols():batch.NumCols()], array.MakeFromData(data))
+		columns := slices.Concat(batch.Columns(), []arrow.Array{array.MakeFromData(data)})
 		keyed[i], s.bytes = array.NewRecordBatch(s.schema, columns, batch.NumRows()), s.bytes+batches.Size(batch)
 	}
 	return s.rows.AddAndSpill(keyed)
