@@ -64,7 +64,9 @@ func (w *rowWriter) write(batch arrow.RecordBatch) error {
 	size := batches.Size(batch)
 	if !w.format.spec.IsUnpartitioned() {
 		w.assignPartitions(batch)
-		size *= 2 // sorting the rows out copies them
+		if w.spool == nil {
+			size *= 2 // sorting the rows out copies them
+		}
 	}
 	w.waiting = append(w.waiting, batch)
 	w.waitingBytes += size
