@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"lakesync/actions/engine/state"
 	"lakesync/cdc/cdctest"
 	"lakesync/integration/testseed"
@@ -223,4 +225,11 @@ func TestALookupJoinKeepsWhatItFoundAtTheRowsOwnChange(t *testing.T) {
 		s.steps[0].action, s.steps[len(s.steps)-1].action = &action{do: (*world).settle}, &action{do: (*world).verify}
 		report(t, s, simulate(t, s))
 	}
+}
+
+// In this script the wide table misses an insert while an input is rewritten, and gets the delete of that row before it is mended.
+func TestAWideTablesChangelogMarksAGapThatLeavesNoDifference(t *testing.T) {
+	t.Parallel()
+	s := newScript(17775963570335, stepsPerScript)
+	require.Nil(t, simulate(t, s).violation)
 }

@@ -31,9 +31,9 @@ type WideBuild struct {
 	// Mends means that the build compares the rows that the table has. Otherwise it fills an empty branch, which is the staging branch if IsStaged.
 	Mends    bool `json:"mends,omitempty"`
 	IsStaged bool `json:"staged,omitempty"`
-	// RootMayDiffer is as in wide.Comparison. HasMended means that some rows have differed.
+	// RootMayDiffer is as in wide.Comparison. NeedsReset means that the changelog may lack changes, as when some rows have differed.
 	RootMayDiffer bool `json:"root_may_differ,omitempty"`
-	HasMended     bool `json:"has_mended,omitempty"`
+	NeedsReset    bool `json:"has_mended,omitempty"`
 }
 
 // WideInput tells an erasure which rows of a wide table have the values of an input's row.

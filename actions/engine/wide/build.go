@@ -65,7 +65,7 @@ func (t *Table) fill(ctx context.Context, scanner *Scanner, span keyindex.Span) 
 
 func (t *Table) mend(ctx context.Context, scanner *Scanner, span keyindex.Span, build *state.WideBuild) error {
 	return scanner.Compare(ctx, span, &Comparison{Wide: t.Lake.Main(), RootMayDiffer: build.RootMayDiffer, Visit: func(d Differences) error {
-		build.HasMended = true
+		build.NeedsReset = true
 		t.Lake.Main().Apply(d.Wanted, negated(d.IsWanted), nil)
 		return t.spillIfFull(ctx)
 	}})
@@ -82,7 +82,7 @@ func (t *Table) finishBuild(ctx context.Context, build state.WideBuild) error {
 			return err
 		}
 	}
-	if build.Mends && !build.HasMended {
+	if build.Mends && !build.NeedsReset {
 		return nil
 	}
 	return t.recordBuild()

@@ -74,6 +74,9 @@ func (t *Table) record(before, after joined, differs []bool, transactionOf func(
 	if !t.keepsChanges() {
 		return nil
 	}
+	if slices.Contains(differs, true) {
+		t.noteGap()
+	}
 	for _, log := range t.cfg.Logs {
 		var rows []int
 		for row := range differs {

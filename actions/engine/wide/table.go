@@ -186,6 +186,16 @@ func (t *Table) Suspend() {
 	t.branches = nil
 	t.dropCaptured()
 	t.Outdate(true)
+	t.noteGap()
+}
+
+// noteGap has the build that is due end with a reset in the changelog, even if it finds no row that differs. Changes that the
+// table has missed may undo each other, and a step before the build's end tells of old rows that the table may never have had.
+func (t *Table) noteGap() {
+	if t.stored.Build != nil {
+		next := *t.stored.Build
+		next.NeedsReset, t.stored.Build = true, &next
+	}
 }
 
 // IsFollowing reports whether Follow has come after any Suspend.
