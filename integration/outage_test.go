@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bytes"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -192,12 +193,14 @@ func TestMySQLHugeTransaction(t *testing.T) {
 func TestMySQLDamagedCacheAndNewerState(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, mysql84.shared(t))
-	f.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t SELECT n, 0 FROM "+numbers(40_000))
+	f.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t SELECT 101 * n + CRC32(n) % 100, 0 FROM "+numbers(40_000)) // keys without gaps take no room
 	f.sync()
 	for i, damage := range []func([]byte) []byte{
 		slices.Clone[[]byte], // the first change makes the index
 		func(index []byte) []byte { return index[:len(index)/16*8] },
-		func(index []byte) []byte { return slices.Concat(index[:80], make([]byte, 8000), index[8080:]) },
+		func(index []byte) []byte {
+			return slices.Concat(index[:80], bytes.Repeat([]byte{1}, 8000), index[8080:])
+		},
 		func([]byte) []byte { return nil },
 	} {
 		indexes := must(filepath.Glob(filepath.Join(f.cache(), "keys", "*", "*")))
