@@ -130,6 +130,16 @@ var readerFaults = []readerFault{
 		example: faultExample{column: columnOf("double", "%s"), values: cellsOf(negativeZero, 1), operator: "=", operands: cellsOf(0.0)},
 	},
 	{
+		reader: "Spark", reason: "under OR it fails to match a partition's NULL with a prefix",
+		affects: func(c condition, f filter) bool { return f.isOr && c.transform != "" && c.operator == "starts with" },
+		example: faultExample{column: columnOf("string", "truncate(10,%s)"), values: []cell{nil}, operator: "starts with", operands: cellsOf("x"), isOr: true},
+	},
+	{
+		reader: "Trino", reason: "IN tells a float's -0.0 from 0.0",
+		affects: func(c condition, f filter) bool { return c.kind == "float" && zeroInList(c, f) },
+		example: faultExample{column: columnOf("float", ""), values: cellsOf(negativeZero, 1), operator: "IN", operands: cellsOf(0, 1.0)},
+	},
+	{
 		reader: "Trino", reason: "it tells a partition's -0.0 from 0.0", affects: zeroOnKey,
 		example: faultExample{column: columnOf("double", "%s"), values: cellsOf(negativeZero, 1), operator: "=", operands: cellsOf(0.0)},
 	},
