@@ -82,7 +82,7 @@ func decodeOne(t *testing.T, declaration string, kind rowEvent, tableMap, event 
 	if f.canDefer(kind, event) {
 		deferred, failure := decodeWith(f.deferRows)
 		require.Equal(t, err == nil, failure == nil)
-		require.Equal(t, fmt.Sprint(changes.Ops, changes.Rows.RecordBatch), fmt.Sprint(deferred.Ops, deferred.Rows.RecordBatch))
+		require.Equal(t, fmt.Sprintf("%d %v", changes.Ops, changes.Rows.RecordBatch), fmt.Sprintf("%d %v", deferred.Ops, deferred.Rows.RecordBatch))
 	}
 	return changes, err
 }
