@@ -116,9 +116,11 @@ func updateAndWatch(ctx context.Context, sh *shop, w *watcher) (times []float64,
 			return nil, err
 		}
 		committed := time.Now()
-		seen, err := w.next(ctx)
-		if err != nil {
-			return nil, err
+		var seen time.Time
+		for w.overwrites <= n {
+			if seen, err = w.next(ctx); err != nil {
+				return nil, err
+			}
 		}
 		if n > 0 { // the first has the start of the process in it
 			times = append(times, seen.Sub(committed).Seconds()*1000)

@@ -14,8 +14,10 @@ type watcher struct {
 	sequence         int64
 	rows             int64 // live
 	files, mostFiles int64
-	deadShare        float64
-	bytes            map[string]int64 // added, by operation
+	// overwrites counts the snapshots that have changed rows, unlike those of the upkeep.
+	overwrites int
+	deadShare  float64
+	bytes      map[string]int64 // added, by operation
 }
 
 func newWatcher(table string) (*watcher, error) {
@@ -56,6 +58,9 @@ func (w *watcher) next(ctx context.Context) (seen time.Time, err error) {
 		if summary := snapshot.Summary; snapshot.Sequence > w.sequence {
 			w.sequence, w.rows, w.files = snapshot.Sequence, summary.Rows-summary.DeadRows, summary.DataFiles+summary.DeleteFiles
 			w.deadShare = float64(summary.DeadRows) / float64(max(summary.Rows, 1))
+			if summary.Operation == "overwrite" {
+				w.overwrites++
+			}
 			w.bytes[summary.Operation] += summary.Bytes
 			w.mostFiles = max(w.mostFiles, w.files)
 		}
