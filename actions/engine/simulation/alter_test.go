@@ -35,6 +35,8 @@ func (w *world) alterTable(random *rand.Rand) string {
 		text = a.retype(schema.String)
 	case choice == 4:
 		text = a.halve()
+	case w.options.SoftDeletes && w.logLacksRows:
+		// The new copy would find one column gone and maybe another come. It cannot tell that from a rename, so it rightly stops to save the tombstones' values.
 	case choice == 2:
 		text = a.rename("c3")
 	default:

@@ -195,6 +195,7 @@ func (w *world) settle(*rand.Rand) string {
 		shortfalls = w.shortfalls(maxLag)
 		if len(shortfalls) == 0 {
 			w.monitor.checkGreen()
+			w.logLacksRows = false
 			return "the source rests until the job is green"
 		}
 	}

@@ -226,7 +226,9 @@ func (w *world) writePastTheLog(random *rand.Rand) string {
 		return "a malformed message"
 	case w.options.Source != binlog || w.tableOf(name) == nil:
 		return ""
-	case random.IntN(2) == 0:
+	}
+	w.logLacksRows = true
+	if random.IntN(2) == 0 {
 		server.WriteAsText(name, write)
 		return "logged as text: " + describeChanges(server.Latest().Changes)
 	}

@@ -32,6 +32,8 @@ type world struct {
 	requesters []*process
 	started    int
 	stamps     int64
+	// logLacksRows means that some rows were written past the log, and that the job has not been seen green since.
+	logLacksRows bool
 }
 
 // outcome is what a simulation has shown.
