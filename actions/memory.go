@@ -42,6 +42,8 @@ func followLiveHeap(limit int64) {
 
 	// The binary and the mapped indexes are outside Go's count. They have this and the last three eighths.
 	const ofTheBinary = 16 << 20
-	debug.SetMemoryLimit(min(max(live+2*withPointers+limit/16, limit*5/16), limit*5/8-ofTheBinary))
+	usual := min(max(live+2*withPointers+limit/16, limit*5/16), limit*5/8-ofTheBinary)
+	// Many thousands of tables can fill that by themselves. A limit below the live heap would free nothing, and have the collector run without pause.
+	debug.SetMemoryLimit(max(usual, live+withPointers/3))
 	runtime.AddCleanup(new(*byte), followLiveHeap, limit)
 }

@@ -13,14 +13,12 @@ type Nulled struct {
 	counts sync.Map // "database.table.column" to *atomic.Int64
 }
 
-// Counter counts those of a column, and warns of the first.
-func (n *Nulled) Counter(table schema.Name, column string, log *slog.Logger, warning string) func() {
+// Count counts one of a column, and warns of the first.
+func (n *Nulled) Count(table schema.Name, column string, log *slog.Logger, warning string) {
 	name := table.String() + "." + column
-	return func() {
-		count, _ := n.counts.LoadOrStore(name, new(atomic.Int64))
-		if count.(*atomic.Int64).Add(1) == 1 {
-			log.Warn(warning, "column", name)
-		}
+	count, _ := n.counts.LoadOrStore(name, new(atomic.Int64))
+	if count.(*atomic.Int64).Add(1) == 1 {
+		log.Warn(warning, "column", name)
 	}
 }
 

@@ -77,18 +77,15 @@ func (c *Chunk) Write(columns []arrow.Array) error {
 }
 
 // Finish makes the chunk's files durable, and returns their size.
-func (c *Chunk) Finish() (bytes int64, err error) {
-	if err := c.Drain(context.Background()); err != nil {
+func (c *Chunk) Finish(ctx context.Context) (bytes int64, err error) {
+	if err := c.writer.drainSpool(ctx); err != nil {
 		return 0, err
 	}
 	return c.FinishUnspooled()
 }
 
-// Drain writes the spooled rows. Finish does that too, but cannot be cancelled.
-func (c *Chunk) Drain(ctx context.Context) error { return c.writer.drainSpool(ctx) }
-
 // FinishUnspooled is Finish, but leaves on the local disk any rows that are scattered over many partitions, and counts their bytes too.
-// Joined with those of other chunks, they make larger files. A chunk with such rows needs Drain before it is finished again and added.
+// Joined with those of other chunks, they make larger files. A chunk with such rows needs Finish before it is added.
 func (c *Chunk) FinishUnspooled() (bytes int64, err error) {
 	err = c.writer.finishUnspooled()
 	for _, file := range c.writer.done {

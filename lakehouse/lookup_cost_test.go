@@ -49,7 +49,7 @@ func copyChildren(t testing.TB, lake *Lake, files, rowsEach int, parentOf func(k
 			}
 			require.NoError(t, chunk.Write(append(longs(keys), ints(parents))))
 		}
-		_, err = chunk.Finish()
+		_, err = chunk.Finish(t.Context())
 		require.NoError(t, err)
 		require.NoError(t, copying.Add(t.Context(), chunk))
 	}

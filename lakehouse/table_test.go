@@ -130,7 +130,7 @@ func TestTheLogWinsOverChunks(t *testing.T) {
 							require.NoError(t, read[n].Write(longs([]int64{k}, []int64{v})))
 						}
 					}
-					_, err := read[n].Finish()
+					_, err := read[n].Finish(t.Context())
 					require.NoError(t, err)
 				}
 			case 2:

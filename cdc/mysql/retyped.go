@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -35,16 +36,19 @@ func (n *NumericColumns) add(table schema.Name, column string) (isNew bool) {
 	return !known
 }
 
-// mark flags the columns of a definition that are in the set, and adds those that it has flagged
+// marked returns a definition with the columns flagged that are in the set, and adds those that it has flagged
 // already. By the flag a column is followed through a rename, by the set through a new description.
-func (n *NumericColumns) mark(table schema.Name, def *ddl.Table) {
+func (n *NumericColumns) marked(table schema.Name, def *ddl.Table) *ddl.Table {
+	flagged := *def
+	flagged.Columns = slices.Clone(def.Columns) // also without the spare room that decoding leaves
 	for i, column := range def.Columns {
 		if column.Numeric {
 			n.add(table, column.Name)
 		} else if column.IsBool() {
-			_, def.Columns[i].Numeric = n.columns.Load(n.key(table, column.Name))
+			_, flagged.Columns[i].Numeric = n.columns.Load(n.key(table, column.Name))
 		}
 	}
+	return &flagged
 }
 
 // retype has later definitions of the table give some columns as int, and returns the cdc.ErrRetyped that says so.

@@ -38,13 +38,11 @@ func (s *Source) RestoreTable(name schema.Name, definition json.RawMessage) (cdc
 	if err := json.Unmarshal(definition, &def); err != nil {
 		return nil, fmt.Errorf("read the saved definition of %s: %w", name, err)
 	}
-	def.Columns = slices.Clone(def.Columns) // without the spare room that decoding leaves
 	return s.newTable(name, &def)
 }
 
 func (s *Source) newTable(name schema.Name, def *ddl.Table) (*table, error) {
-	s.cfg.Numeric.mark(name, def)
-	stored, err := json.Marshal(def)
+	def, stored, err := share(s.cfg.Numeric.marked(name, def))
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +95,8 @@ func (t *table) addColumn(place int) error {
 		}
 	}
 	codec := t.newCodec(&t.def.Columns[place])
-	codec.InKey, codec.CountNull = inKey, t.source.Counter(name, def.Name, cfg.Log, nullWarning(column.Type))
+	// A job keeps this for every column of every table, so it holds little until it is called.
+	codec.InKey, codec.CountNull = inKey, func() { t.countNull(place) }
 	t.schema.Columns, t.kept = append(t.schema.Columns, column), append(t.kept, place)
 	t.codecs, t.formulas = append(t.codecs, codec), append(t.formulas, computed)
 	return nil
@@ -117,11 +116,13 @@ func (t *table) newCodec(def *ddl.Column) *values.Codec {
 	return codec
 }
 
-func nullWarning(of schema.Type) string {
-	if of.Kind == schema.String || of.Kind == schema.Binary {
-		return "values that are not valid become NULL"
+// countNull takes a column's place in the definition.
+func (t *table) countNull(place int) {
+	column, warning := t.schema.Columns[slices.Index(t.kept, place)], "zero and invalid dates become NULL"
+	if column.Type.Kind == schema.String || column.Type.Kind == schema.Binary {
+		warning = "values that are not valid become NULL"
 	}
-	return "zero and invalid dates become NULL"
+	t.source.Count(t.schema.Name, column.Name, t.source.cfg.Log, warning)
 }
 
 func (t *table) Schema() *schema.Table       { return t.schema }

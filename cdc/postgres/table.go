@@ -85,14 +85,16 @@ func (s *Source) newTable(name schema.Name, def *definition, seen int) (*table, 
 
 func (t *table) add(c column, placeInLog int) {
 	s, place := t.source, len(t.columns)
-	t.schema.Columns = append(t.schema.Columns, schema.Column{Name: c.Name, Type: typeOf(c, s.cfg.Mapping.Of(t.schema.Name, c.Name)), Comment: c.Comment, Millis: c.hasMillis(), Matching: c.matching()})
+	t.schema.Columns = append(t.schema.Columns, schema.Column{Name: c.Name, Type: typeOf(c, s.cfg.Mapping.Of(t.schema.Name, c.Name)), Comment: c.Comment, Millis: c.hasMillis(), IsJSON: c.isJSON(), Matching: c.matching()})
 	for _, number := range c.Inputs {
 		if input, exists := t.def.column(number); exists {
 			t.schema.Columns[place].Inputs = append(t.schema.Columns[place].Inputs, input.Name)
 		}
 	}
 	t.columns, t.places = append(t.columns, c), append(t.places, placeInLog)
-	t.nulled = append(t.nulled, s.Counter(t.schema.Name, c.Name, s.cfg.Log, "NaN becomes NULL, and an infinite date the year 9999 or 1; the dead letters keep the values"))
+	t.nulled = append(t.nulled, func() {
+		s.Count(t.schema.Name, c.Name, s.cfg.Log, "NaN becomes NULL, and an infinite date the year 9999 or 1; the dead letters keep the values")
+	})
 	if placeInLog < 0 {
 		t.computed = append(t.computed, place)
 	}

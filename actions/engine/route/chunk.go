@@ -20,20 +20,19 @@ type Chunk struct {
 	counters *status.Counters
 
 	files *lakehouse.Chunk
-	// deadLetters wait until the chunk is used. rejected counts their rows.
-	deadLetters sidetable.Spool
+	// deadLetters wait until the chunk is used. The first spool is its own, and any other that of a chunk which it has joined. rejected counts their rows.
+	deadLetters []sidetable.Spool
 	rejected    int64
 	// tally is set once the count of a multiset has begun.
 	tally *recount.Tally
 	// maySpool lets Finish leave scattered rows for a join. isJoined is set once the chunk has the rows and the dead letters of the others in one.
 	maySpool, isJoined bool
-	joinedDeadLetters  []sidetable.Spool
 }
 
 // NewTask returns what a worker needs for the next chunk of the route's copy.
 func (r *Route) NewTask() backfill.Task[*Chunk] {
 	set := r.Target.set
-	chunk := &Chunk{Stage: r.Stage(), counters: r.Target.counters, files: r.copy.lake.NewChunk(), deadLetters: set.SideTables.NewSpool(), maySpool: !r.copy.IsMultiset}
+	chunk := &Chunk{Stage: r.Stage(), counters: r.Target.counters, files: r.copy.lake.NewChunk(), deadLetters: []sidetable.Spool{set.SideTables.NewSpool()}, maySpool: !r.copy.IsMultiset}
 	return backfill.Task[*Chunk]{Source: r.Source.Database, Table: r.copyable(), Low: r.copy.Low, Chunk: chunk, Step: set.job.SelectRows, Spooled: chunk.spooled}
 }
 
@@ -46,7 +45,7 @@ func JoinChunks(parts []*backfill.Split[*Chunk]) *Chunk {
 	for _, part := range parts[1:] {
 		joined.files.Absorb(part.Chunk.files)
 		joined.rejected += part.Chunk.rejected
-		joined.joinedDeadLetters = append(joined.joinedDeadLetters, part.Chunk.deadLetters)
+		joined.deadLetters = append(joined.deadLetters, part.Chunk.deadLetters...)
 	}
 	return joined
 }
@@ -65,7 +64,7 @@ func (c *Chunk) Keep(rows schema.Rows) ([]arrow.Array, error) {
 	}
 	c.counters.Copied(rows.NumRows())
 	c.rejected += int64(len(out.Rejected))
-	if err := c.deadLetters.Add(out); err != nil || out.Columns == nil {
+	if err := c.deadLetters[0].Add(out); err != nil || out.Columns == nil {
 		return nil, err
 	}
 	return out.Columns, c.files.Write(out.Columns)
@@ -73,12 +72,11 @@ func (c *Chunk) Keep(rows schema.Rows) ([]arrow.Array, error) {
 
 // Finish implements backfill.Chunk.
 func (c *Chunk) Finish(ctx context.Context) (bytes int64, err error) {
-	if !c.maySpool {
-		if err := c.files.Drain(ctx); err != nil {
-			return 0, err
-		}
+	if c.maySpool {
+		bytes, err = c.files.FinishUnspooled()
+	} else {
+		bytes, err = c.files.Finish(ctx)
 	}
-	bytes, err = c.files.FinishUnspooled()
 	if err == nil && !c.isJoined {
 		c.counters.ChunkRead()
 	}
@@ -88,13 +86,9 @@ func (c *Chunk) Finish(ctx context.Context) (bytes int64, err error) {
 // Discard implements backfill.Chunk.
 func (c *Chunk) Discard() {
 	c.files.Discard()
-	for _, spool := range c.allDeadLetters() {
+	for _, spool := range c.deadLetters {
 		spool.Discard()
 	}
-}
-
-func (c *Chunk) allDeadLetters() []sidetable.Spool {
-	return append([]sidetable.Spool{c.deadLetters}, c.joinedDeadLetters...)
 }
 
 // SetSurplus takes the outcome of a multiset's count.

@@ -61,7 +61,7 @@ func (r *Route) endCopy() {
 	r.copy.lake.End()
 	r.copy = nil
 	set := r.Target.set
-	set.copying = slices.DeleteFunc(set.copying, func(other *Route) bool { return other == r })
+	set.copying = where(set.copying, func(other *Route) bool { return other != r })
 }
 
 // observe tells the count of a multiset of changes from the log.
@@ -100,7 +100,7 @@ func (r *Route) addChunk(ctx context.Context, split *backfill.Split[*Chunk]) err
 	t := r.Target
 	t.rejects.Rows += split.Rows
 	t.rejects.Rejected += split.Chunk.rejected
-	for _, letters := range split.Chunk.allDeadLetters() {
+	for _, letters := range split.Chunk.deadLetters {
 		if err := t.deadLetters.AddCopied(ctx, letters, r.Source.Cursor.Applied()); err != nil {
 			return err
 		}

@@ -76,8 +76,8 @@ func (s *Set) Targets() []*Target {
 	return slices.DeleteFunc(slices.Clone(s.targets), func(t *Target) bool { return len(t.routes) == 0 })
 }
 
-// Copying returns the routes that are being copied, in the order of their turn.
-func (s *Set) Copying() []*Route { return slices.Clone(s.copying) }
+// Copying returns the routes that are being copied, in the order of their turn. Later changes leave the result as it is, and so must the caller.
+func (s *Set) Copying() []*Route { return s.copying }
 
 // IsCopying reports whether there are any.
 func (s *Set) IsCopying() bool { return len(s.copying) > 0 }

@@ -125,7 +125,7 @@ func (s *Scanner) fill(ctx context.Context, span keyindex.Span, wide *lakehouse.
 				return chunks[i].Write(keptColumns(result.columns, result.isPresent))
 			})
 			if err == nil {
-				_, err = chunks[i].Finish()
+				_, err = chunks[i].Finish(ctx)
 			}
 			return err
 		})
