@@ -34,12 +34,12 @@ test: core interop race # against real servers; ARGS=-full runs every case on ea
 
 # Run in their own directory, the tests print their seed also when they pass.
 core: # the sources and the engine, on a local disk
-	$(provision) mysql-8.4 mysql-5.7 mysql-8.0 mysql-9 mariadb percona-toolkit toxiproxy python prometheus prometheus-alertmanager kafka debezium postgresql postgresql-14.12 postgresql-18
+	$(provision) mysql-8.4 mysql-5.7 mysql-8.0 mysql-9 mariadb percona-toolkit mongodb toxiproxy python prometheus prometheus-alertmanager kafka debezium postgresql postgresql-14.12 postgresql-18
 	go test -count=1 $(units)
 	go test -C integration -count=1 -parallel=4 -timeout=90m -skip '^TestInterop' $(ARGS)
 
 interop: # the other catalogs, stores and readers
-	$(provision) mysql-8.4 mysql-9 python minio azurite fake-gcs postgresql hadoop hive rest spark trino clickhouse
+	$(provision) mysql-8.4 mysql-9 mongodb kafka python minio azurite fake-gcs postgresql postgresql-18 hadoop hive rest spark trino clickhouse
 	go test -C integration -count=1 -parallel=4 -timeout=60m -run '^TestInterop' $(ARGS)
 
 # Instrumented, these libraries would take a second of every start, and most of each test's time.
@@ -70,7 +70,7 @@ lint:
 	$(python)/shellcheck $(provision) integration/release/*.sh .ci/run
 
 bench: build # every benchmark, or those that ARGS names
-	$(provision) mysql-8.4 mysql-8.0 python minio debezium kafka paimon postgresql-18
+	$(provision) mysql-8.4 mysql-8.0 python minio debezium kafka paimon postgresql-18 mongodb
 	CGO_ENABLED=0 go run -trimpath ./integration/bench $(ARGS)
 
 docs: # write docs/reference.md and docs/pipeline.schema.json from the declarations of the flags

@@ -197,7 +197,7 @@ type Effect struct {
 
 	// SourceOrigins is Origins before any stages, for a table that has some.
 	SourceOrigins map[string]string
-	// Absent names the columns of a Stream's table that the message at hand does not have.
+	// Absent names the columns that may have been renamed in a table whose definition only grows: those that the row at hand lacks.
 	Absent []string
 }
 

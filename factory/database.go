@@ -30,8 +30,11 @@ func (s *syncLayer) databaseKeys(source string) []option {
 		tableName = option{name: "table-name", value: "PATTERN", required: true, set: appending(&s.job.Selection.Tables.Include, pattern("--"+source+"_conf table-name")),
 			usage: "The source tables, by their bare names. Only for `" + source + "_sync_table`."}
 	}
+	return append([]option{tableName}, s.copyKeys()...)
+}
+
+func (s *syncLayer) copyKeys() []option {
 	return []option{
-		tableName,
 		{name: "connect.max-retries", value: "N", fallback: "3", set: into(&s.job.ConnectRetries, number(0, math.MaxInt32)),
 			usage: "How often to try again at the start. A server that is lost later is tried for `--retry_for`."},
 		{name: "connection.pool.size", value: "N", fallback: "20", set: into(&s.mostWorkers, number(1, math.MaxInt32)),

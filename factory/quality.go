@@ -20,6 +20,8 @@ func (s *syncLayer) qualityOptions() []option {
 			usage: "Also append every change of these tables to `TARGET_changelog`."},
 		{name: "soft_delete_tables", value: "PATTERN", set: into(&s.shape.SoftDelete, pattern("--soft_delete_tables")),
 			usage: "Keep the deleted rows of these tables, with `_deleted` true and `_deleted_at`."},
+		{name: "soft_delete_column", value: "NAME", fallback: schema.DeletedColumn, set: into(&s.shape.SoftDeleteColumn, someText),
+			usage: "The name of that first column. The second has `_at` after it. Spark cannot read a column that is called `_deleted`."},
 		{name: "history_tables", value: "PATTERN", set: into(&s.job.History, pattern("--history_tables")),
 			usage: "Also keep every version of the rows of these tables in `TARGET_history`."},
 		s.unrelatedNamesOption(),

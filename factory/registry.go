@@ -24,6 +24,11 @@ var registry = []command{
 	verifying(postgresSyncTable, "Compare the target of postgres_sync_table with its sources; it takes the same flags"),
 	postgresSyncKafka,
 
+	mongodbSyncDatabase,
+	mongodbSyncTable,
+	verifying(mongodbSyncDatabase, "Compare the targets of mongodb_sync_database with their sources; it takes the same flags"),
+	verifying(mongodbSyncTable, "Compare the target of mongodb_sync_table with its sources; it takes the same flags"),
+
 	kafkaSyncDatabase,
 	kafkaSyncTable,
 	verifying(kafkaSyncDatabase, "Compare the targets of kafka_sync_database with what their topics add up to; it takes the same flags"),

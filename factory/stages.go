@@ -46,7 +46,7 @@ func (s *syncLayer) finishStages() {
 	if stages.Zone == nil {
 		stages.Zone = s.shape.Zone
 	}
-	stages.ColumnsAppear = s.job.Streams != nil
+	stages.ColumnsAppear = stages.ColumnsAppear || s.job.Streams != nil
 }
 
 // withMasks has a database's conf take the keys by which Debezium masks columns.

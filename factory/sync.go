@@ -192,6 +192,9 @@ func (s *syncLayer) finish() error {
 	if s.lake.IgnoreDeletes && s.keepsPast() {
 		return errors.New("ignore-delete hides deletes from soft deletes and histories; leave it out, since those keep the deleted rows too")
 	}
+	if s.shape.Mapping.HasVariants() && s.lake.FormatVersion == 2 {
+		return errors.New("--type_mapping json-to-variant needs Iceberg's format version 3; leave out format-version=2")
+	}
 	job := &s.job
 	if s.lake.Catalog.IsLocal() {
 		job.CommitInterval = cmp.Or(job.CommitInterval, 10*time.Second)

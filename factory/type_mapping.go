@@ -16,6 +16,7 @@ var typeOptions = map[string]func(*schema.TypeOptions){
 	"bigint-unsigned-to-bigint":  func(o *schema.TypeOptions) { o.UnsignedBigIntAsLong = true },
 	"time-of-day":                func(o *schema.TypeOptions) { o.TimeOfDay = true },
 	"array-to-string":            func(o *schema.TypeOptions) { o.ArraysAsText = true },
+	"json-to-variant":            func(o *schema.TypeOptions) { o.JSONToVariant = true },
 	"to-string":                  func(o *schema.TypeOptions) { o.ToString = true },
 	"timestamp-to-local":         func(o *schema.TypeOptions) { o.TimestampToLocal = true },
 	"decimal-no-change":          func(o *schema.TypeOptions) { o.KeepDecimals = true },

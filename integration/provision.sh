@@ -150,6 +150,7 @@ provide() {
 	toxiproxy) from_go toxiproxy github.com/Shopify/toxiproxy/v2/cmd/server v2.11.0 ;;
 	postgresql) postgresql ;;
 	postgresql-14.12 | postgresql-18) conda_postgresql "$1" ;;
+	mongodb) from_conda "$1" mongodb=8.0.23 ;;
 	minio) from_conda "$1" minio-server=2025.01.20.14.49.07 ;;
 	fake-gcs) from_go "$1" github.com/fsouza/fake-gcs-server v1.56.1 ;;
 	azurite) from_npm "$1" 3.37.0 ;;

@@ -72,9 +72,9 @@ type auditedField struct {
 }
 
 func (b *Branch) newFileAudit(f *dataFile) *fileAudit {
-	audit := &fileAudit{file: f, observed: stats.Observe(b.format.schema)}
+	audit := &fileAudit{file: f, observed: stats.Observe(b.format.schema())}
 	spec, _ := b.specOf(f.entry.file)
-	columns, values := b.format.schema.Fields(), f.entry.file.Partition()
+	columns, values := b.format.schema().Fields(), f.entry.file.Partition()
 	for _, field := range partitionFields(spec) {
 		column := slices.IndexFunc(columns, func(c iceberg.NestedField) bool { return c.ID == field.SourceID() })
 		if column >= 0 { // no filter can name a column that was dropped
@@ -177,7 +177,7 @@ func (b *Branch) repairFile(ctx context.Context, f *dataFile, observed *stats.Ob
 		if err != nil {
 			return err
 		}
-		metrics, err := stats.FromFooter(footer, b.format.schema, b.table.properties())
+		metrics, err := stats.FromFooter(footer, b.format.schema(), b.table.properties())
 		if err != nil {
 			return err
 		}

@@ -186,7 +186,7 @@ func (b *Branch) setLayout(layout *schema.Layout) error {
 		return err
 	}
 	if b.table.lake.limits.NoIdentifierFields {
-		format.schema = iceberg.NewSchema(0, format.schema.Fields()...)
+		format.identifiers = nil
 	}
 	b.format, b.files.dirty = format, true
 	return nil

@@ -73,7 +73,7 @@ func (t *Table) Create(ctx context.Context, state json.RawMessage) error {
 		return err
 	}
 	maps.Copy(properties, own)
-	metadata, err := t.lake.catalog.Create(ctx, t.name, t.main.format.schema, &t.main.format.spec, properties)
+	metadata, err := t.lake.catalog.Create(ctx, t.name, t.main.format.schema(), &t.main.format.spec, properties)
 	if err != nil {
 		return fmt.Errorf("create %s: %w", t, err)
 	}

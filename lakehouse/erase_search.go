@@ -58,6 +58,9 @@ func (t *Table) fieldsIn(footer *metadata.FileMetaData) (fields []schema.Field, 
 	}
 	for leaf := range footer.Schema.NumColumns() {
 		root := footer.Schema.ColumnRoot(leaf)
+		if leaf > 0 && root == footer.Schema.ColumnRoot(leaf-1) { // a variant has several leaves
+			continue
+		}
 		for _, columns := range schemas {
 			column, isKnown := columns.FindFieldByID(int(root.FieldID()))
 			stored, _ := columns.FindTypeByID(int(footer.Schema.Column(leaf).SchemaNode().FieldID()))

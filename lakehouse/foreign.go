@@ -152,7 +152,7 @@ func columnNames(s *iceberg.Schema, ids []int) []string {
 // withForeignFields returns a branch's schema, followed by the columns that
 // other engines have added to the table. We write nothing into those.
 func (t *Table) withForeignFields(f *format) *iceberg.Schema {
-	fields := f.schema.Fields()
+	fields := f.schema().Fields()
 	for _, field := range t.metadata.CurrentSchema().Fields() {
 		sameID := func(ours schema.Field) bool { return int(ours.ID) == field.ID }
 		wasOurs := t.stored.Layout != nil && slices.ContainsFunc(t.stored.Layout.Fields, sameID)
@@ -160,5 +160,5 @@ func (t *Table) withForeignFields(f *format) *iceberg.Schema {
 			fields = append(fields, field)
 		}
 	}
-	return iceberg.NewSchemaWithIdentifiers(0, f.schema.IdentifierFieldIDs, fields...)
+	return iceberg.NewSchemaWithIdentifiers(0, f.identifiers, fields...)
 }

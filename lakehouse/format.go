@@ -19,31 +19,62 @@ import (
 // writer in another goroutine can hold on to it.
 type format struct {
 	layout *schema.Layout
-	schema *iceberg.Schema
-	// registered is schema as the table has it, with its id, once a commit has used it.
+	// identifiers are the identifier fields of its schema.
+	identifiers []int
+	// registered is its schema as the table has it, with its id, once a commit has used it.
 	registered *iceberg.Schema
 	spec       iceberg.PartitionSpec
 	key        []int // places in the layout
 
-	mu sync.Mutex
-	// asArrow is weak, since only a table that is being written needs it, and a job may have thousands that are not.
-	asArrow weak.Pointer[arrow.Schema]
+	// Only a table that is being written needs these, and a job may have thousands that are not.
+	asIceberg       derived[iceberg.Schema]
+	asArrow, asFile derived[arrow.Schema]
+}
+
+// derived is a value that is made when it is needed, and kept only while something uses it. It is safe for concurrent use.
+type derived[T any] struct {
+	mu    sync.Mutex
+	value weak.Pointer[T]
+}
+
+func (d *derived[T]) get(derive func() *T) *T {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	value := d.value.Value()
+	if value == nil {
+		value = derive()
+		d.value = weak.Make(value)
+	}
+	return value
+}
+
+func (f *format) schema() *iceberg.Schema { return f.asIceberg.get(f.toIceberg) }
+
+func (f *format) toIceberg() *iceberg.Schema {
+	fields := make([]iceberg.NestedField, len(f.layout.Fields))
+	for i, field := range f.layout.Fields {
+		fields[i] = icebergField(field)
+	}
+	return iceberg.NewSchemaWithIdentifiers(0, f.identifiers, fields...)
 }
 
 // arrow returns the schema of its batches.
 func (f *format) arrow() *arrow.Schema {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	converted := f.asArrow.Value()
-	if converted == nil {
-		converted, _ = f.toArrow() // newFormat has seen that it works
-		f.asArrow = weak.Make(converted)
-	}
-	return converted
+	return f.asArrow.get(func() *arrow.Schema {
+		return inMemory(f.inFile())
+	})
+}
+
+// inFile returns the schema of its files.
+func (f *format) inFile() *arrow.Schema {
+	return f.asFile.get(func() *arrow.Schema {
+		converted, _ := f.toArrow() // newFormat has seen that it works
+		return converted
+	})
 }
 
 func (f *format) toArrow() (*arrow.Schema, error) {
-	return table.SchemaToArrowSchema(f.schema, nil, true, false)
+	return table.SchemaToArrowSchema(f.toIceberg(), nil, true, false)
 }
 
 var primitives = map[schema.Kind]iceberg.Type{
@@ -51,7 +82,7 @@ var primitives = map[schema.Kind]iceberg.Type{
 	schema.Float: iceberg.PrimitiveTypes.Float32, schema.Double: iceberg.PrimitiveTypes.Float64,
 	schema.Date: iceberg.PrimitiveTypes.Date, schema.Time: iceberg.PrimitiveTypes.Time,
 	schema.Timestamp: iceberg.PrimitiveTypes.Timestamp, schema.Instant: iceberg.PrimitiveTypes.TimestampTz,
-	schema.String: iceberg.PrimitiveTypes.String, schema.Binary: iceberg.PrimitiveTypes.Binary,
+	schema.String: iceberg.PrimitiveTypes.String, schema.Binary: iceberg.PrimitiveTypes.Binary, schema.Variant: iceberg.VariantType{},
 }
 
 func icebergField(f schema.Field) iceberg.NestedField {
@@ -106,12 +137,7 @@ func identifiers(layout *schema.Layout) []int {
 // newFormat reuses a spec of the table's that fits, and otherwise numbers a new
 // one after them. metadata is nil for a table yet to be created.
 func newFormat(layout *schema.Layout, metadata table.Metadata, others ...iceberg.PartitionSpec) (*format, error) {
-	f := &format{layout: layout}
-	fields := make([]iceberg.NestedField, len(layout.Fields))
-	for i, field := range layout.Fields {
-		fields[i] = icebergField(field)
-	}
-	f.schema = iceberg.NewSchemaWithIdentifiers(0, identifiers(layout), fields...)
+	f := &format{layout: layout, identifiers: identifiers(layout)}
 	for _, name := range layout.Key {
 		f.key = append(f.key, layout.Index(name))
 	}
@@ -168,4 +194,9 @@ func chooseSpec(wanted []iceberg.PartitionField, existing []iceberg.PartitionSpe
 
 func (f *format) keyOrder() sorter.Order { return sorter.Order{Columns: f.key, Curve: sorter.Lexical} }
 
-func (f *format) lastFieldID() schema.FieldID { return schema.FieldID(f.schema.HighestFieldID()) }
+func (f *format) lastFieldID() (last schema.FieldID) {
+	for _, field := range f.layout.Fields {
+		last = max(last, field.ID, field.ElementID)
+	}
+	return last
+}

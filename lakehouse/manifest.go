@@ -2,7 +2,6 @@ package lakehouse
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -75,7 +74,7 @@ func (b *Branch) writeManifests(snapshotID, sequence int64) (added, removed []*e
 		// A manifest of nothing but removals is a courtesy. DuckDB fails on one whose spec has lost
 		// a column, and under copy-on-write no reader is to meet a manifest of delete files.
 		spec, _ := b.specOf(entries[0].file)
-		unwanted := !hasSources(b.format.schema, spec) || g.deletes && b.table.copiesOnWrite()
+		unwanted := !hasSources(b.format.schema(), spec) || g.deletes && b.table.copiesOnWrite()
 		if unwanted && !slices.ContainsFunc(entries, func(e *entry) bool { return !e.removed }) {
 			continue
 		}
@@ -198,7 +197,10 @@ func (m *manifest) numberRows(next int64) (taken int64) {
 
 // specOf returns a file's partition spec, and a schema that has its source columns.
 func (b *Branch) specOf(file iceberg.DataFile) (iceberg.PartitionSpec, *iceberg.Schema) {
-	own := cmp.Or(b.format.registered, b.format.schema)
+	own := b.format.registered
+	if own == nil {
+		own = b.format.schema()
+	}
 	if int(file.SpecID()) == b.format.spec.ID() {
 		return b.format.spec, own
 	}
@@ -212,7 +214,7 @@ func (b *Branch) specOf(file iceberg.DataFile) (iceberg.PartitionSpec, *iceberg.
 			return *spec, candidate
 		}
 	}
-	return *spec, b.format.schema
+	return *spec, b.format.schema()
 }
 
 func hasSources(s *iceberg.Schema, spec iceberg.PartitionSpec) bool {

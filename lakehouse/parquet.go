@@ -53,10 +53,11 @@ const (
 // parquetFile is a data or delete file being written.
 type parquetFile struct {
 	storage
-	args   table.DataFileArgs
-	out    store.Writer
-	writer *pages.Writer
-	groups int
+	args    table.DataFileArgs
+	columns *arrow.Schema
+	out     store.Writer
+	writer  *pages.Writer
+	groups  int
 	// keyField is the one whose pages the footer lists, if any, and keyColumn is its place.
 	keyField  schema.FieldID
 	keyColumn int
@@ -72,7 +73,7 @@ func (s storage) createParquet(kind string, args table.DataFileArgs, columns *ar
 	if err != nil {
 		return nil, err
 	}
-	f := &parquetFile{storage: s, args: args, out: out}
+	f := &parquetFile{storage: s, args: args, columns: columns, out: out}
 	compression := pages.Compression{Codec: codec, Level: s.properties.GetInt(table.ParquetCompressionLevelKey, pages.FastestZstd)}
 	f.writer, err = pages.NewWriter(out, withoutDots(columns), compression, s.workers)
 	if err != nil {
@@ -99,12 +100,15 @@ func (f *parquetFile) listKeyPages(layout *schema.Layout) {
 	}
 	if first := layout.KeyFields()[0]; !first.Type.IsList() {
 		f.keyField, f.keyColumn = first.ID, placeOf(layout.Fields, first.ID)
-		f.writer.Search(f.keyColumn)
+		f.writer.Search(leafOf(f.columns, f.keyColumn))
 	}
 }
 
 func (f *parquetFile) writeRowGroup(group ...arrow.RecordBatch) error {
-	err := f.writer.WriteRowGroup(group...)
+	leaves, err := f.asLeaves(group)
+	if err == nil {
+		err = f.writer.WriteRowGroup(leaves...)
+	}
 	if written := f.writer.SearchedPages(); err == nil && len(written) >= leastKeyPages {
 		err = f.writer.Annotate(keyPagesName(f.keyField, f.groups), encodeKeyPages(written, batches.Column(group, f.keyColumn)))
 	}

@@ -11,11 +11,13 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/compute"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	parquetschema "github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/iceberg-go"
 	icebergio "github.com/apache/iceberg-go/io"
 
@@ -113,8 +115,9 @@ func readFields(ctx context.Context, reader *file.Reader, groups []int, fields [
 			}
 		}
 	}
+	found = slices.Compact(found) // a variant has several leaves
 	if leaves == nil {
-		leaves = []int{0} // for the number of rows
+		leaves = leavesOfFirst(footer.Schema) // for the number of rows
 	}
 
 	// Each row group has its own size of batch, since the rows of one may be a million times those of another.
@@ -134,6 +137,13 @@ func readFields(ctx context.Context, reader *file.Reader, groups []int, fields [
 		}
 	}
 	return nil
+}
+
+func leavesOfFirst(columns *parquetschema.Schema) (leaves []int) {
+	for leaf := 0; leaf < columns.NumColumns() && columns.ColumnRoot(leaf) == columns.ColumnRoot(0); leaf++ {
+		leaves = append(leaves, leaf)
+	}
+	return leaves
 }
 
 // readGroup delivers some columns of a row group, so many rows at a time.
@@ -170,14 +180,21 @@ func asFields(ctx context.Context, batch arrow.RecordBatch, found []schema.Field
 		if place := slices.Index(found, field.ID); place < 0 {
 			columns[i], err = field.Fill(int(batch.NumRows()))
 		} else {
-			columns[i] = batch.Column(place)
-			if !arrow.TypeEqual(columns[i].DataType(), field.Type.Arrow()) {
-				columns[i], err = compute.CastToType(ctx, columns[i], field.Type.Arrow())
-			}
+			columns[i], err = asType(ctx, batch.Column(place), field.Type)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("column %s: %w", field.Name, err)
 		}
 	}
 	return columns, nil
+}
+
+func asType(ctx context.Context, stored arrow.Array, t schema.Type) (arrow.Array, error) {
+	if variants, isVariant := stored.(*extensions.VariantArray); isVariant {
+		return decodeVariants(variants)
+	}
+	if arrow.TypeEqual(stored.DataType(), t.Arrow()) {
+		return stored, nil
+	}
+	return compute.CastToType(ctx, stored, t.Arrow())
 }

@@ -27,7 +27,7 @@ func (b *Branch) reviseFiles(ctx context.Context) error {
 	storage := b.table.storage()
 	revisions := make([]revision, len(b.files.data))
 	err := b.table.lake.ioWorkers.Each(len(b.files.data), func(i int) (err error) {
-		revisions[i], err = storage.planRevision(ctx, b.files.data[i], b.format.schema)
+		revisions[i], err = storage.planRevision(ctx, b.files.data[i], b.format.schema())
 		return err
 	})
 	if err != nil {

@@ -98,7 +98,7 @@ func (f *openFile) leavesOf(fields []schema.Field) (leaves []int, canSkip bool) 
 		for i, field := range fields {
 			if int32(field.ID) == columns.ColumnRoot(leaf).FieldID() {
 				leaves[i] = leaf
-				canSkip = canSkip && pages.CanRead(columns.Column(leaf), field.Type.Arrow())
+				canSkip = canSkip && field.Type.Kind != schema.Variant && pages.CanRead(columns.Column(leaf), field.Type.Arrow())
 			}
 		}
 	}

@@ -123,7 +123,10 @@ func (t *Table) Drop(ctx context.Context) error {
 // formatVersion returns the format version that the next commit leaves the table in.
 func (t *Table) formatVersion() int {
 	cfg := t.lake.cfg
-	if t.metadata == nil {
+	switch {
+	case slices.ContainsFunc(t.branches(), func(b *Branch) bool { return hasVariant(b.Layout()) }):
+		return 3
+	case t.metadata == nil:
 		return cmp.Or(cfg.FormatVersion, cfg.Defaults.GetInt(table.PropertyFormatVersion, 2))
 	}
 	return max(t.metadata.Version(), cfg.FormatVersion)

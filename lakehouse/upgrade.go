@@ -110,7 +110,7 @@ func (c *commit) reviseSnapshot(ref string, old *table.Snapshot) (*table.Snapsho
 	misleads := len(b.auditManifests()) > 0 || slices.ContainsFunc(b.files.manifests, b.lacksScale)
 	for _, f := range b.files.data {
 		metrics := stats.Of(f.entry.file)
-		if !metrics.DropDoubtfulBounds(b.format.schema, c.schemas) {
+		if !metrics.DropDoubtfulBounds(b.format.schema(), c.schemas) {
 			continue
 		}
 		misleads = true

@@ -170,8 +170,8 @@ func (w *rowWriter) putBack(partitions []*partition, files []*parquetFile) {
 }
 
 func (w *rowWriter) createFile(partition map[int]any) (*parquetFile, error) {
-	args := table.DataFileArgs{Schema: w.format.schema, Spec: w.format.spec, PartitionValues: partition, Content: iceberg.EntryContentData}
-	file, err := w.createParquet(w.kind, args, w.format.arrow())
+	args := table.DataFileArgs{Schema: w.format.schema(), Spec: w.format.spec, PartitionValues: partition, Content: iceberg.EntryContentData}
+	file, err := w.createParquet(w.kind, args, w.format.inFile())
 	if err != nil {
 		return nil, fmt.Errorf("create a data file: %w", err)
 	}

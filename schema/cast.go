@@ -22,6 +22,9 @@ func cast(values arrow.Array, from Column, to Type, zone *time.Location) (arrow.
 		return values, nil
 	case to.Kind == String:
 		return mapValues(values, to, Text(values, from, zone))
+	case kind == String && to.Kind == Variant:
+		texts := values.(*array.String)
+		return mapValues(values, to, func(row int) (string, error) { return asVariant(texts.Value(row)) })
 	case kind == Int && to.Kind == Long:
 		value := integers(values)
 		return mapValues(values, to, func(row int) (int64, error) { return value(row), nil })
@@ -115,7 +118,7 @@ func formatter(values arrow.Array, column Column, zone *time.Location) func(row 
 		}
 		at := clock(values, zone, kind)
 		return func(row int) string { return at(row).Format(layout) }
-	case Boolean, Int, Long, Time, String, Binary:
+	case Boolean, Int, Long, Time, String, Variant, Binary:
 		return values.ValueStr
 	default:
 		lists := values.(*array.List)

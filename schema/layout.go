@@ -174,7 +174,7 @@ func (p Partition) accepts(t Type) bool {
 	case "truncate":
 		return oneOf(Int, Long, Decimal, String, Binary)
 	case "bucket":
-		return !oneOf(Boolean, Float, Double) && !t.IsList()
+		return !oneOf(Boolean, Float, Double, Variant) && !t.IsList()
 	}
-	return !t.IsList()
+	return !oneOf(Variant) && !t.IsList()
 }

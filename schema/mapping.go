@@ -19,6 +19,7 @@ type TypeOptions struct {
 	// These decide its type in the target.
 	ToString         bool
 	TimestampToLocal bool
+	JSONToVariant    bool
 
 	// These decide which changes of its type the target follows.
 	KeepDecimals  bool
@@ -52,6 +53,11 @@ func (m TypeMapping) Of(table Name, column string) TypeOptions {
 		options.LongTextAsBytes, options.UnsignedBigIntAsLong, options.TimeOfDay = false, false, false
 	}
 	return options
+}
+
+// HasVariants reports whether some column may become one.
+func (m TypeMapping) HasVariants() bool {
+	return m.General.JSONToVariant || slices.ContainsFunc(m.Columns, func(c ColumnMapping) bool { return c.Options.JSONToVariant })
 }
 
 // SurvivesRename reports whether each column of a table has the same options under another name of the table.

@@ -45,6 +45,8 @@ type Shape struct {
 	MetadataPrefix string
 	// SoftDelete selects the tables whose deleted rows stay as tombstones.
 	SoftDelete *Pattern
+	// SoftDeleteColumn, if set, takes the place of DeletedColumn.
+	SoftDeleteColumn string
 
 	Rules []Rule
 	// RejectUnconvertible makes a value that cannot be converted its row's fault, and not the job's.
@@ -210,6 +212,8 @@ func (out output) targetType() Type {
 		return t
 	case out.mapping.ToString:
 		return String.Type()
+	case out.mapping.JSONToVariant && out.column.IsJSON:
+		return Variant.Type()
 	case out.mapping.TimestampToLocal && t.Kind == Instant:
 		return Timestamp.Type()
 	default:
@@ -272,6 +276,9 @@ func (s *Shape) designKey(d *Design, shards []Shard, outputs [][]output) error {
 	}
 	if d.Mode == Upsert {
 		for _, name := range d.Key {
+			if d.Field(name).Type.Kind == Variant {
+				return Usagef("%s is in the key of %s, and a variant cannot be; add %s", name, shards[0].Name, MappingFlag(shards[0].Name, name, DefaultMapping))
+			}
 			d.Fields[d.Index(name)].Required = name == SourceColumn || allHave(outputs, name)
 		}
 	}

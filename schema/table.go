@@ -88,6 +88,8 @@ type Column struct {
 	Derived bool
 	// Volatile means that it may differ from one reading of a row to the next.
 	Volatile bool
+	// IsJSON marks a text that is a JSON document.
+	IsJSON bool
 	// Matching is for a column of text.
 	Matching Matching
 }

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -11,11 +12,8 @@ import (
 // A tombstone is a row that a target with soft deletes keeps after the source has lost it.
 // It has the row's last values, apart from some fields that mark it.
 
-// The columns of a target with soft deletes.
-const (
-	DeletedColumn   = "_deleted"
-	DeletedAtColumn = "_deleted_at"
-)
+// DeletedColumn is the usual name of the column that marks one.
+const DeletedColumn = "_deleted"
 
 // SoftDeleteOption is in the recipe of such a target. Its value is Tombstones.Marker.
 const SoftDeleteOption = "--soft_delete_tables"
@@ -25,8 +23,10 @@ const DeleteEvent = "-D"
 
 // Tombstones tells them from a layout's other rows.
 type Tombstones struct {
-	// Marker names the field that does: DeletedColumn, or one that has Flink CDC's kind of change.
+	// Marker names the field that does: a boolean of lakesync's, or one that has Flink CDC's kind of change.
 	Marker string `json:"marker"`
+	// Time names the field with the time of the delete. It is empty unless lakesync has added the two.
+	Time string `json:"time,omitempty"`
 	// Fields names those in which a tombstone has the values of its delete. They include Marker.
 	Fields []string `json:"fields"`
 }
@@ -50,12 +50,18 @@ func (l *Layout) IsTombstone(columns []arrow.Array) func(row int) bool {
 
 // IsTombstoneField reports whether lakesync has added a field for soft deletes.
 func (l *Layout) IsTombstoneField(name string) bool {
-	return l.Tombstones != nil && l.Tombstones.Marker == DeletedColumn && (name == DeletedColumn || name == DeletedAtColumn)
+	return l.Tombstones != nil && l.Tombstones.Time != "" && (name == l.Tombstones.Marker || name == l.Tombstones.Time)
 }
 
-var tombstoneFields = []Field{
-	{Name: DeletedColumn, Type: Boolean.Type(), Comment: "Whether the source has lost the row"},
-	{Name: DeletedAtColumn, Type: Instant.Type(), Comment: "When it did"},
+// addedFields returns those that lakesync adds to a layout.
+func (t *Tombstones) addedFields() []Field {
+	if t == nil || t.Time == "" {
+		return nil
+	}
+	return []Field{
+		{Name: t.Marker, Type: Boolean.Type(), Comment: "Whether the source has lost the row"},
+		{Name: t.Time, Type: Instant.Type(), Comment: "When it did"},
+	}
 }
 
 // designTombstones follows the design of the key. One shard that asks for soft deletes gives them to the whole target.
@@ -71,16 +77,14 @@ func (s *Shape) designTombstones(d *Design, shards []Shard) error {
 	if d.Mode != Upsert {
 		return Usagef("soft deletes need a key, and the target of %s has none; give it one with --primary_keys, or leave the table out of the pattern", shards[0].Name)
 	}
-	d.Tombstones = &Tombstones{Marker: DeletedColumn, Fields: []string{DeletedColumn, DeletedAtColumn}}
+	marker := s.Name(cmp.Or(s.SoftDeleteColumn, DeletedColumn))
+	d.Tombstones = &Tombstones{Marker: marker, Time: marker + "_at", Fields: []string{marker, marker + "_at"}}
 	if byConverter >= 0 && shards[byConverter].Transform != nil {
 		s.addChangeColumns(d.Tombstones, shards[byConverter].Transform, byFlag)
 	}
-	if d.Tombstones.Marker != DeletedColumn {
-		return nil
-	}
-	for _, field := range tombstoneFields {
+	for _, field := range d.Tombstones.addedFields() {
 		if d.Index(field.Name) >= 0 {
-			return Usagef("soft deletes need the column name %s, which %s has taken; give that column another name with --projection", field.Name, shards[0].Name)
+			return Usagef("soft deletes need the column name %s, which %s has taken; choose another with --soft_delete_column", field.Name, shards[0].Name)
 		}
 		d.Fields = append(d.Fields, field)
 	}
@@ -90,7 +94,7 @@ func (s *Shape) designTombstones(d *Design, shards []Shard) error {
 // addChangeColumns has a tombstone show its delete in the columns that a projection has for that. Flink CDC adds none of its own.
 func (s *Shape) addChangeColumns(t *Tombstones, transform *Transform, needsOwnColumns bool) {
 	if i := slices.IndexFunc(transform.OfChange, func(c ChangeColumn) bool { return c.IsEventType }); i >= 0 && !needsOwnColumns {
-		t.Marker, t.Fields = s.Name(transform.OfChange[i].Name), nil
+		*t = Tombstones{Marker: s.Name(transform.OfChange[i].Name)}
 	}
 	for _, column := range transform.OfChange {
 		t.Fields = append(t.Fields, s.Name(column.Name))
@@ -99,12 +103,9 @@ func (s *Shape) addChangeColumns(t *Tombstones, transform *Transform, needsOwnCo
 
 // tombstoneOutputs returns what a live row has in the fields that lakesync has added to a layout.
 func tombstoneOutputs(layout *Layout) (outs []output) {
-	for _, field := range tombstoneFields {
-		if !layout.IsTombstoneField(field.Name) {
-			continue
-		}
+	for _, field := range layout.Tombstones.addedFields() {
 		live := Field{Type: field.Type}
-		if field.Name == DeletedColumn {
+		if field.Name == layout.Tombstones.Marker {
 			live.Initial = "false"
 		}
 		outs = append(outs, output{
@@ -132,7 +133,7 @@ func (p *Projection) Deletion(times []int64) (columns []arrow.Array, err error) 
 func (p *Projection) deletionIn(place int, times []int64) (arrow.Array, error) {
 	field := p.layout.Fields[place]
 	switch {
-	case p.layout.IsTombstoneField(field.Name) && field.Name == DeletedAtColumn:
+	case field.Name == p.layout.Tombstones.Time:
 		return operationTimes(times, len(times)), nil
 	case p.layout.IsTombstoneField(field.Name):
 		return Field{Type: field.Type, Initial: "true"}.Fill(len(times))

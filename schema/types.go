@@ -26,6 +26,7 @@ const (
 	Instant    Kind = "timestamptz" // a point on the time line
 	String     Kind = "string"
 	Binary     Kind = "binary"
+	Variant    Kind = "variant" // only a target has it
 	StringList Kind = "list<string>"
 	FloatList  Kind = "list<float>"
 )
@@ -89,7 +90,7 @@ func (t Type) Arrow() arrow.DataType {
 		return &arrow.TimestampType{Unit: arrow.Microsecond}
 	case Instant:
 		return arrow.FixedWidthTypes.Timestamp_us
-	case String:
+	case String, Variant:
 		return arrow.BinaryTypes.String
 	case Binary:
 		return arrow.BinaryTypes.Binary

@@ -37,6 +37,7 @@ type column struct {
 	Type    schema.Type `json:"type"`
 	Comment string      `json:"comment,omitempty"`
 	Millis  bool        `json:"millis,omitempty"`
+	IsJSON  bool        `json:"json,omitempty"`
 }
 
 // table implements cdc.Table.
@@ -62,7 +63,7 @@ func (c *Config) newTable(name schema.Name, d definition) (*table, error) {
 			t.places[c.Fold(col.Name)] = leftOut
 		default:
 			t.places[c.Fold(col.Name)] = len(t.described.Columns)
-			t.described.Columns = append(t.described.Columns, schema.Column{Name: col.Name, Type: col.Type, Comment: col.Comment, Millis: col.Millis})
+			t.described.Columns = append(t.described.Columns, schema.Column{Name: col.Name, Type: col.Type, Comment: col.Comment, Millis: col.Millis, IsJSON: col.IsJSON})
 		}
 	}
 	if err := t.described.CheckSomeLeft(c.ExcludeColumns); err != nil {
@@ -96,11 +97,11 @@ func (c *Config) grow(d definition, m *formats.Message) (definition, error) {
 		i, known := places[c.Fold(name)]
 		if !known {
 			first := found.For(schema.Type{}, value)
-			places[c.Fold(name)], next.Columns = len(next.Columns), append(next.Columns, column{name, first.Type, first.Comment, first.Millis})
+			places[c.Fold(name)], next.Columns = len(next.Columns), append(next.Columns, column{name, first.Type, first.Comment, first.Millis, first.IsJSON})
 		} else if old := &next.Columns[i]; declared || !value.IsNull() {
 			later := found.For(old.Type, value)
 			old.Type, _ = schema.WidestOfColumn(old.Type, later.Type)
-			old.Millis = old.Millis && later.Millis
+			old.Millis, old.IsJSON = old.Millis && later.Millis, old.IsJSON && later.IsJSON
 		}
 	}
 	var fields formats.Row

@@ -38,6 +38,10 @@ func (c column) hasMillis() bool {
 	return (c.Base == pgtype.TimestampOID || c.Base == pgtype.TimestamptzOID) && 0 <= c.BaseModifier && c.BaseModifier <= 3
 }
 
+func (c column) isJSON() bool {
+	return c.Arrays == 0 && (c.Base == pgtype.JSONOID || c.Base == pgtype.JSONBOID)
+}
+
 // matching tells how "=" compares the values, for a column whose target has them as text.
 func (c column) matching() schema.Matching {
 	const firstUserOID = 16384

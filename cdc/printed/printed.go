@@ -88,15 +88,33 @@ func unpacking[T ~int32 | ~int64](add func(T), unpack Unpacker) func([]byte) []b
 func (r *Rows) Batches(read func(visit func(cells [][]byte) error) error, emit func(schema.Rows) error) error {
 	err := read(func(cells [][]byte) error {
 		r.Append(cells)
-		if r.bytes < fullBytes {
-			return nil
-		}
-		return emit(r.finish(true))
+		return r.EmitIfFull(emit)
 	})
-	if err == nil && r.count > 0 {
-		return emit(r.Finish())
+	if err != nil {
+		return err
 	}
-	return err
+	return r.EmitRest(emit)
+}
+
+// EmitIfFull emits the rows so far if they are enough for a batch.
+func (r *Rows) EmitIfFull(emit func(schema.Rows) error) error {
+	if r.bytes < fullBytes {
+		return nil
+	}
+	return emit(r.finish(true))
+}
+
+// EmitRest emits the rows so far, if there are any.
+func (r *Rows) EmitRest(emit func(schema.Rows) error) error {
+	if r.count == 0 {
+		return nil
+	}
+	return emit(r.Finish())
+}
+
+// FailLast gives a cell of the last row a conversion error. value is the source's.
+func (r *Rows) FailLast(column int, value string, err error) {
+	r.cellErrors = append(r.cellErrors, schema.ConversionError{Row: r.count - 1, Column: column, Value: value, Err: err})
 }
 
 // Append adds a copy of a row.

@@ -24,7 +24,7 @@ type benchmark struct {
 var benchmarks = []benchmark{
 	{"orders", benchOrders}, {"verify", benchVerify}, {"peers", benchPeers}, {"uuid", benchUUID}, {"scale", benchScale},
 	{"tables", benchTables}, {"latency", benchLatency}, {"upkeep", benchUpkeep}, {"s3", benchS3},
-	{"kafka", withKafka(benchKafka)}, {"topics", withKafka(benchTopics)}, {"postgres", benchPostgreSQL},
+	{"kafka", withKafka(benchKafka)}, {"topics", withKafka(benchTopics)}, {"postgres", benchPostgreSQL}, {"mongodb", benchMongoDB},
 	{"constraints", benchConstraints}, {"cascades", benchCascades}, {"migrations", benchMigrations}, {"stages", benchStages},
 	{"past", benchPast}, {"versions", benchHistoryLength}, {"erasure", benchErasure}, {"wide", benchWide},
 	{"partitions", benchPartitions}, {"large", benchLarge}, {"cache", benchCache},

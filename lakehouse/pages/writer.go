@@ -26,7 +26,7 @@ import (
 
 const magic = "PAR1"
 
-// Writer writes one file of flat columns and of lists of them.
+// Writer writes one file of flat columns, of lists of them, and of variants. A batch has a variant as two arrays of bytes, which are NULL together.
 type Writer struct {
 	out         sink
 	compression Compression

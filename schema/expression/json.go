@@ -4,23 +4,30 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
 
 var errNotJSON = errors.New("the text is not JSON")
 
-// A target has no variant type, so a parsed document is its text.
+// A parsed document is its text.
 func init() {
 	for name, invalid := range map[string]error{"PARSE_JSON": errNotJSON, "TRY_PARSE_JSON": errNoResult} {
 		define(name, "text, condition?", func(_ *binder, args []*Value) (*Value, error) { return parseJSON(args[0], invalid), nil })
 	}
-	define("JSON_VALUE", "text, text", func(_ *binder, args []*Value) (*Value, error) {
+	define("JSON_VALUE", "text, text", func(b *binder, args []*Value) (*Value, error) {
+		isExtended := b.scope.ExtendedJSON
 		path, err := prepared(args[1], parsePath, errors.New("the JSON path is not valid"))
 		return unquotedJSON(apply2(textType, parseJSON(args[0], errNotJSON), path, func(document string, path []step) (string, error) {
-			return descend(document, path...)
+			value, err := descend(document, path...)
+			if isExtended {
+				value = unwrapExtended(value)
+			}
+			return value, err
 		})), err
 	})
 }
@@ -48,6 +55,25 @@ func unquotedJSON(document *Value) *Value {
 			return strings.TrimSpace(value.Raw), nil
 		}
 	})
+}
+
+// unwrapExtended returns the JSON of the value that MongoDB's extended JSON wraps in an object, with a date as ISO text. Any other value stays as it is.
+func unwrapExtended(value string) string {
+	if !strings.HasPrefix(value, `{"$`) {
+		return value
+	}
+	members := gjson.Parse(value).Map()
+	for name, wrapped := range members {
+		switch {
+		case len(members) > 1:
+		case name == "$date" && wrapped.Type != gjson.String:
+			millis := gjson.Parse(unwrapExtended(wrapped.Raw)).Int()
+			return strconv.Quote(time.UnixMilli(millis).UTC().Format(time.RFC3339Nano))
+		case slices.Contains([]string{"$date", "$oid", "$numberLong", "$numberDecimal", "$numberDouble", "$symbol"}, name):
+			return wrapped.Raw
+		}
+	}
+	return value
 }
 
 // step leads to an object's member, or else to an array's element by its index from 0.

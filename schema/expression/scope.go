@@ -21,6 +21,8 @@ type Settings struct {
 	PostgresDatabase string
 	// ColumnsAppear means that a table shows its columns only with time, as a topic's does. One that has not appeared is NULL.
 	ColumnsAppear bool
+	// ExtendedJSON means that the source's JSON is MongoDB's, which wraps a date, an ObjectId or a long number in an object.
+	ExtendedJSON bool
 }
 
 // Scope is what the names in an expression stand for.

@@ -265,6 +265,9 @@ func total[A, R any](f func(A) R) func(A) (R, error) {
 
 // Column returns the value that is a table's column at some place.
 func Column(place int, column schema.Column) *Value {
+	if column.Type.Kind == schema.Variant {
+		column.Type = textType
+	}
 	v := fromArray(column.Type, func(c *cursor) (arrow.Array, int) {
 		if c.Unknown != nil && c.err == nil {
 			c.err = c.Unknown(c.row, place)

@@ -76,7 +76,7 @@ func (b *binder) addTable(place int) error {
 	}
 	for i, field := range layout.Fields {
 		// A deleted row is in no join, so the columns that tell of deletes would say nothing.
-		if layout.Tombstones == nil || field.Name != schema.DeletedColumn && field.Name != schema.DeletedAtColumn {
+		if !layout.IsTombstoneField(field.Name) {
 			column := schema.Column{Name: strings.ToLower(t.Alias + "." + field.Name), Type: field.Type, Millis: b.sourceColumn(input, field).Millis}
 			b.scope.Columns = append(b.scope.Columns, expression.Named{Table: t.Alias, Name: field.Name, Value: expression.Column(t.Offset+i, column)})
 		}

@@ -104,7 +104,7 @@ func (a Alteration) Initials() map[string]schema.Constant {
 // keepsType reports whether the target has a column in the type in which the source delivers it.
 func (a Alteration) keepsType(column schema.Column) bool {
 	mapping := a.Job.Shape.Mapping.Of(a.Next.Name, column.Name)
-	return !mapping.ToString && (!mapping.TimestampToLocal || column.Type.Kind != schema.Instant)
+	return !mapping.ToString && (!mapping.JSONToVariant || !column.IsJSON) && (!mapping.TimestampToLocal || column.Type.Kind != schema.Instant)
 }
 
 // IsSpelledOut reports whether the RowChange tells all that has happened to the rows.

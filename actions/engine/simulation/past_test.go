@@ -102,7 +102,7 @@ func (m *monitor) checkTombstones(o origin, rows []row, s stretch) {
 		}
 		next := m.model.stampsAt(o, position)
 		for id, last := range live {
-			want[id] = row{stamp: last, schema.DeletedAtColumn: fmt.Sprint(o.history[position].Time().UnixMicro())}
+			want[id] = row{stamp: last, "_deleted_at": fmt.Sprint(o.history[position].Time().UnixMicro())}
 		}
 		maps.DeleteFunc(want, func(id string, _ row) bool { return next[id] != "" })
 		live = next
@@ -115,7 +115,7 @@ func (m *monitor) checkTombstones(o origin, rows []row, s stretch) {
 		got[r[key]] = r
 	}
 	for id, tombstone := range want {
-		if r := got[id]; r[schema.DeletedColumn] != "true" || r[stamp] != tombstone[stamp] || r[schema.DeletedAtColumn] != tombstone[schema.DeletedAtColumn] {
+		if r := got[id]; r[schema.DeletedColumn] != "true" || r[stamp] != tombstone[stamp] || r["_deleted_at"] != tombstone["_deleted_at"] {
 			m.log.violate(deletedRowsStay, "after %v to %v, %s has (%s) for the key %s of %s, and not (%s)", s.from, s.to, o.target, r, id, o.label, tombstone)
 		}
 	}

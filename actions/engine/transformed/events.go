@@ -57,7 +57,7 @@ func (l *log) eventFor(name schema.Name, f *follower, e cdc.Event) (own cdc.Even
 		change := l.source.bind(e.Next, name).stages.Following(l.source.bind(unwrap(f.known), name).stages, e.RowChange)
 		own.Effect = effectOf(change)
 		own.ValuesRewritten, own.RowsRemoved, own.CascadesMissed = own.ValuesRewritten || e.ValuesRewritten, own.RowsRemoved || e.RowsRemoved, e.CascadesMissed
-		own.SourceOrigins = e.Origins
+		own.SourceOrigins, own.Absent = e.Origins, e.Absent
 	}
 	return own, true
 }

@@ -37,5 +37,5 @@ func isText(item Value) bool {
 // hasPlaceholder reports whether Debezium has one for an array of these items.
 func (item connectSchema) hasPlaceholder() bool {
 	return slices.Contains([]string{"string", "bytes", "int32", "int64"}, item.Type) &&
-		slices.Contains([]string{"", debeziumDate, "io.debezium.data.Json", "io.debezium.data.Uuid"}, item.Name)
+		slices.Contains([]string{"", debeziumDate, debeziumJSON, "io.debezium.data.Uuid"}, item.Name)
 }

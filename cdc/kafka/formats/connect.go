@@ -37,6 +37,7 @@ type connectSchema struct {
 const (
 	connectDecimal         = "org.apache.kafka.connect.data.Decimal"
 	debeziumDate           = "io.debezium.time.Date"
+	debeziumJSON           = "io.debezium.data.Json"
 	debeziumMicroTime      = "io.debezium.time.MicroTime"
 	debeziumMicroTimestamp = "io.debezium.time.MicroTimestamp"
 	debeziumZonedTimestamp = "io.debezium.time.ZonedTimestamp"
@@ -73,6 +74,7 @@ func (p *Parser) columnsOf(row connectSchema) (columns []Column) {
 	for _, field := range row.Fields {
 		c := p.connectColumn(field)
 		c.Name, c.Comment = field.Field, field.Parameters[declaredPrefix+"comment"]
+		c.IsJSON = field.Name == debeziumJSON
 		c.hasPlaceholder = field.Items != nil && field.Items.hasPlaceholder()
 		columns = append(columns, c)
 	}

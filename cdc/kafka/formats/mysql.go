@@ -57,7 +57,7 @@ func (p *Parser) mysqlColumn(name, declared string) Column {
 		})
 	default:
 	}
-	c.Name, c.Millis = name, described.Millis
+	c.Name, c.Millis, c.IsJSON = name, described.Millis, described.IsJSON
 	return c
 }
 

@@ -100,7 +100,7 @@ func Describe(c ddl.Column, options schema.TypeOptions) (schema.Column, error) {
 	if t.Kind == "" {
 		return schema.Column{}, fmt.Errorf("column %s has the unknown type %s; leave it out with --excluding_columns", c.Name, c.Type)
 	}
-	return schema.Column{Name: c.Name, Type: t, Comment: c.Comment, Millis: c.Type == "datetime" && c.Length <= 3}, nil
+	return schema.Column{Name: c.Name, Type: t, Comment: c.Comment, Millis: c.Type == "datetime" && c.Length <= 3, IsJSON: FamilyOf(c) == JSON}, nil
 }
 
 func typeOf(c ddl.Column, options schema.TypeOptions) schema.Type {
