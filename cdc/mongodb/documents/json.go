@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -174,6 +175,9 @@ func (d Dialect) appendRare(out []byte, v Value) []byte {
 }
 
 func appendQuoted(out, text []byte) []byte {
+	if !slices.ContainsFunc(text, func(b byte) bool { return b < ' ' || b == '"' || b == '\\' }) { // a jx.Writer costs an allocation
+		return append(append(append(out, '"'), text...), '"')
+	}
 	w := jx.Writer{Buf: out}
 	w.ByteStr(text)
 	return w.Buf
