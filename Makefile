@@ -7,13 +7,14 @@ units = $(shell go list ./... | grep -v /integration)
 
 .PHONY: build install dist audit dameng demo test core interop race soak check lint bench docs fuzz
 
-GO_BUILD = CGO_ENABLED=0 go build -trimpath
+# Stripping leaves the tables by which a panic names its lines. The tags drop what only writes man pages and traces gRPC.
+BUILD_FLAGS = -trimpath -ldflags=-s -tags=urfave_cli_no_docs,grpcnotrace
 BINARY = bin/lakesync
 build: # a static binary
-	$(GO_BUILD) -o $(BINARY) .
+	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o $(BINARY) .
 
 install: # the same, into $GOBIN or ~/go/bin
-	CGO_ENABLED=0 go install -trimpath .
+	CGO_ENABLED=0 go install $(BUILD_FLAGS) .
 
 dist: # release archives for Linux and macOS, with their checksums
 	$(provision) go-licenses
@@ -39,7 +40,7 @@ core: # the sources and the engine, on a local disk
 	go test -C integration -count=1 -parallel=4 -timeout=90m -skip '^TestInterop' $(ARGS)
 
 interop: # the other catalogs, stores and readers
-	$(provision) mysql-8.4 mysql-9 mongodb kafka python minio azurite fake-gcs postgresql postgresql-18 hadoop hive rest spark trino clickhouse
+	$(provision) mysql-8.4 mysql-9 mongodb kafka curl python minio azurite fake-gcs postgresql postgresql-18 hadoop hive rest spark trino clickhouse
 	go test -C integration -count=1 -parallel=4 -timeout=60m -run '^TestInterop' $(ARGS)
 
 # Instrumented, these libraries would take a second of every start, and most of each test's time.

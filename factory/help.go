@@ -45,18 +45,39 @@ func (o option) describe() string {
 	return text
 }
 
+// commonFlags are those that most command lines have.
+var commonFlags = []string{
+	"warehouse", "database", "table", "including_tables", "excluding_tables", "until", "dry_run", "repair", "commit_interval", "recopy", "catalog_conf", "metrics_addr", "max_lag", "output",
+}
+
+// commonFirst also counts the required flags, and those that the action's example has, as common.
+func commonFirst(options []option, example string) (common, others []option) {
+	for _, o := range options {
+		if o.required || slices.Contains(commonFlags, o.name) || slices.Contains(strings.Fields(example), "--"+o.name) {
+			common = append(common, o)
+		} else {
+			others = append(others, o)
+		}
+	}
+	return common, others
+}
+
 // helpTemplate returns an action's help, as a template for urfave/cli.
 func helpTemplate(c command, options []option) string {
 	var help strings.Builder
 	section := func(title, prefix, separator string, options []option) {
-		fmt.Fprintf(&help, "\n%s:\n", title)
+		if len(options) > 0 {
+			fmt.Fprintf(&help, "\n%s:\n", title)
+		}
 		for _, o := range documented(options) {
 			text := wordwrap.WrapString(strings.ReplaceAll(o.describe(), "`", ""), 90)
 			fmt.Fprintf(&help, "  %s%s%s%s\n      %s\n", prefix, o.name, separator, o.value, strings.ReplaceAll(text, "\n", "\n      "))
 		}
 	}
 	fmt.Fprintf(&help, "%s.\n\nExample:\n  %s\n", c.summary, strings.ReplaceAll(c.example, "\n", "\n  "))
-	section("Flags", "--", " ", options)
+	common, others := commonFirst(documented(options), c.example)
+	section("Common flags", "--", " ", common)
+	section("Other flags", "--", " ", others)
 	for _, o := range options {
 		if o.conf != nil && (o.name == "catalog_conf" || c.readsSource()) {
 			section("Keys of --"+o.name, "", "=", o.conf.keys)

@@ -139,6 +139,7 @@ provide() {
 		from_debian mariadbd mariadb-server-core
 		from_debian my_print_defaults mariadb-client-core
 		;;
+	curl) from_debian curl curl ;;
 	percona-toolkit) from_debian pt-online-schema-change percona-toolkit ;;
 	prometheus | prometheus-alertmanager) unpacked "$1" ;;
 	python) from_pypi "$1" requirements.txt "PyIceberg, DuckDB and moto" ;;

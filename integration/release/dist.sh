@@ -13,12 +13,12 @@ mkdir dist
 for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}; do
 	export CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/}
 	name=lakesync-$version-$GOOS-$GOARCH
-	go build -trimpath -ldflags='-s -w' -o "$work/$name/lakesync" .
+	make --silent build BINARY="$work/$name/lakesync"
 	integration/release/licences.sh save --save_path "$work/$name/licences"
 	cat "$thrift/NOTICE" "$thrift/LICENSE" >"$work/$name/licences/thrift"
 	cp "$(go env GOROOT)/LICENSE" "$work/$name/licences/go"
 	chmod -R u+w "$work/$name"
-	cp -R LICENSE README.md docs "$work/$name"
+	cp -R LICENSE README.md CHANGELOG.md docs "$work/$name"
 	tar -C "$work" -czf "dist/$name.tar.gz" "$name"
 done
 cd dist
