@@ -142,7 +142,7 @@ func (m *mongodbLayer) finish() (err error) {
 		return err
 	}
 	source.Selection, source.ExcludeColumns, source.Scratch, source.Log = job.Selection, job.ExcludedColumns, m.sync.lake.Cache.Scratch, job.Log
-	source.KeepsVersions = m.keepsVersions
+	source.KeepsVersions, source.HasSecrets = m.keepsVersions, job.ExcludedColumns != nil || !job.Stages.IsEmpty()
 	job.Stages.ColumnsAppear, job.Stages.ExtendedJSON = source.Mode == mongodb.Dynamic, true
 	job.Keyless = cmp.Or(job.Keyless, config.SyncKeyless)
 	// As stable as selectionID has to be.

@@ -173,7 +173,7 @@ func (s *syncLayer) runOptions() []option {
 			usage: "The name of the job. By default it is made from what the job selects and how it names the targets."},
 		{name: "on_table_error", value: "stop|pause", set: into(&s.job.OnTableError, oneOf(map[string]config.ErrorPolicy{"stop": config.AlwaysStop, "pause": config.AlwaysPause})),
 			usage: "With pause, a table that cannot go on keeps its position and is tried again later, while the others continue. " +
-				"A sync of a database pauses by default, except for `--schema_change fail`, `--max_rejected_share` and options that contradict the lake. A sync from Kafka stops."},
+				"A sync pauses by default, except for `--schema_change fail`, `--max_rejected_share` and options that contradict the lake."},
 		{name: "retry_for", value: "DURATION", fallback: "10min", set: into(&s.job.RetryFor, duration),
 			usage: "How long to keep trying while the source or the storage fails."},
 		{name: "standby", value: boolean, set: into(&s.job.Standby, truth),

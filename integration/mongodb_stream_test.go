@@ -461,3 +461,59 @@ func TestInteropTransactionsAcrossMongoDBShards(t *testing.T) {
 	p.stop()
 	m.requireBalanced()
 }
+
+func TestMongoDBEachTargetOfACollectionHasItsEvents(t *testing.T) {
+	m := privateMongoDB(t, 1, withoutSnapshots...)
+	flags := []string{"--route", "t=a", "--route", "t=b", "--route", "t=c", "--soft_delete_tables", "t"}
+	m.fill("t", 6000)
+	m.update("t", `{'_id': 2500}`, `{'$set': {'rare': 'x'}}`)
+	m.sync(flags...)
+
+	m.insert("t", `{'_id': -1, 'late': 'x'}`)
+	assert.NotContains(t, m.sync(flags...).stderr.String(), "copying the table again")
+
+	m.update("t", `{'_id': 0}`, `{'$set': {'v': 'new'}}`)
+	m.forgetThePast()
+	m.sync(flags...).fails(0, "no longer has the versions")
+	m.verify(flags...).exits(0)
+}
+
+func TestMongoDBVerifiesAJobThatKeepsVersionsFromThePresent(t *testing.T) {
+	m := privateMongoDB(t, 1, withoutSnapshots...)
+	flags := []string{"--soft_delete_tables", "t"}
+	m.fill("t", 2)
+	m.sync(flags...)
+	m.update("t", `{'_id': 0}`, `{'$set': {'v': 'new'}}`)
+	m.forgetThePast()
+	m.verify(flags...).exits(0)
+}
+
+func TestMongoDBClusteredAndCollatedCollections(t *testing.T) {
+	m := sharedMongoDB(t)
+	const clustered, collated = `'clusteredIndex': {'key': {'_id': 1}, 'unique': true}`, `'collation': {'locale': 'en', 'strength': 2}`
+	m.do(`{'create': 'clustered', `+clustered+`}`, `{'create': 'collated', `+collated+`}`, `{'create': 'both', `+clustered+`, `+collated+`}`)
+	all := []string{"clustered", "collated", "both"}
+	for _, name := range all {
+		m.insert(name, `{'_id': 1}`, `{'_id': 2}`, `{'_id': 'a'}`, `{'_id': 'B'}`, `{'_id': 'c'}`, `{'_id': 'D'}`, `{'_id': 'e'}`, `{'_id': 'F'}`)
+	}
+	m.sync(m.conf("chunk.size=2")...)
+	for _, name := range all {
+		assert.NoError(t, m.equal(name)())
+		m.update(name, `{'_id': 'B'}`, `{'$set': {'v': 1}}`)
+	}
+	m.sync()
+	for _, name := range all {
+		assert.NoError(t, m.equal(name)())
+	}
+}
+
+func TestMongoDBTurningOnVariantsAddsNoVersionToAHistory(t *testing.T) {
+	m := sharedMongoDB(t)
+	flags := append(m.inDocumentMode(), "--history_tables", "t")
+	m.insert("t", `{'_id': 1, 'b': 1, 'a': 2}`)
+	m.sync(flags...)
+	flags = append(flags, asVariants...)
+	m.sync(flags...)
+	m.requireCells("t_history", "_id,_version", "1|1")
+	m.verify(flags...).exits(0)
+}

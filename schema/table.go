@@ -107,12 +107,21 @@ type Table struct {
 	HasPrimaryKey bool
 	// Excluded names the columns that the source leaves out on request.
 	Excluded []string
+	// Documents is set if one column has whole documents. Excluded then names fields of those.
+	Documents *Documents
 	// ForeignKeys are those by which a change to a parent row can reach the table's rows without a log
 	// entry: its own, and those of its ancestors, whether these are selected or not.
 	// They spell columns as the source does.
 	ForeignKeys []ForeignKey
 	// Transform is nil unless the table is as some stages leave it.
 	Transform *Transform
+}
+
+// Documents describes a table whose columns tell nothing of what it holds.
+type Documents struct {
+	Column string
+	// Collection is an id that stays the same when the table is renamed.
+	Collection string
 }
 
 // Column returns the place of the named column, or -1.

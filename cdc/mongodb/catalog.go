@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"lakesync/cdc"
 	"lakesync/cdc/mongodb/documents"
@@ -167,20 +168,20 @@ func (s *Source) describe(ctx context.Context, c collection) (*table, error) {
 		return nil, fmt.Errorf("read the shard key of %s: %w", s.nameOf(c.Name), err)
 	}
 	def := definition{UUID: c.uuid(), Form: s.cfg.Form, Excluding: s.cfg.ExcludeColumns.Text(), ShardKey: shardKey, IsCapped: c.Options.Capped}
-	if err := s.sample(ctx, c.Name, &def); err != nil {
+	if err := s.sample(ctx, c.Name); err != nil {
 		return nil, err
 	}
 	def, _ = s.inventory.extend(c.Name, def)
 	return s.newTable(s.nameOf(c.Name), def)
 }
 
-// shardKeyOf returns its fields other than the id.
+// shardKeyOf returns its fields other than the id. It asks the primary, since a secondary may not know of the key yet.
 func (s *Source) shardKeyOf(ctx context.Context, name string) (fields []string, err error) {
 	if !s.isSharded {
 		return nil, nil
 	}
 	find := command("find", "collections", "filter", command("_id", s.cfg.Database+"."+name), "readConcern", command("level", "majority"))
-	err = s.queryIn(ctx, s.database.Client().Database("config"), find, func(entry bson.Raw) error {
+	err = s.queryIn(ctx, s.database.Client().Database("config"), options.RunCmd(), find, func(entry bson.Raw) error {
 		for field := range documents.Fields(entry.Lookup("key").Document()) {
 			if string(field) != IDColumn {
 				fields = append(fields, string(field))

@@ -22,6 +22,8 @@ type Config struct {
 	Selection schema.Selection
 	// ExcludeColumns matches "collection.field" for the top-level fields, or in the mode Specified "collection.column".
 	ExcludeColumns *schema.Pattern
+	// HasSecrets means that the job leaves some field out, or masks it.
+	HasSecrets bool
 	Form
 
 	// WithoutCopy begins a new table at the present, or at StartTime if that is set.

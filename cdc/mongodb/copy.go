@@ -11,7 +11,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"lakesync/cdc"
-	"lakesync/cdc/mongodb/documents"
 	"lakesync/schema"
 )
 
@@ -72,16 +71,12 @@ func (t *table) Split(ctx context.Context, r cdc.Range, rows int64) (bound cdc.B
 	start, _ := base64.RawStdEncoding.DecodeString(string(r.After)) // findRange has read it
 	err = t.source.query(ctx, find, func(key bson.Raw) error {
 		// Each shard may have the first id.
-		if len(start) == 0 || !isSameID(start, key) {
+		if len(start) == 0 || idText(start) != idText(key) {
 			bound = cdc.Bound(base64.RawStdEncoding.EncodeToString(key))
 		}
 		return nil
 	})
 	return bound, err
-}
-
-func isSameID(a, b []byte) bool {
-	return string(documents.AppendKey(nil, idOf(a))) == string(documents.AppendKey(nil, idOf(b)))
 }
 
 // errNewFields is explained by the event that the log delivers for them.
@@ -102,7 +97,7 @@ func (t *table) Read(ctx context.Context, r cdc.Range, emit func(schema.Rows) er
 		// The rest is only looked at, so that one more read is enough.
 		if !maker.fits() {
 			maker.look(document)
-			if len(maker.unknown) > MostFields {
+			if len(maker.met.Fields) > MostFields {
 				return maker.report()
 			}
 			return nil

@@ -32,8 +32,8 @@ type event struct {
 
 	// key is the documentKey. before and after are nil where the stream lacks them.
 	key, before, after bson.Raw
-	// removed is an array of the fields that an update has removed, or nil.
-	removed bson.Raw
+	// removed and set are the paths that an update has changed. Only the outline changedFields has them.
+	removed, set []string
 }
 
 func (e *event) replaces() bool { return slices.Contains(replacingOperations, e.operation) }
@@ -70,13 +70,25 @@ func (e *event) read(fragment []byte, database string) (isComplete bool) {
 			e.before = bson.Raw(document)
 		case "fullDocument":
 			e.after = bson.Raw(document)
-		case "updateDescription":
-			e.removed = document.Lookup("removedFields").Data
+		case "removed":
+			e.removed = textsIn(value)
+		case "set":
+			e.set = textsIn(value)
 		case "splitEvent":
 			isComplete = document.Lookup("fragment").AsInt64() == document.Lookup("of").AsInt64()
 		}
 	}
 	return isComplete
+}
+
+// textsIn returns those of an array, and none for null.
+func textsIn(value documents.Value) (texts []string) {
+	if array, isArray := value.ArrayOK(); isArray {
+		for _, element := range documents.Fields(array) {
+			texts = append(texts, element.StringValue())
+		}
+	}
+	return texts
 }
 
 func collectionIn(database string, namespace bsoncore.Document) string {

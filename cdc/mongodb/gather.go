@@ -73,7 +73,7 @@ func (g *gatherer) gather(ctx context.Context, from position) (*stretch, error) 
 	}
 	g.spool.Reset()
 	s := &gathering{gatherer: g, from: from, began: time.Now(), makers: map[*follower]*rowMaker{}}
-	s.out = &stretch{spool: g.spool, end: from, startTime: g.time, earlierTransactions: g.transactions, ahead: map[string]cdc.Position{}}
+	s.out = &stretch{spool: g.spool, end: from, startTime: g.time, earlierTransactions: g.transactions, ahead: map[string]cdc.Position{}, unreadable: map[string]string{}}
 	if err := s.read(ctx); err != nil {
 		return nil, err
 	}

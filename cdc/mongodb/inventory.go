@@ -27,30 +27,39 @@ type contents struct {
 	IDs documents.IDKind `json:"ids,omitempty"`
 	// Fields are the top-level ones but for the id, in the order in which they were met. Only the mode Dynamic has any.
 	Fields []string `json:"fields,omitempty"`
+	// Excluded are the top-level fields that --excluding_columns has left out, up to MostFields of them.
+	Excluded []string `json:"excluded,omitempty"`
 }
 
 // with returns the contents together with others, and whether those have added anything.
 func (c contents) with(other contents) (_ contents, hasGrown bool) {
-	joint := contents{IDs: cmp.Or(c.IDs, other.IDs), Fields: slices.Clip(c.Fields)}
-	for _, field := range other.Fields {
-		if !slices.Contains(joint.Fields, field) {
-			joint.Fields = append(joint.Fields, field)
+	joint := contents{IDs: cmp.Or(c.IDs, other.IDs), Fields: union(c.Fields, other.Fields), Excluded: union(c.Excluded, other.Excluded)}
+	joint.Excluded = joint.Excluded[:min(len(joint.Excluded), MostFields)]
+	return joint, joint.IDs != c.IDs || len(joint.Fields) > len(c.Fields) || len(joint.Excluded) > len(c.Excluded)
+}
+
+// union returns some names, and after them those of others that they lack.
+func union(names, others []string) []string {
+	names = slices.Clip(names)
+	for _, name := range others {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
-	return joint, joint.IDs != c.IDs || len(joint.Fields) > len(c.Fields)
+	return names
 }
 
 // add takes what some documents have. It takes nothing if a field can be no column.
-func (i *inventory) add(table schema.Name, ids documents.IDKind, fields []string) error {
+func (i *inventory) add(table schema.Name, met contents) error {
 	const remedy = "leave such fields out with --excluding_columns, or sync whole documents with --mongodb_conf schema.start.mode=document"
-	for _, field := range fields {
+	for _, field := range met.Fields {
 		if field == "" || field == shardKeyColumn || !utf8.ValidString(field) {
 			return fmt.Errorf("a document of %s has the field %q, which cannot be the name of a column; %s", table, field, remedy)
 		}
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	joint, hasGrown := i.byCollection[table.Table].with(contents{ids, fields})
+	joint, hasGrown := i.byCollection[table.Table].with(met)
 	if len(joint.Fields) > MostFields {
 		return fmt.Errorf("%s has more than %d top-level fields, among them %.100q; %s", table, MostFields, joint.Fields[MostFields], remedy)
 	}
@@ -70,6 +79,17 @@ func (i *inventory) extend(collection string, def definition) (_ definition, has
 	defer i.mu.Unlock()
 	def.contents, hasGrown = def.with(i.byCollection[collection])
 	return def, hasGrown
+}
+
+// excluded returns the fields that have been left out of any collection.
+func (i *inventory) excluded() (fields []string) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	for _, c := range i.byCollection {
+		fields = union(fields, c.Excluded)
+	}
+	slices.Sort(fields)
+	return fields
 }
 
 // version counts the changes so far.

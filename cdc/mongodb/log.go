@@ -23,6 +23,7 @@ type log struct {
 	// at is the last boundary that was delivered.
 	at       position
 	gatherer gatherer
+	renames  fieldRenames
 	// gathered is nil between two stretches.
 	gathered   *stretch
 	isStarted  bool
@@ -40,8 +41,6 @@ type follower struct {
 	keepsVersions bool
 	// unreadable is why its changes cannot be told any more, or "".
 	unreadable string
-	// renamed has the fields that an update has removed while it brought a new one.
-	renamed []string
 }
 
 // needsOldRows reports whether a documentKey is too little of a row that is no more.
@@ -70,6 +69,7 @@ func (s *Source) newLog(ctx context.Context, from position, boundaryEvery int64)
 	from.told, from.awaited = 0, 0
 	l := &log{source: s, ctx: ctx, at: from, followed: map[string]*follower{}}
 	l.gatherer = gatherer{source: s, followed: l.followed, stream: &stream{source: s, at: from}, spool: s.spill.NewSpool(), boundaryEvery: boundaryEvery}
+	l.renames = fieldRenames{source: s, removed: map[collectionField][]string{}}
 	return l
 }
 
@@ -80,9 +80,11 @@ func (l *log) Close() {
 
 func (l *log) Follow(known cdc.Table, since cdc.Position, interest cdc.Interest) {
 	f := &follower{table: known.(*table), since: since.(position).Time, interest: interest}
-	f.keepsVersions = interest.Mode != schema.Upsert || l.source.cfg.KeepsVersions(f.schema.Name)
+	f.keepsVersions = interest.Mode != schema.Upsert || !l.isSide && l.source.cfg.KeepsVersions(f.schema.Name)
 	if f.isOutdated() {
 		f.unreadable = outdatedCause
+	} else if s := l.gathered; s != nil && f.since < s.end.Time { // it is another target of a collection that has had its event
+		f.unreadable = s.unreadable[f.collection()]
 	}
 	l.followed[f.collection()], l.isUnchecked = f, true
 }
@@ -93,20 +95,22 @@ func (l *log) Next() (*cdc.Batch, error) {
 		l.measuredAt = time.Now()
 	}
 	if !l.isStarted {
-		err := l.start()
-		return l.endAt(l.at, noChanges(l.at.Time.clock(), 0)), err
+		if err := l.start(); err != nil {
+			return nil, err
+		}
+		return l.endAt(l.at, noChanges(l.at.Time.clock(), 0))
 	}
 	if l.gathered == nil {
 		gathered, err := l.gatherer.gather(l.ctx, l.at)
 		if err != nil {
 			return nil, err
 		}
-		l.gathered, l.isUnchecked = gathered, l.isUnchecked || gathered.hasUnreadable
+		l.gathered, l.isUnchecked = gathered, l.isUnchecked || len(gathered.unreadable) > 0
 	}
 	s := l.gathered
 	if !s.isBegun {
-		if before := l.endAt(l.at, noChanges(s.startTime, s.earlierTransactions)); before.HasEvents() {
-			return before, nil
+		if before, err := l.endAt(l.at, noChanges(s.startTime, s.earlierTransactions)); err != nil || before.HasEvents() {
+			return before, err
 		}
 		s.isBegun = true
 	}
@@ -118,7 +122,7 @@ func (l *log) Next() (*cdc.Batch, error) {
 		delete(l.followed, e.Table.Table)
 	}
 	batch.Events, batch.Renames, l.gathered = s.events, s.renames, nil
-	return l.endAt(s.end, batch), nil
+	return l.endAt(s.end, batch)
 }
 
 // start checks the followed tables against the collections, and has the server accept the position.
@@ -153,22 +157,25 @@ func noChanges(at time.Time, transactions int64) *cdc.Batch {
 }
 
 // endAt has a batch end at a boundary, with the events that are due there.
-func (l *log) endAt(end position, batch *cdc.Batch) *cdc.Batch {
+func (l *log) endAt(end position, batch *cdc.Batch) (*cdc.Batch, error) {
 	end.told = l.at.told
 	if version := l.source.inventory.version(); version != end.told || l.isUnchecked {
-		events, areAll := l.dueEvents(end.Time)
+		events, areAll, err := l.dueEvents(end.Time)
+		if err != nil {
+			return nil, err
+		}
 		batch.Events, l.isUnchecked = append(batch.Events, events...), !areAll
 		if areAll {
 			end.told = version
 		}
 	}
 	l.at, batch.End = end, end
-	return batch
+	return batch, nil
 }
 
 // dueEvents returns those of the tables that cannot be followed as they are, and stops following these.
 // An event takes its table to the log's position, so that of a table which is ahead has to wait.
-func (l *log) dueEvents(at clusterTime) (events []cdc.Event, areAll bool) {
+func (l *log) dueEvents(at clusterTime) (events []cdc.Event, areAll bool, err error) {
 	areAll = true
 	for _, name := range slices.Sorted(maps.Keys(l.followed)) {
 		f := l.followed[name]
@@ -177,11 +184,14 @@ func (l *log) dueEvents(at clusterTime) (events []cdc.Event, areAll bool) {
 		case f.since > at:
 			areAll = false
 		default:
+			if e.Absent, err = l.renames.formerNames(l.ctx, f.table, slices.Sorted(maps.Keys(e.Origins)), l.at.Time); err != nil {
+				return nil, false, err
+			}
 			events = append(events, e)
 			delete(l.followed, name)
 		}
 	}
-	return events, areAll
+	return events, areAll, nil
 }
 
 func (f *follower) dueEvent() (e cdc.Event, isDue bool) {
@@ -194,9 +204,14 @@ func (f *follower) dueEvent() (e cdc.Event, isDue bool) {
 		return e, false
 	}
 	added := def.Fields[len(f.def.Fields):]
-	e.Kind, e.Cause, e.Origins, e.Absent = cdc.Altered, "it has its first document", map[string]string{}, f.renamed
-	if len(added) > 0 {
+	e.Kind, e.Origins = cdc.Altered, map[string]string{}
+	switch {
+	case len(added) > 0:
 		e.Cause = "documents have the new fields " + schema.Enumerate(added)
+	case def.IDs != f.def.IDs:
+		e.Cause = "it has its first document"
+	default:
+		e.Cause = "documents have fields that are excluded"
 	}
 	for _, field := range added {
 		e.Origins[field] = ""

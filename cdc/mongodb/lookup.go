@@ -105,7 +105,7 @@ func (s *gathering) readDocuments(ctx context.Context, l lookup, events []*event
 	}
 	if f.keepsVersions {
 		f.unreadable = "the server no longer has the versions of its updated documents; to have the stream keep them, " + enableImages(f.collection())
-		s.out.hasUnreadable = true
+		s.out.unreadable[f.collection()] = f.unreadable
 		return nil, nil
 	}
 	byID, err = f.findByID(ctx, events, s.source.readConcern("majority", l.at), room)

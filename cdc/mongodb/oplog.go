@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"lakesync/cdc"
 )
@@ -75,7 +76,7 @@ func (s *Source) checkIdentities(ctx context.Context, followed map[string]*follo
 	if err != nil {
 		return err
 	}
-	err = s.scan(ctx, from, latest, command("operationType", command("$in", bson.A{"drop", "rename", "reshardCollection"})), func(e *event) (more bool) {
+	err = s.scan(ctx, from, latest, command("operationType", command("$in", bson.A{"drop", "rename", "reshardCollection", "invalidate"})), func(e *event) (more bool) {
 		delete(missing, e.collection)
 		delete(missing, e.renamedTo)
 		return len(missing) > 0
@@ -93,15 +94,8 @@ func (s *Source) checkIdentities(ctx context.Context, followed map[string]*follo
 
 // scan visits the events that match a filter, from one time through another, without their documents.
 func (s *Source) scan(ctx context.Context, from, through clusterTime, filter bson.D, visit func(*event) (more bool)) error {
-	events := &stream{source: s, at: s.at(from), filter: filter, isBare: true}
-	defer events.close()
-	for events.complete < through {
-		e, err := events.next(ctx)
-		if err != nil || e != nil && (e.time > through || !visit(e)) {
-			return err
-		}
-	}
-	return nil
+	events := &stream{source: s, at: s.at(from), filter: filter, outline: bson.D{}}
+	return events.scan(ctx, through, visit)
 }
 
 // measureOplog estimates for how long the oplog keeps a change, if the user may read it. A sharded cluster shows none.
@@ -112,7 +106,7 @@ func (s *Source) measureOplog(ctx context.Context) {
 	}
 	var first, last struct{ TS bson.Timestamp }
 	read := func(into any, query bson.D) bool {
-		return s.queryIn(ctx, local, query, func(document bson.Raw) error { return bson.Unmarshal(document, into) }) == nil
+		return s.queryIn(ctx, local, options.RunCmd(), query, func(document bson.Raw) error { return bson.Unmarshal(document, into) }) == nil
 	}
 	end := func(direction int) bson.D {
 		return command("find", "oplog.rs", "sort", command("$natural", direction), "projection", command("ts", 1), "limit", 1)

@@ -3,13 +3,11 @@ package mongodb
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+
 	"lakesync/cdc"
-	"lakesync/cdc/mongodb/documents"
-	"lakesync/schema"
 )
 
 // change is an event of a followed table's document.
@@ -67,32 +65,10 @@ func (s *gathering) spoolChange(c change) error {
 		s.makers[c.follower] = maker
 	}
 	maker.noteID(c.key)
-	if c.before != nil {
-		maker.look(c.before)
-	}
-	if known := len(maker.unknown); c.after != nil {
-		maker.look(c.after)
-		if err := c.noteRenames(maker.unknown[known:]); err != nil {
-			return &cdc.TableError{Table: c.schema.Name, Err: err}
+	for _, document := range []bson.Raw{c.before, c.after} {
+		if document != nil {
+			maker.look(document)
 		}
 	}
 	return s.out.add(c)
-}
-
-// noteRenames takes the new fields of an update's document. Under one of those, $rename may have put a field that is masked or excluded.
-func (c change) noteRenames(added []string) error {
-	if len(added) == 0 || c.removed == nil {
-		return nil
-	}
-	for _, value := range documents.Fields(c.removed) {
-		field := value.StringValue()
-		if isExcluded, _ := c.source.excludes(c.table.collection(), field); isExcluded {
-			return fmt.Errorf("the excluded field %s of %s may have been renamed to %s\nadd the new name to --excluding_columns; or, to sync it, run once with --recopy %s",
-				field, c.schema.Name, schema.Enumerate(added), schema.ShellPattern(c.table.collection()))
-		}
-		if !slices.Contains(c.renamed, field) {
-			c.renamed = append(c.renamed, field)
-		}
-	}
-	return nil
 }

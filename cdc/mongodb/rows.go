@@ -41,10 +41,8 @@ type rowMaker struct {
 	ids documents.IDFormat
 	// places has the column of each field that has been met, or one of the values below.
 	places map[string]int
-	// unknown has the fields that were met, and that the definition lacks.
-	unknown []string
-	// firstIDs is the kind of the first id that was met.
-	firstIDs documents.IDKind
+	// met has the kind of the first id that was met, and the fields that the definition lacks.
+	met contents
 }
 
 const (
@@ -56,6 +54,9 @@ func (t *table) newRowMaker() *rowMaker {
 	m := &rowMaker{table: t, ids: documents.IDFormat{Kind: t.def.IDs, WrapsObjectIDs: t.def.WrapsObjectIDs}, places: map[string]int{IDColumn: t.id}}
 	for i, field := range t.def.Fields {
 		m.places[field] = 1 + i
+	}
+	for _, field := range t.def.Excluded {
+		m.places[field] = isExcluded
 	}
 	return m
 }
@@ -77,8 +78,11 @@ func (m *rowMaker) placeOf(field []byte, previous int) int {
 	place = noColumn
 	if excluded, err := m.source.excludes(m.collection(), string(field)); excluded || err != nil {
 		place = isExcluded
-	} else if m.def.Mode == Dynamic && len(m.unknown) <= MostFields {
-		m.unknown = append(m.unknown, string(field))
+		if len(m.def.Excluded)+len(m.met.Excluded) < MostFields {
+			m.met.Excluded = append(m.met.Excluded, string(field))
+		}
+	} else if m.def.Mode == Dynamic && len(m.met.Fields) <= MostFields {
+		m.met.Fields = append(m.met.Fields, string(field))
 	}
 	if len(m.places) < 4*MostFields { // excluded names may have no end
 		m.places[string(field)] = place
@@ -89,7 +93,7 @@ func (m *rowMaker) placeOf(field []byte, previous int) int {
 // look notes what the definition lacks for a document, as fill does.
 func (m *rowMaker) look(document []byte) {
 	m.noteID(document)
-	if m.def.Mode != Dynamic {
+	if m.def.Mode == Specified || m.def.Mode == Document && m.def.Excluding == "" {
 		return
 	}
 	place := noColumn
@@ -99,20 +103,22 @@ func (m *rowMaker) look(document []byte) {
 }
 
 func (m *rowMaker) noteID(document []byte) {
-	if m.firstIDs == "" {
-		m.firstIDs = documents.KindOf(idOf(document))
+	if m.met.IDs == "" {
+		m.met.IDs = documents.KindOf(idOf(document))
 	}
 }
 
 // fits reports whether the definition has sufficed for all documents so far.
-func (m *rowMaker) fits() bool { return m.unknown == nil && (m.def.IDs != "" || m.firstIDs == "") }
+func (m *rowMaker) fits() bool {
+	return m.met.Fields == nil && m.met.Excluded == nil && (m.def.IDs != "" || m.met.IDs == "")
+}
 
 // report gives the inventory what the definition lacks.
 func (m *rowMaker) report() error {
 	if m.fits() {
 		return nil
 	}
-	return m.source.inventory.add(m.schema.Name, m.firstIDs, m.unknown)
+	return m.source.inventory.add(m.schema.Name, m.met)
 }
 
 // fill makes the row of a document. It is valid as long as that is.

@@ -1,11 +1,12 @@
 package mongodb
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"lakesync/cdc/mongodb/documents"
 )
@@ -17,11 +18,10 @@ const (
 )
 
 // sample tells the inventory the fields of some documents: the first, the last and some at random.
-// The copy would find them too, but has to read a chunk again for each new one. A definition gets the excluded fields.
-func (s *Source) sample(ctx context.Context, name string, def *definition) error {
-	stage := func(name string, value any) bson.D { return command(name, value) }
+// The copy would find them too, but has to read a chunk again for each new one.
+func (s *Source) sample(ctx context.Context, name string) error {
 	fromEnd := func(direction int) bson.A {
-		return bson.A{stage("$sort", command("_id", direction)), stage("$limit", sampleSize)}
+		return bson.A{command("$sort", command("_id", direction)), command("$limit", sampleSize)}
 	}
 	samples := []bson.A{fromEnd(1)}
 	count, _, err := s.estimate(ctx, name)
@@ -29,40 +29,34 @@ func (s *Source) sample(ctx context.Context, name string, def *definition) error
 		samples = append(samples, fromEnd(-1))
 	}
 	if count > leastSampled {
-		samples = append(samples, bson.A{stage("$sample", command("size", sampleSize))})
+		samples = append(samples, bson.A{command("$sample", command("size", sampleSize))})
 	}
-	onlyNames := stage("$project", command("names", command("$map", command("input", command("$objectToArray", "$$ROOT"), "in", "$$this.k"))))
+	onlyNames := command("$project", command("names", fieldNames("$$ROOT")))
 	met := map[string]bool{}
 	for i := 0; i < len(samples) && err == nil; i++ {
 		err = s.query(ctx, command("aggregate", name, "pipeline", append(samples[i], onlyNames), "cursor", bson.D{}), func(document bson.Raw) error {
 			var fields []string
-			for _, value := range documents.Fields(document.Lookup("names").Value) {
-				if field := value.StringValue(); !met[field] {
+			for _, field := range textsIn(bsoncore.Document(document).Lookup("names")) {
+				if !met[field] {
 					met[field], fields = true, append(fields, field)
 				}
 			}
-			return s.noteSampled(name, def, documents.KindOf(idOf(document)), fields)
+			return s.noteSampled(name, documents.KindOf(idOf(document)), fields)
 		})
 	}
 	if err != nil {
 		return fmt.Errorf("sample %s: %w", s.nameOf(name), err)
 	}
-	slices.Sort(def.Excluded)
-	return nil
+	if s.cfg.Mode != Document {
+		return nil
+	}
+	// The collection may have been renamed. The engine then compares what is left out under the two names, which must not depend on a sample.
+	elsewhere, err := s.classifyFields(name, s.inventory.excluded())
+	return cmp.Or(err, s.inventory.add(s.nameOf(name), elsewhere))
 }
 
-func (s *Source) noteSampled(name string, def *definition, ids documents.IDKind, fields []string) error {
-	var kept []string
-	for _, field := range fields {
-		switch isExcluded, err := s.excludes(name, field); {
-		case err != nil:
-			return err
-		case field == IDColumn, def.Mode == Specified:
-		case isExcluded && len(def.Excluded) < MostFields:
-			def.Excluded = append(def.Excluded, field)
-		case !isExcluded && def.Mode == Dynamic:
-			kept = append(kept, field)
-		}
-	}
-	return s.inventory.add(s.nameOf(name), ids, kept)
+func (s *Source) noteSampled(name string, ids documents.IDKind, fields []string) error {
+	met, err := s.classifyFields(name, fields)
+	met.IDs = ids
+	return cmp.Or(err, s.inventory.add(s.nameOf(name), met))
 }

@@ -99,14 +99,14 @@ func (s *Source) run(ctx context.Context, command bson.D, reply any) error {
 
 // query visits the documents that a command returns, each valid until the next. It follows the user's read preference.
 func (s *Source) query(ctx context.Context, command bson.D, visit func(bson.Raw) error) error {
-	return s.queryIn(ctx, s.database, command, visit)
-}
-
-func (s *Source) queryIn(ctx context.Context, database *mongo.Database, command bson.D, visit func(bson.Raw) error) error {
 	where := options.RunCmd()
 	if preference := s.cfg.Client.ReadPreference; preference != nil {
 		where.SetReadPreference(preference)
 	}
+	return s.queryIn(ctx, s.database, where, command, visit)
+}
+
+func (s *Source) queryIn(ctx context.Context, database *mongo.Database, where *options.RunCmdOptionsBuilder, command bson.D, visit func(bson.Raw) error) error {
 	cursor, err := database.RunCommandCursor(ctx, command, where)
 	if err != nil {
 		return s.classify(err)

@@ -16,6 +16,9 @@ import (
 // awaitTime is how long the server waits for an event before it says that there is none. Only that shows the last transaction to be complete.
 const awaitTime = 100 * time.Millisecond
 
+// outlinesAtOnce is the batch of a scan, which often ends at its first event.
+const outlinesAtOnce = 256
+
 // stream is the database's change stream. It opens its cursor when it needs one.
 type stream struct {
 	source *Source
@@ -23,21 +26,25 @@ type stream struct {
 	at position
 	// filter is a $match for the events.
 	filter bson.D
-	// withOldDocuments asks for the pre-images, and isBare for no documents at all.
-	withOldDocuments, isBare bool
+	// withOldDocuments asks for the pre-images.
+	withOldDocuments bool
+	// outline, unless it is nil, asks for events without documents, and is a $project of what they are to have besides their kind, time and collections.
+	outline bson.D
 
 	cursor *mongo.ChangeStream
+	// provenCursor is the id of the last cursor that was opened, or has moved the token on. The driver opens another unasked after a failover.
+	provenCursor int64
 	// complete is a time up to which next has returned all events, as far as an empty batch has shown.
 	complete clusterTime
 }
 
 func (s *stream) open(ctx context.Context) (err error) {
 	// An update would have its values twice, and the two may not fit in one event.
-	shape := command("$unset", bson.A{"updateDescription.updatedFields", "updateDescription.disambiguatedPaths"})
+	shape := command("$unset", "updateDescription")
 	choices := options.ChangeStream().SetShowExpandedEvents(true).SetMaxAwaitTime(awaitTime)
-	if s.isBare {
-		shape = command("$project", command("operationType", 1, "clusterTime", 1, "ns", 1, "to", 1))
-		choices.SetBatchSize(1)
+	if s.outline != nil {
+		shape = command("$project", append(command("operationType", 1, "clusterTime", 1, "ns", 1, "to", 1), s.outline...))
+		choices.SetBatchSize(outlinesAtOnce)
 	} else {
 		// With updateLookup, the server would give the document as it is now, also from a later collection of the name.
 		choices.SetFullDocument(options.WhenAvailable)
@@ -51,10 +58,14 @@ func (s *stream) open(ctx context.Context) (err error) {
 		choices.SetStartAtOperationTime(new(s.at.Time.timestamp()))
 	}
 	pipeline, err := s.pipeline(shape)
-	if err == nil {
-		s.cursor, err = s.source.database.Watch(ctx, pipeline, choices)
+	if err != nil {
+		return err
 	}
-	return s.source.classify(err)
+	if s.cursor, err = s.source.database.Watch(ctx, pipeline, choices); err != nil {
+		return s.source.classify(err)
+	}
+	s.provenCursor = s.cursor.ID()
+	return nil
 }
 
 func (s *stream) pipeline(shape bson.D) (bson.A, error) {
@@ -93,7 +104,7 @@ func (s *stream) next(ctx context.Context) (*event, error) {
 			return nil, s.noteEmptyBatch()
 		}
 	}
-	s.at.Token = e.token
+	s.at.Token, s.provenCursor = e.token, s.cursor.ID()
 	if e.operation == "invalidate" { // the database has been dropped, which ends the cursor
 		s.close()
 	}
@@ -106,11 +117,27 @@ func (s *stream) noteEmptyBatch() error {
 	if err != nil {
 		return err
 	}
-	// A replica set has read its oplog to the end. A router may still be waiting for a shard's events of that very time.
-	if s.source.isSharded {
+	if resumeToken(token) != s.at.Token {
+		s.provenCursor = s.cursor.ID()
+	}
+	// A replica set has read its oplog to the end. But a router may still be waiting for a shard's events of that very time,
+	// and a member that has taken the stream over may have yet to get there.
+	if s.source.isSharded || s.provenCursor != s.cursor.ID() {
 		reached--
 	}
 	s.at.Token, s.complete = resumeToken(token), max(s.complete, reached)
+	return nil
+}
+
+// scan visits the events through some time, and closes the stream.
+func (s *stream) scan(ctx context.Context, through clusterTime, visit func(*event) (more bool)) error {
+	defer s.close()
+	for s.complete < through {
+		e, err := s.next(ctx)
+		if err != nil || e != nil && (e.time > through || !visit(e)) {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -22,8 +22,8 @@ type stretch struct {
 	end     position
 	// ahead has, by collection, the cdc.Changes.Ahead of those that have one.
 	ahead map[string]cdc.Position
-	// hasUnreadable means that some follower has become so.
-	hasUnreadable bool
+	// unreadable has, by collection, why the spool lacks some of its changes.
+	unreadable map[string]string
 
 	startTime, endTime                   time.Time
 	earlierTransactions, endTransactions int64
@@ -91,7 +91,7 @@ func (s *stretch) nextBatch(followed map[string]*follower) (batch *cdc.Batch, is
 		}
 		size += len(record)
 		collection, c := parseSpooled(op, bytes.Clone(record))
-		if f := followed[collection]; f != nil && c.time > f.since {
+		if f := followed[collection]; f != nil && c.time > f.since && f.unreadable == "" {
 			p := partOf(f)
 			p.changes = append(p.changes, c)
 		}

@@ -17,9 +17,8 @@ type definition struct {
 	// UUID tells the collection from others that have had its name.
 	UUID string `json:"uuid"`
 	Form
-	// Excluding is the pattern of the excluded fields, and Excluded has those that a sample has met.
-	Excluding string   `json:"excluding,omitempty"`
-	Excluded  []string `json:"excluded,omitempty"`
+	// Excluding is the pattern of the excluded fields.
+	Excluding string `json:"excluding,omitempty"`
 	contents
 	// ShardKey has the paths of its fields, other than the id.
 	ShardKey []string `json:"shard_key,omitempty"`
@@ -45,13 +44,9 @@ func (s *Source) RestoreTable(name schema.Name, stored json.RawMessage) (cdc.Tab
 		return nil, fmt.Errorf("read the saved definition of %s: %w", name, err)
 	}
 	// A new copy then keeps the columns and the keys that the target has.
-	var fields []string
-	for _, field := range def.Fields {
-		if isExcluded, _ := s.excludes(name.Table, field); !isExcluded && s.cfg.Mode == Dynamic { // a sample reports any error
-			fields = append(fields, field)
-		}
-	}
-	if err := s.inventory.add(name, def.IDs, fields); err != nil {
+	kept, _ := s.classifyFields(name.Table, def.Fields) // a sample reports any error
+	left, _ := s.classifyFields(name.Table, def.Excluded)
+	if err := s.inventory.add(name, contents{IDs: def.IDs, Fields: kept.Fields, Excluded: left.Excluded}); err != nil {
 		return nil, err
 	}
 	return s.newTable(name, def)
@@ -59,6 +54,22 @@ func (s *Source) RestoreTable(name schema.Name, stored json.RawMessage) (cdc.Tab
 
 func (s *Source) excludes(collection, field string) (bool, error) {
 	return s.cfg.ExcludeColumns.Match(collection + "." + field)
+}
+
+// classifyFields returns what some top-level fields of a collection come to under the job's options.
+func (s *Source) classifyFields(collection string, fields []string) (met contents, err error) {
+	for _, field := range fields {
+		switch isExcluded, err := s.excludes(collection, field); {
+		case err != nil:
+			return met, err
+		case field == IDColumn, s.cfg.Mode == Specified:
+		case isExcluded:
+			met.Excluded = append(met.Excluded, field)
+		case s.cfg.Mode == Dynamic:
+			met.Fields = append(met.Fields, field)
+		}
+	}
+	return met, nil
 }
 
 func (s *Source) newTable(name schema.Name, def definition) (*table, error) {
@@ -96,6 +107,7 @@ func (t *table) addColumns() error {
 	case Document:
 		t.add(schema.Column{Name: IDColumn}, nil)
 		t.add(schema.Column{Name: documentColumn, IsJSON: true}, nil)
+		t.schema.Documents = &schema.Documents{Column: documentColumn, Collection: t.def.UUID}
 	default:
 		for _, field := range slices.Concat([]string{IDColumn}, t.def.Fields) {
 			t.add(schema.Column{Name: field}, nil)
@@ -148,7 +160,13 @@ func (t *table) collection() string { return t.schema.Name.Table }
 // isOutdated reports whether the target's rows were made under other options than the job now has.
 func (t *table) isOutdated() bool {
 	cfg := &t.source.cfg
-	return !reflect.DeepEqual(t.def.Form, cfg.Form) || t.def.Excluding != cfg.ExcludeColumns.Text()
+	return !reflect.DeepEqual(t.def.Form, cfg.Form) || t.def.Excluding != cfg.ExcludeColumns.Text() && !t.keepsItsFields()
+}
+
+// keepsItsFields reports whether the job's pattern is known to leave out the same fields as the definition's. Only the mode Dynamic knows them all.
+func (t *table) keepsItsFields() bool {
+	now, err := t.source.classifyFields(t.collection(), slices.Concat(t.def.Fields, t.def.Excluded))
+	return err == nil && t.def.Mode == Dynamic && len(t.def.Excluded) < MostFields && slices.Equal(now.Fields, t.def.Fields)
 }
 
 const outdatedCause = "its rows were made under another schema.start.mode, field.name, parser.path, default.id.generation or --excluding_columns"

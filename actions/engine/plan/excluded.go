@@ -34,8 +34,8 @@ func onlyIn(a, b *schema.Table) (names []string) {
 func CheckLookalike(table, former *schema.Table, others []*schema.Table) error {
 	for _, other := range others {
 		for _, column := range other.Excluded {
-			isNew := former == nil || !former.Shows(column)
-			if isNew && other.Name.Unrouted() != table.Name.Unrouted() && table.Shows(column) && isLike(table.AtSource(), other.AtSource()) {
+			isNew := former == nil || !showsField(former, column)
+			if isNew && other.Name.Unrouted() != table.Name.Unrouted() && showsField(table, column) && isLike(table.AtSource(), other.AtSource()) {
 				return fmt.Errorf("%s may have been renamed or copied from %s, and --excluding_columns does not match its column %s; "+
 					"add it to that pattern; or, to sync it, run once with --recopy %s", table.Name, other.Name, column, schema.ShellPattern(table.Name.Table))
 			}
@@ -44,8 +44,19 @@ func CheckLookalike(table, former *schema.Table, others []*schema.Table) error {
 	return nil
 }
 
-// isLike reports whether a table has most of the columns of another, excluded ones included.
+// showsField reports whether a target may get the values of a column, or of a field of its documents.
+func showsField(table *schema.Table, name string) bool {
+	if source := table.AtSource(); source.Documents != nil {
+		return table.Shows(source.Documents.Column) && !slices.Contains(source.Excluded, name)
+	}
+	return table.Shows(name)
+}
+
+// isLike reports whether a table has most of the columns of another, excluded ones included. Of two tables with whole documents, it reports whether they are one.
 func isLike(table, other *schema.Table) bool {
+	if table.Documents != nil && other.Documents != nil {
+		return table.Documents.Collection == other.Documents.Collection
+	}
 	names := slices.Clone(other.Excluded)
 	for _, column := range other.Columns {
 		names = append(names, column.Name)

@@ -15,7 +15,7 @@ func (l *log) events(batch *cdc.Batch) (all []cdc.Event, err error) {
 	for _, e := range batch.Events {
 		followers := l.followers[e.Table]
 		// The first is where the log is. Another may have been described after the event.
-		isAhead := func(f *follower) bool { return f != followers[0] && f.since.Covers(batch.End) }
+		isAhead := func(f *follower) bool { return f.since.Covers(batch.End) && !followers[0].since.Covers(f.since) }
 		names := l.source.Naming.Fanned(e.Table)
 		if l.isStream && len(names) > 1 {
 			return nil, &cdc.TableError{Table: e.Table, Err: schema.Usagef("several routes match %s, and a table from Kafka can have only one target; run a job for each", e.Table)}
