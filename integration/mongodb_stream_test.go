@@ -507,13 +507,13 @@ func TestMongoDBClusteredAndCollatedCollections(t *testing.T) {
 	}
 }
 
-func TestMongoDBTurningOnVariantsAddsNoVersionToAHistory(t *testing.T) {
+func TestMongoDBTurningOnVariantsGivesAHistoryTheTargetsText(t *testing.T) {
 	m := sharedMongoDB(t)
 	flags := append(m.inDocumentMode(), "--history_tables", "t")
-	m.insert("t", `{'_id': 1, 'b': 1, 'a': 2}`)
+	m.insert("t", `{'_id': 1, 'b': 1, 'a': 2}`, `{'_id': 2, 'a': 1, 'b': 2}`)
 	m.sync(flags...)
 	flags = append(flags, asVariants...)
 	m.sync(flags...)
-	m.requireCells("t_history", "_id,_version", "1|1")
+	m.requireCells("t_history", "_id,_version", "1|1", "1|2", "2|1")
 	m.verify(flags...).exits(0)
 }
