@@ -126,11 +126,13 @@ func (p *publishFactory) build(out *actions.Output, console *actions.Console) (a
 	p.sync.job.Naming.PerDatabase = true // each table has a topic of its own
 	if err := errors.Join(p.sync.finishShape(), p.scope.finish(), p.source.finish(), p.client.finish()); err != nil {
 		return nil, err
-	} else if len(p.sync.job.Sources) > 1 {
+	}
+	switch {
+	case len(p.sync.job.Sources) > 1:
 		return nil, errors.New("--mysql_conf hostname names several servers; run mysql_sync_kafka for each, with a topic.prefix of its own")
-	} else if p.sync.shape.Mapping.HasVariants() {
+	case p.sync.shape.Mapping.HasVariants():
 		return nil, errors.New("--type_mapping json-to-variant is for Iceberg tables, and a message has no variants; leave it out")
-	} else if 2*p.sync.job.CommitInterval > p.producer.TransactionTimeout {
+	case 2*p.sync.job.CommitInterval > p.producer.TransactionTimeout:
 		return nil, errors.New("--commit_interval has to be at most half of properties.transaction.timeout.ms, after which Kafka aborts a transaction")
 	}
 	p.sync.finishStages()

@@ -41,7 +41,7 @@ type spooled struct {
 }
 
 func (s *stretch) add(c change) error {
-	record := bsoncore.AppendString(s.record[:0], c.event.collection)
+	record := bsoncore.AppendString(s.record[:0], c.collection)
 	record = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(record, uint64(c.time)), uint64(c.wallTime))
 	for _, document := range [][]byte{c.key, c.before, c.after} {
 		record = append(binary.LittleEndian.AppendUint32(record, uint32(len(document))), document...)
