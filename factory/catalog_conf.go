@@ -51,10 +51,10 @@ func (l *lakeLayer) catalogConf() *conf {
 			"s3.*", "fs.*", "gs.*", "azure.*", "jdbc.*", "glue.skip-*", "iceberg.hive.*", "token-refresh-enabled", "security.kerberos.login.use-ticket-cache",
 		},
 		refused: map[string]string{
-			"dlf.*": "lakesync speaks Iceberg's REST protocol, not Paimon's", "catalog-impl": "name the kind with metastore", "jdbc.*ssl*": "put it into uri",
-			"s3.bucket.*": "give it for all buckets", "s3.proxy*": "set HTTPS_PROXY", "s3.acl*": "use a bucket policy",
+			"dlf.*": "lakesync speaks Iceberg's REST protocol, not Paimon's", "catalog-impl": "choose the kind of catalog with the key metastore", "jdbc.*ssl*": "put the TLS settings into the JDBC URL in the key uri",
+			"s3.bucket.*": "use the s3.* keys without a bucket's name, which apply to all buckets", "s3.proxy*": "set HTTPS_PROXY", "s3.acl*": "use a bucket policy",
 			"s3.remote-signing-enabled": "have the catalog vend credentials", "fs.oss.server-side-encryption*": "set the bucket's default encryption",
-			"s3.assumed.role.policy": "give the role that policy", "gs.auth.impersonation*": "give gcs.key-file, or impersonate in the default credentials",
+			"s3.assumed.role.policy": "attach the policy to the role itself", "gs.auth.impersonation*": "give gcs.key-file, or impersonate in the default credentials",
 			"gs.encryption*": "set the bucket's default encryption", "*azure.encryption*": "set the account's default encryption",
 			"*azure.account.oauth*": "set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET",
 		},
@@ -129,7 +129,7 @@ func (l *lakeLayer) passCatalogKey(key, value string) error {
 	switch prefix, rest, _ := strings.Cut(key, "."); prefix {
 	case "header":
 		if !httpguts.ValidHeaderFieldName(rest) || !httpguts.ValidHeaderFieldValue(value) {
-			return errors.New("it is no valid HTTP header")
+			return errors.New("this name and value make no valid HTTP header")
 		}
 		setProperty(&c.REST.Headers, rest, value)
 	case "hive":

@@ -17,7 +17,7 @@ var meaninglessCopyKeys = []string{
 // refusingRowFilters adds the keys by which Debezium would leave something out.
 func refusingRowFilters(refused map[string]string) map[string]string {
 	for _, key := range []string{"column.*clude.list", "table.*clude.list", "skipped.operations", "snapshot.select.statement.overrides*"} {
-		refused["debezium."+key] = "--projection, --filter, --including_tables and ignore-delete may serve"
+		refused["debezium."+key] = "leave out columns with --projection, rows with --filter, tables with --including_tables, or deletes with --table_conf ignore-delete=true"
 	}
 	return refused
 }

@@ -16,7 +16,7 @@ var validJobName = regexp.MustCompile(`^\w[\w.-]{0,63}$`)
 
 func jobName(text string) (string, error) {
 	if !validJobName.MatchString(text) {
-		return "", fmt.Errorf("%q is not up to 64 letters, digits, '_', '.' and '-'", text)
+		return "", fmt.Errorf("%q is not a valid job name; use up to 64 letters, digits, '_', '.' and '-', and do not begin with '.' or '-'", text)
 	}
 	return text, nil
 }

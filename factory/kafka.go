@@ -97,7 +97,7 @@ func (k *kafkaLayer) options() []option {
 		{name: "server-time-zone", value: "ZONE", set: into(&k.sync.shape.Zone, schema.ParseZone),
 			usage: "The zone in which computed columns and type mappings read an instant. By default the process's."},
 		{name: "properties.isolation.level", set: only("read_committed", "an aborted transaction must not reach the lake")},
-	}, map[string]string{"scan.bounded.*": "use --until caught_up", "schema.registry.*": "the registry takes a URL and a basic login"})}
+	}, map[string]string{"scan.bounded.*": "use --until caught_up", "schema.registry.*": "the registry takes only schema.registry.url and schema.registry.basic.auth.user.info"})}
 }
 
 // placeholder reads Debezium's setting, which may spell bytes.

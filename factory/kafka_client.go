@@ -75,7 +75,7 @@ func (k *kafkaClient) conf(retries *int, keys []option, refused map[string]strin
 		{name: prefix + "ssl.endpoint.identification.algorithm", value: "https|", fallback: "https", set: into(&k.anyHost, oneOf(map[string]bool{"https": false, "": true})),
 			usage: "If empty, a broker's certificate need not name it."},
 	}...)
-	refused[prefix+"ssl.*"], refused[prefix+"sasl.*"] = "the TLS settings that lakesync knows are in its reference", "use PLAIN or SCRAM"
+	refused[prefix+"ssl.*"], refused[prefix+"sasl.*"] = "docs/reference.md lists the supported TLS settings", "use PLAIN or SCRAM"
 	refused[prefix+"interceptor.classes"] = "lakesync runs no Java"
 	return option{name: "kafka_conf", value: "KEY=VALUE", required: true, repeats: true, usage: "A setting of Kafka.", conf: &conf{
 		keys: keys, refused: refused,
@@ -92,7 +92,7 @@ func parseJAAS(text string) (map[string]string, error) {
 		options[match[1]] = unescape.Replace(match[2] + match[3] + match[4])
 	}
 	if options["username"] == "" || options["password"] == "" {
-		return nil, errors.New(`it needs username="..." and password="..."`)
+		return nil, errors.New(`the login module needs username="..." and password="..."`)
 	}
 	return options, nil
 }
@@ -105,7 +105,7 @@ func (k *kafkaClient) finish() error {
 	case k.protocol.sasl:
 		k.Options = append(k.Options, kgo.SASL(k.mechanism(k.login["username"], k.login["password"])))
 	case k.login != nil:
-		return errors.New("--kafka_conf has a login, and properties.security.protocol is neither SASL_SSL nor SASL_PLAINTEXT")
+		return errors.New("--kafka_conf has a login, and properties.security.protocol is neither SASL_SSL nor SASL_PLAINTEXT; set one of those, or remove properties.sasl.jaas.config")
 	}
 	if !k.protocol.tls {
 		return k.Check()
@@ -125,7 +125,7 @@ func (k *kafkaClient) tlsConfig() (config *tls.Config, err error) {
 	} else if k.authorities != "" {
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM([]byte(k.authorities)) {
-			err = errors.New("it holds no certificate")
+			err = errors.New("the value holds no certificate in PEM format")
 		}
 	}
 	if err != nil {

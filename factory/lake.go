@@ -88,7 +88,7 @@ func (l *lakeLayer) findCache() {
 
 func (l *lakeLayer) finish() error {
 	if r := history.RetentionOf(l.lake.Properties, time.Time{}); r.Max < r.Min {
-		return errors.New("snapshot.num-retained.max is below snapshot.num-retained.min")
+		return errors.New("snapshot.num-retained.max is below snapshot.num-retained.min; raise the maximum or lower the minimum")
 	}
 	return l.finishCatalog()
 }

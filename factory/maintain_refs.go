@@ -14,7 +14,7 @@ import (
 
 func refName(name string) (string, error) {
 	if lakehouse.IsReserved(name) {
-		return "", fmt.Errorf("%s is a branch that the sync writes", name)
+		return "", fmt.Errorf("%s is a branch that the sync writes; choose another name", name)
 	}
 	return someText(name)
 }

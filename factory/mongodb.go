@@ -64,7 +64,7 @@ func (m *mongodbLayer) options() []option {
 				"scan.incremental.snapshot.chunk.size.mb", "scan.incremental.snapshot.chunk.samples",
 			}),
 			refused: map[string]string{
-				"initial.snapshotting.pipeline": "--filter and --projection may serve", "copy.existing.pipeline": "--filter and --projection may serve",
+				"initial.snapshotting.pipeline": "select documents with --filter, and fields with --projection", "copy.existing.pipeline": "select documents with --filter, and fields with --projection",
 			},
 		}),
 	}}
@@ -189,7 +189,7 @@ func (m *mongodbLayer) finishColumns() error {
 			return fmt.Errorf("--mongodb_conf parser.path: %w", err)
 		}
 		if name == mongodb.IDColumn && !path.IsField(mongodb.IDColumn) {
-			return fmt.Errorf("--mongodb_conf parser.path: the path of _id is %s, and has to be $._id, since a delete tells nothing else of its document", m.paths[i])
+			return fmt.Errorf("--mongodb_conf parser.path: the path of _id is %s, and has to be $._id, since a delete event carries only the document's _id", m.paths[i])
 		}
 		m.source.Columns = append(m.source.Columns, mongodb.Column{Name: name, Path: m.paths[i]})
 	}
@@ -200,7 +200,7 @@ func (m *mongodbLayer) finishColumns() error {
 func (m *mongodbLayer) checkForm() error {
 	switch isDocument := m.source.Mode == mongodb.Document; {
 	case isDocument && m.sync.job.Stages.Masks != nil:
-		return errors.New("the masks debezium.column.* go by columns, and schema.start.mode=document has all fields in one; leave fields out with --excluding_columns, or pick them with --projection")
+		return errors.New("the masks debezium.column.* apply to columns, and schema.start.mode=document puts all fields in one column; leave fields out with --excluding_columns, or pick them with --projection")
 	case !isDocument && m.sync.shape.Mapping.HasVariants():
 		return errors.New("--type_mapping json-to-variant needs --mongodb_conf schema.start.mode=document, since a field's column may have both JSON and plain text")
 	}

@@ -65,7 +65,7 @@ var startupModes = map[string]startupMode{
 func newMySQLLayer(base *syncLayer) layer { return &mysqlLayer{sync: base} }
 
 func (m *mysqlLayer) options() []option {
-	const jdbcTLS = "the TLS settings that lakesync knows are in its reference"
+	const jdbcTLS = "docs/reference.md lists the supported TLS settings"
 	return []option{{
 		name: "mysql_conf", value: "KEY=VALUE", required: true, repeats: true, usage: "A setting of the source.",
 		conf: m.sync.withMasks(&conf{
@@ -77,7 +77,7 @@ func (m *mysqlLayer) options() []option {
 			refused: refusingRowFilters(map[string]string{
 				"jdbc.properties.*ssl*": jdbcTLS, "jdbc.properties.*tls*": jdbcTLS, "jdbc.properties.*keystore*": jdbcTLS,
 				"jdbc.properties.*truststore*": jdbcTLS, "jdbc.properties.serverrsapublickeyfile": "use TLS with sslMode=VERIFY_CA",
-				"debezium.database.ssl.*": "use the jdbc.properties.* names", "debezium.gtid.source.*": "every transaction is read",
+				"debezium.database.ssl.*": "use the jdbc.properties.* names", "debezium.gtid.source.*": "lakesync reads every transaction, whichever server it came from",
 			}),
 		}),
 	}}
@@ -158,7 +158,7 @@ func chunkColumns(text string) (map[string]string, error) {
 		}
 		columns[table] = column
 		if column == "" {
-			return nil, fmt.Errorf("%q names no column", item)
+			return nil, fmt.Errorf("%q names no column; write COLUMN or TABLE:COLUMN", item)
 		}
 	}
 	return columns, nil

@@ -184,7 +184,7 @@ func (c *conf) resolve(key, value string) (string, string, error) {
 func (c *conf) applyUndeclared(flag, key, value string, notes *notes) error {
 	for _, pattern := range slices.Sorted(maps.Keys(c.refused)) {
 		if matchesAny([]string{pattern}, strings.ToLower(key)) {
-			return fmt.Errorf("lakesync does not implement it, and it would matter; %s", c.refused[pattern])
+			return fmt.Errorf("lakesync does not implement it, and ignoring the key could change the result, so remove the key; %s", c.refused[pattern])
 		}
 	}
 	// Before the wildcards, which would take in a misspelled key of their family.

@@ -169,7 +169,7 @@ func (p *pipeline) translate(verifies bool) (f factory, options []option) {
 	sync := syncFactory{p.base, p.scope, source}
 	switch {
 	case sink == "kafka" && verifies:
-		p.fail(p.file.Get("sink"), "verify_pipeline compares tables, and this sink is Kafka")
+		p.fail(p.file.Get("sink"), "verify_pipeline compares tables, and this sink is Kafka; only a pipeline that writes Iceberg tables can be verified")
 		return nil, nil
 	case sink == "kafka":
 		f = p.takeKafkaSink(source)

@@ -13,7 +13,7 @@ import (
 	"lakesync/schema/transform"
 )
 
-const noUserFunctions = "write the expression with its own functions"
+const noUserFunctions = "write the expression with the built-in functions, which docs/transforms.md lists"
 
 // later is for a key that is read once all of its map have been seen.
 func later(*yamlfile.Node) {}
@@ -80,7 +80,7 @@ func (p *pipeline) takeTransforms(list *yamlfile.Node) {
 			continue
 		}
 		if slices.ContainsFunc(earlier, func(other *schema.Pattern) bool { return strings.EqualFold(other.Text(), pattern.Text()) }) {
-			p.fail(rule, "an earlier transform has the same source-table, and only the first would count; make one of them, with CASE and OR")
+			p.fail(rule, "an earlier transform has the same source-table, and only the first would count; merge the two into one transform, with CASE in the projection and OR in the filter")
 		}
 		p.takeStages(rule, transform.Tables{Pattern: pattern, Unless: slices.Clone(earlier), FromFlink: true})
 		p.takeTableShape(rule, pattern)
@@ -120,7 +120,7 @@ func (p *pipeline) takeTableShape(rule *yamlfile.Node, tables *schema.Pattern) {
 		shape.SoftDelete, err = oneOf(map[string]bool{"soft_delete": true})(n.Text)
 		p.check(n, err)
 		if strings.EqualFold(p.file.Get("sink").Get("type").String(), "kafka") {
-			p.fail(n, "SOFT_DELETE needs a table to keep the rows in, and this sink is Kafka; a delete's message has the row as it was")
+			p.fail(n, "SOFT_DELETE needs a table to keep the rows in, and this sink is Kafka; remove this key, since the message of a delete already has the deleted row")
 		}
 	}
 	if n := rule.Get("table-options"); !n.IsEmpty() {

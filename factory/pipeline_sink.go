@@ -73,11 +73,15 @@ func (p *pipeline) kafkaSinkKeys() []key {
 			p.base.job.Naming.Routes = []schema.RouteRule{{Tables: all, Target: n.Text}}
 		}},
 		key{name: "value.format", take: func(n *yamlfile.Node) { p.setKey("kafka_conf", n.Key, n.Text, n) }},
-		key{name: "key.format", take: func(n *yamlfile.Node) { p.check(n, only("json", "lakesync writes no other")(n.Text)) }},
+		key{name: "key.format", take: func(n *yamlfile.Node) {
+			p.check(n, only("json", "lakesync writes message keys in no other format")(n.Text))
+		}},
 		key{name: "debezium-json.include-schema.enabled", usage: "With true, each message has its schema.", take: func(n *yamlfile.Node) {
 			p.setKey("kafka_conf", "schemas.enable", n.Text, n)
 		}},
-		key{name: "sink.add-tableId-to-header-enabled", take: func(n *yamlfile.Node) { p.check(n, only("false", "the message's source names its table")(n.Text)) }},
+		key{name: "sink.add-tableId-to-header-enabled", take: func(n *yamlfile.Node) {
+			p.check(n, only("false", "the field source of each message names the table")(n.Text))
+		}},
 		p.refused("sink.custom-header", "leave it out"), p.refused("sink.tableId-to-topic.mapping", routing),
 		key{name: "partition.strategy"}, key{name: "sink.delivery-guarantee"},
 	)

@@ -167,7 +167,7 @@ func (p *pipeline) tablesOf(n *yamlfile.Node) *schema.Pattern {
 	patterns := splitTablePatterns(n.Text)
 	pattern, err := schema.ParseQualified(n.Key, anyOf(patterns, tablePattern.qualified))
 	if slices.ContainsFunc(patterns, func(parts tablePattern) bool { return len(parts) > 3 || slices.Contains(parts, "") }) || err != nil {
-		p.check(n, errors.Join(fmt.Errorf(`%q is no list of database.table; a dot parts the names, and \.* is any name, as in shop.\.*`, n.Text), err))
+		p.check(n, errors.Join(fmt.Errorf(`%q is no list of database.table; a dot separates the names, and \.* matches any name, as in shop.\.*`, n.Text), err))
 	}
 	return pattern
 }

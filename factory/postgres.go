@@ -67,7 +67,7 @@ func (p *postgresLayer) options() []option {
 				"decoding.plugin.name", "heartbeat.interval.ms", "changelog-mode", "scan.lsn-commit.*", "scan.incremental.snapshot.chunk.key-column", "debezium.*",
 			}),
 			refused: refusingRowFilters(map[string]string{
-				"debezium.database.ssl*": "the TLS settings that lakesync knows are in its reference", "debezium.slot.drop.on.stop": "the next run needs the slot",
+				"debezium.database.ssl*": "docs/reference.md lists the supported TLS settings", "debezium.slot.drop.on.stop": "the next run needs the slot; drop_job drops the slot once the job is no longer needed",
 			}),
 		}),
 	}}
@@ -132,7 +132,7 @@ var validSlot = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
 
 func slotName(text string) (string, error) {
 	if !validSlot.MatchString(text) {
-		return "", fmt.Errorf("%q is not up to 63 lower-case letters, digits and '_'", text)
+		return "", fmt.Errorf("%q is not a valid name; use up to 63 lower-case letters, digits and '_'", text)
 	}
 	return text, nil
 }

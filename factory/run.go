@@ -64,7 +64,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer, console *
 	switch {
 	case len(args) == 0:
 		app.Writer = stderr
-		return cmp.Or(app.RunContext(ctx, []string{app.Name, "--help"}), schema.Usagef("name an action"))
+		return cmp.Or(app.RunContext(ctx, []string{app.Name, "--help"}), schema.Usagef("name an action, such as mysql_sync_database"))
 	case args[0] == "help", isHelp(args[0]):
 		return app.RunContext(ctx, []string{app.Name, "--help"})
 	case args[0] == "version", flagName(args[0]) == "version":

@@ -190,7 +190,7 @@ func (s *syncLayer) finish() error {
 		return err
 	}
 	if s.lake.IgnoreDeletes && s.keepsPast() {
-		return errors.New("ignore-delete hides deletes from soft deletes and histories; leave it out, since those keep the deleted rows too")
+		return errors.New("ignore-delete hides deletes from soft deletes and histories; leave it out, since soft deletes and histories already keep the deleted rows")
 	}
 	if s.shape.Mapping.HasVariants() && s.lake.FormatVersion == 2 {
 		return errors.New("--type_mapping json-to-variant needs Iceberg's format version 3; leave out format-version=2")

@@ -74,7 +74,7 @@ func (l *lakeLayer) tableConf() *conf {
 			{name: "ignore-delete", aliases: []string{"deduplicate.ignore-delete"}, value: boolean, set: into(&l.lake.IgnoreDeletes, truth),
 				usage: "Keep the rows that the source deletes, truncates or drops with a partition."},
 			{name: "merge-engine", set: only("deduplicate", lastWins)},
-			{name: "cdc.skip-corrupt-record", set: only("false", "a row that cannot be converted stops the job")},
+			{name: "cdc.skip-corrupt-record", set: only("false", "to go on past rows that cannot be converted, use --on_bad_row dead_letter")},
 			{name: table.WriteFormatDefaultKey, set: only("parquet", "lakesync writes Parquet")},
 		}, l.tags.options()...),
 		meaningless: []string{

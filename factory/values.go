@@ -67,7 +67,7 @@ func someText(text string) (string, error) {
 func nameList(text string) ([]string, error) {
 	list := schema.SplitList(text)
 	if len(schema.Distinct(list)) < len(list) {
-		return nil, fmt.Errorf("%q has a name twice", text)
+		return nil, fmt.Errorf("%q has a name twice; list each name once", text)
 	}
 	return list, nil
 }

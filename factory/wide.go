@@ -38,10 +38,10 @@ func (s *syncLayer) finishWides() error {
 			}
 		}
 		if job.Naming.IsReserved(name) {
-			return fmt.Errorf("--wide_table: names that begin with %s are lakesync's own", schema.ReservedPrefix)
+			return fmt.Errorf("--wide_table: names that begin with %s are lakesync's own; choose another name", schema.ReservedPrefix)
 		}
 		if slices.ContainsFunc(job.Wides[:i], func(other join.Definition) bool { return other.Name == name }) {
-			return fmt.Errorf("--wide_table: two are named %s", name)
+			return fmt.Errorf("--wide_table: two are named %s; give each wide table its own name", name)
 		}
 		if partitions := s.shape.TargetPartition[job.Wides[i].Name]; partitions != nil {
 			delete(s.shape.TargetPartition, job.Wides[i].Name)
@@ -63,7 +63,7 @@ func wideTableKeys() []key {
 
 func (p *pipeline) takeWideTables(list *yamlfile.Node) {
 	if strings.EqualFold(p.file.Get("sink").Get("type").String(), "kafka") {
-		p.fail(list, "a wide table is kept in a lake, and this sink is Kafka")
+		p.fail(list, "a wide table is kept in a lake, and this sink is Kafka; remove the wide tables, or use a sink of type iceberg")
 	}
 	for _, rule := range p.rules(list, wideTableKeys(), "sink-table", "query") {
 		wide := join.Definition{Name: strings.TrimSpace(rule.Get("sink-table").Text)}

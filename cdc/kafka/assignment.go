@@ -80,7 +80,7 @@ func (t *Topics) open(ctx context.Context, joining bool) (_ cdc.Assignment, err 
 	}
 	s.all = *s.latest.Load()
 	if len(s.all) == 0 && joining {
-		s.Log.Warn(s.Pattern.String() + " matches no topic yet")
+		s.Log.Warn(s.Pattern.String() + " matches no topic yet; check topic-pattern if the topics should already exist")
 	}
 	s.own = s.all
 	if joining && s.Group != "" && len(s.all) > 0 {

@@ -92,7 +92,7 @@ func (c Connection) explain(err error) error {
 	_, lost := errors.AsType[net.Error](err)
 	switch {
 	case untrusted:
-		return fmt.Errorf("%s: %w; name its authority in properties.ssl.truststore.location", at, err)
+		return fmt.Errorf("%s: %w; give the CA certificate of the brokers in properties.ssl.truststore.location", at, err)
 	case errors.Is(err, kerr.SaslAuthenticationFailed), errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
 		return fmt.Errorf("%s: %w; check properties.security.protocol, properties.sasl.mechanism and properties.sasl.jaas.config", at, err)
 	case answered && strings.HasSuffix(refusal.Message, "AUTHORIZATION_FAILED"):

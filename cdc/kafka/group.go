@@ -140,7 +140,7 @@ func (m *member) subscribe(topics []string) {
 func (m *member) await(ctx context.Context, topics []string) (s *membership, err error) {
 	m.subscribe(topics)
 	slow := time.AfterFunc(10*time.Second, func() {
-		m.Log.Info("waiting for the group, where a worker that has died counts until its session times out", "group", m.Group, "timeout", m.SessionTimeout)
+		m.Log.Info("waiting for the group to assign topics; a worker that has died stays in the consumer group until its session times out", "group", m.Group, "timeout", m.SessionTimeout)
 	})
 	defer slow.Stop()
 	err = m.until(ctx, func() bool {
@@ -161,7 +161,7 @@ func (m *member) tie(topics []string) {
 
 // as sends a request as the holder of the seat. If a rebalance has come between, it is sent again after that.
 func (s *membership) as(ctx context.Context, send func(id string, generation int32) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, s.member.SessionTimeout+s.member.Timeout, fmt.Errorf("%w: the group %s does not settle", cdc.ErrUnavailable, s.member.Group))
+	ctx, cancel := context.WithTimeoutCause(ctx, s.member.SessionTimeout+s.member.Timeout, fmt.Errorf("%w: the consumer group %s keeps rebalancing; check for workers that keep restarting", cdc.ErrUnavailable, s.member.Group))
 	defer cancel()
 	var id string
 	for generation := int32(-1); ; {

@@ -82,7 +82,9 @@ type producer struct {
 func (p *ProducerConfig) Open(ctx context.Context) (_ cdc.Producer, err error) {
 	ctx, abandon := context.WithCancelCause(ctx)
 	o := &producer{ProducerConfig: p, ctx: ctx, state: map[string]json.RawMessage{}}
-	o.stall = time.AfterFunc(time.Hour, func() { abandon(fmt.Errorf("%w: Kafka has taken no record for %s", cdc.ErrUnavailable, 2*p.Timeout)) })
+	o.stall = time.AfterFunc(time.Hour, func() {
+		abandon(fmt.Errorf("%w: Kafka has taken no record for %s; check that the brokers are up and reachable", cdc.ErrUnavailable, 2*p.Timeout))
+	})
 	o.stall.Stop()
 	o.client, err = p.connect(ctx, kgo.TransactionalID(o.stateTopic()), kgo.TransactionTimeout(p.TransactionTimeout), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(p.Compression), kgo.ProducerBatchMaxBytes(p.MaxMessageBytes), kgo.RecordDeliveryTimeout(max(p.Timeout, time.Second)),
@@ -213,7 +215,7 @@ func (o *producer) produce(record *kgo.Record, settle func(*kgo.Record, error)) 
 
 func (o *producer) settle(record *kgo.Record, err error) {
 	if errors.Is(err, kerr.MessageTooLarge) {
-		err = fmt.Errorf("%w; one for %s has %d bytes: raise properties.max.request.size, and the topic's max.message.bytes", err, record.Topic, len(record.Value))
+		err = fmt.Errorf("%w; a message for the topic %s has %d bytes: raise properties.max.request.size, and the topic's max.message.bytes", err, record.Topic, len(record.Value))
 	}
 	if err != nil {
 		o.failure.CompareAndSwap(nil, &err)

@@ -151,7 +151,7 @@ func (r *reader) deliver(p kgo.FetchTopicPartition) error {
 		// The next start finds out what is lost, and whether that is allowed.
 		next.err = fmt.Errorf("%w: %s, partition %d: %w", cdc.ErrUnavailable, p.Topic, p.Partition, p.Err)
 	case errors.Is(p.Err, kgo.ErrMaxDecompress):
-		next.err = fmt.Errorf("%s, partition %d has a batch of records of over %d MiB, which is the limit", p.Topic, p.Partition, maxBatchBytes>>20)
+		next.err = fmt.Errorf("%s, partition %d has a batch of records of over %d MiB, which is the limit; have the topic's producer write smaller batches", p.Topic, p.Partition, maxBatchBytes>>20)
 	case p.Err != nil:
 		next.err = r.explain(fmt.Errorf("%s, partition %d: %w", p.Topic, p.Partition, p.Err))
 	}

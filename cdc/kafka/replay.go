@@ -76,7 +76,7 @@ func (c *topicWriter) findBeginning(ctx context.Context) (position, error) {
 		return nil
 	})
 	if err == nil && !beginning.Covers(start) {
-		err = fmt.Errorf("%w: retention has removed those before %s", cdc.ErrCannotReplay, start)
+		err = fmt.Errorf("%w: retention has removed the messages before %s", cdc.ErrCannotReplay, start)
 	}
 	return beginning, err
 }
@@ -92,7 +92,7 @@ func (c *topicWriter) checkKept(ctx context.Context, after json.RawMessage) (pos
 	next := slices.Clone(from.Offsets)
 	return from, c.scan(ctx, from, kgo.ReadUncommitted(), func(record *kgo.Record) error {
 		if record.Offset != next[record.Partition] {
-			return fmt.Errorf("%w: some are gone before %s", cdc.ErrCannotReplay, locate(record))
+			return fmt.Errorf("%w: some messages are gone before %s", cdc.ErrCannotReplay, locate(record))
 		}
 		next[record.Partition]++
 		return nil

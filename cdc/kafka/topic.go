@@ -123,7 +123,7 @@ func (t *topic) salvage(ctx context.Context, p position) (_ position, loss strin
 			return p, "", err
 		}
 		if end := written[t.Address()]; !end.Covers(p) {
-			loss, p = fmt.Sprintf("it is %s, and the topic ends at %s", p, end), p.earlier(end)
+			loss, p = fmt.Sprintf("the position is %s, and the topic ends at %s", p, end), p.earlier(end)
 		}
 	}
 	for partition, oldest := range t.first.Offsets {

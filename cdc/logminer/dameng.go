@@ -24,19 +24,19 @@ var Dameng = &Dialect{
 	refused:   []int{-2501},
 
 	checks: []check{
-		{query: "SELECT ARCH_MODE FROM V$DATABASE", good: "Y", problem: "it does not archive its log; run ALTER DATABASE MOUNT; ALTER DATABASE ARCHIVELOG; " +
+		{query: "SELECT ARCH_MODE FROM V$DATABASE", good: "Y", problem: "the database does not archive its log; run ALTER DATABASE MOUNT; ALTER DATABASE ARCHIVELOG; " +
 			"ALTER DATABASE ADD ARCHIVELOG 'TYPE=LOCAL, DEST=<dir>, FILE_SIZE=<MB>, SPACE_LIMIT=<MB>'; ALTER DATABASE OPEN"},
-		damengParameter("RLOG_APPEND_LOGIC", "2", "it does not log whole rows"),
-		damengParameter("RLOG_IGNORE_TABLE_SET", "1", "it logs the rows of some tables only"),
-		damengParameter("RLOG_LLOG_COMPRESS", "0", "it compresses the rows in its log"),
-		{query: "SELECT MODE$ FROM V$INSTANCE", good: "NORMAL|PRIMARY", problem: "it is a standby; connect to the primary"},
-		{query: "SELECT DSC_NODES FROM V$DATABASE", good: "0|1", problem: "it is a DSC cluster, whose nodes' logs have no common order"},
-		{query: "SELECT PARA_VALUE FROM V$DM_INI WHERE PARA_NAME = 'MPP_INI'", good: "0", problem: "it is an MPP cluster, which cannot be mined"},
-		{query: "SELECT PARA_VALUE FROM V$DM_INI WHERE PARA_NAME = 'DPC_MODE'", good: "0", problem: "it is a DPC cluster, which cannot be mined as one"},
+		damengParameter("RLOG_APPEND_LOGIC", "2", "the database does not log whole rows"),
+		damengParameter("RLOG_IGNORE_TABLE_SET", "1", "the database logs the rows of some tables only"),
+		damengParameter("RLOG_LLOG_COMPRESS", "0", "the database compresses the rows in its log"),
+		{query: "SELECT MODE$ FROM V$INSTANCE", good: "NORMAL|PRIMARY", problem: "the server is a standby; connect to the primary"},
+		{query: "SELECT DSC_NODES FROM V$DATABASE", good: "0|1", problem: "the server is a DSC cluster, whose nodes' logs have no common order"},
+		{query: "SELECT PARA_VALUE FROM V$DM_INI WHERE PARA_NAME = 'MPP_INI'", good: "0", problem: "the server is an MPP cluster, which cannot be mined"},
+		{query: "SELECT PARA_VALUE FROM V$DM_INI WHERE PARA_NAME = 'DPC_MODE'", good: "0", problem: "the server is a DPC cluster, which cannot be mined as one"},
 		{query: "SELECT PARA_VALUE FROM V$DM_INI WHERE PARA_NAME = 'ENABLE_FLASHBACK'", good: "1", mild: true,
 			problem: "without flashback, a row with a LOB can reach the lake ahead of its transaction; run SP_SET_PARA_VALUE(1, 'ENABLE_FLASHBACK', 1)"},
 		{query: "SELECT SF_GET_CASE_SENSITIVE_FLAG() FROM DUAL", good: "1", mild: true,
-			problem: "it ignores the case of names, and lakesync does not; spell them as ALL_TABLES does"},
+			problem: "the database ignores the case of names, and lakesync does not; spell schemas and tables as ALL_TABLES does"},
 	},
 	views:        strings.Fields(`V$DATABASE V$INSTANCE V$DM_INI V$DM_ARCH_INI V$RLOG V$ARCH_FILE V$TRX`),
 	grant:        func(view, user string) string { return "GRANT SELECT ON " + view + " TO " + user },
@@ -50,7 +50,7 @@ var Dameng = &Dialect{
 	files: `SELECT PATH, 0, CASE WHEN PREV_LSN > 0 AND PREV_LSN < ARCH_LSN THEN PREV_LSN + 1 ELSE ARCH_LSN END, CLSN FROM V$ARCH_FILE
 		WHERE DB_MAGIC = (SELECT DB_MAGIC FROM V$RLOG) AND CLSN > ? ORDER BY ARCH_LSN, PATH`,
 	archiveUse:  "SELECT (SELECT SUM(LEN) / 1048576.0 FROM V$ARCH_FILE), SUM(ARCH_SPACE_LIMIT) FROM V$DM_ARCH_INI WHERE ARCH_TYPE = 'LOCAL'",
-	archiveRisk: "the server then deletes the oldest, whether or not they are mined; see that SPACE_LIMIT outlasts an outage",
+	archiveRisk: "the server then deletes the oldest archives, even those that lakesync has not read; set SPACE_LIMIT high enough to outlast an outage",
 
 	columns: `SELECT COLUMN_NAME, DATA_TYPE, DATA_LENGTH, DATA_PRECISION, DATA_SCALE, VIRTUAL_COLUMN FROM ALL_TAB_COLS
 		WHERE OWNER = ? AND TABLE_NAME = ? ORDER BY COLUMN_ID`,

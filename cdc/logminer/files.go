@@ -28,7 +28,7 @@ func (s *Source) listThreads(ctx context.Context) (all threads, err error) {
 		return nil
 	})
 	if err == nil && all.minable() == math.MaxInt64 {
-		err = fmt.Errorf("%w: it has no open redo thread", cdc.ErrUnavailable)
+		err = fmt.Errorf("%w: the database has no open redo thread", cdc.ErrUnavailable)
 	}
 	return all, err
 }
@@ -93,7 +93,7 @@ func (all threads) cover(files []file, s span) ([]file, error) {
 			}
 		}
 		if needed <= last {
-			return nil, fmt.Errorf("%w: no log of thread %d has the SCNs from %d to %d; its archive was purged or is missing, and restoring it would do",
+			return nil, fmt.Errorf("%w: no log of thread %d has the SCNs from %d to %d; its archive was purged or is missing; restore that archived log if you have a backup",
 				cdc.ErrPositionLost, t.number, needed, last)
 		}
 	}

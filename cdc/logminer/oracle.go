@@ -35,14 +35,14 @@ var Oracle = &Dialect{
 
 	checks: []check{
 		{query: "SELECT LOG_MODE FROM V$DATABASE", good: "ARCHIVELOG",
-			problem: "it does not archive its log; run SHUTDOWN IMMEDIATE; STARTUP MOUNT; ALTER DATABASE ARCHIVELOG; ALTER DATABASE OPEN"},
-		{query: "SELECT SUPPLEMENTAL_LOG_DATA_MIN FROM V$DATABASE", good: "YES|IMPLICIT", problem: "it does not log rows; run ALTER DATABASE ADD SUPPLEMENTAL LOG DATA"},
-		{query: "SELECT DATABASE_ROLE FROM V$DATABASE", good: "PRIMARY", problem: "it is a standby; connect to the primary"},
+			problem: "the database does not archive its log; run SHUTDOWN IMMEDIATE; STARTUP MOUNT; ALTER DATABASE ARCHIVELOG; ALTER DATABASE OPEN"},
+		{query: "SELECT SUPPLEMENTAL_LOG_DATA_MIN FROM V$DATABASE", good: "YES|IMPLICIT", problem: "the database does not log rows; run ALTER DATABASE ADD SUPPLEMENTAL LOG DATA"},
+		{query: "SELECT DATABASE_ROLE FROM V$DATABASE", good: "PRIMARY", problem: "the server is a standby; connect to the primary"},
 		{query: "SELECT SYS_CONTEXT('USERENV', 'CON_ID') FROM DUAL", good: "0|1",
-			problem: "it is a pluggable database; give the service of CDB$ROOT as database-name, and this one as debezium.database.pdb.name"},
+			problem: "the service is a pluggable database; give the service of CDB$ROOT as database-name, and the pluggable database as debezium.database.pdb.name"},
 		{query: "SELECT CDB FROM V$DATABASE", good: "NO", withoutContainer: true,
-			problem: "it is a container database; name the pluggable one that has the tables as debezium.database.pdb.name"},
-		{query: "SELECT FORCE_LOGGING FROM V$DATABASE", good: "YES", problem: "it does not log a load with NOLOGGING; run ALTER DATABASE FORCE LOGGING"},
+			problem: "the service is a container database; name the pluggable one that has the tables as debezium.database.pdb.name"},
+		{query: "SELECT FORCE_LOGGING FROM V$DATABASE", good: "YES", problem: "the database does not log a load with NOLOGGING; run ALTER DATABASE FORCE LOGGING"},
 	},
 	views: strings.Fields(`V$DATABASE V$THREAD V$LOG V$LOGFILE V$ARCHIVED_LOG V$ARCHIVE_DEST_STATUS V$RECOVERY_FILE_DEST GV$TRANSACTION`),
 	grant: func(view, user string) string {
@@ -64,7 +64,7 @@ var Oracle = &Dialect{
 			FROM V$LOG l JOIN V$LOGFILE f ON f.GROUP# = l.GROUP# WHERE l.STATUS IN ('CURRENT', 'ACTIVE', 'INACTIVE') AND f.STATUS IS NULL
 		) WHERE NEXT_SCN - 1 > ? ORDER BY FIRST_CHANGE#, PREFERENCE`,
 	archiveUse:  "SELECT SUM(SPACE_USED - SPACE_RECLAIMABLE), SUM(SPACE_LIMIT) FROM V$RECOVERY_FILE_DEST",
-	archiveRisk: "the database halts when it is full; remove the archives that every job has passed",
+	archiveRisk: "the database halts when that room is full; remove the archives that every job has already read",
 
 	columns: `SELECT COLUMN_NAME, DATA_TYPE, DATA_LENGTH, DATA_PRECISION, DATA_SCALE, VIRTUAL_COLUMN FROM ALL_TAB_COLS
 		WHERE OWNER = ? AND TABLE_NAME = ? AND (USER_GENERATED = 'YES' OR COLUMN_NAME = '` + archiveState + `') ORDER BY INTERNAL_COLUMN_ID`,

@@ -49,7 +49,7 @@ func (s *Source) preflight(ctx context.Context) error {
 		switch {
 		case err != nil && (ungranted || c.mild):
 		case err != nil:
-			note(err, "it cannot answer "+c.query)
+			note(err, "the server cannot answer "+c.query)
 		case answer == "", slices.Contains(strings.Split(c.good, "|"), answer), c.withoutContainer && s.cfg.Container != "":
 		case c.mild:
 			s.cfg.Log.Warn(c.problem, "server", s.Address())

@@ -119,10 +119,10 @@ func (s *Source) CheckPositions(ctx context.Context, saved []cdc.Position) error
 		switch p := p.(position); {
 		case err != nil:
 		case p.Database != s.identity:
-			err = fmt.Errorf("%w: it is of the database %s, and %s is %s: another one, or one that was restored or has failed over",
+			err = fmt.Errorf("%w: the position belongs to the database %s, and %s is %s: another database, or one that was restored or has failed over",
 				cdc.ErrOtherSource, p.Database, s.Address(), s.identity)
 		case p.SCN > now.scn:
-			err = fmt.Errorf("%w: it is at %s, and %s only at %d", cdc.ErrPositionLost, p, s.Address(), now.scn)
+			err = fmt.Errorf("%w: the position is at %s, and %s only at %d", cdc.ErrPositionLost, p, s.Address(), now.scn)
 		}
 	}
 	return err

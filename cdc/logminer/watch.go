@@ -75,11 +75,11 @@ func (m *miner) observe() error {
 		// While the log is behind, the transaction may have ended long ago.
 		health.OldestOpen = oldest.began
 		if m.isCurrent && time.Since(oldest.began) > longTransaction {
-			m.warn(&m.ofTransaction, "a transaction has long been open, and each round of mining reads the log since it began", "xid", xid, "scn", oldest.first, "since", oldest.began)
+			m.warn(&m.ofTransaction, "a transaction has long been open, and each LogMiner query reads the log since it began; commit or roll back that transaction", "xid", xid, "scn", oldest.first, "since", oldest.began)
 		}
 	}
 	if m.isCurrent && time.Since(m.awaited.time) > longSilence && m.awaited.scn > m.mined {
-		m.warn(&m.ofStillness, "the server has not written its log up to where it stands; ALTER SYSTEM ARCHIVE LOG CURRENT has it do so", "scn", m.awaited.scn, "written", m.mined)
+		m.warn(&m.ofStillness, "the server has not written its log up to its current SCN, so the latest changes cannot be read yet; run ALTER SYSTEM ARCHIVE LOG CURRENT", "scn", m.awaited.scn, "written", m.mined)
 	}
 	m.source.health.Store(&health)
 	return nil

@@ -42,7 +42,7 @@ func (s *Source) classify(err error) error {
 	case err == nil, errors.Is(err, context.Canceled), isRefusedLogin(err):
 		return err
 	case hasCode(err, changeStreamHistory, changeStreamFatal):
-		return fmt.Errorf("%w: the oplog of %s does not have it: %w", cdc.ErrPositionLost, s.Address(), err)
+		return fmt.Errorf("%w: the oplog of %s does not have that position: %w", cdc.ErrPositionLost, s.Address(), err)
 	case hasCode(err, unauthorized):
 		return fmt.Errorf("%w\ngive a username, and grant that user %s", err, s.leastRoles())
 	case isUnselected, isDisconnected, mongo.IsNetworkError(err), mongo.IsTimeout(err), hasCode(err, passingCodes...), isPoolCleared(err):

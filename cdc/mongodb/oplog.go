@@ -25,9 +25,9 @@ func (s *Source) CheckPositions(ctx context.Context, saved []cdc.Position) error
 	for _, other := range saved {
 		switch p := other.(position); {
 		case p.Cluster != s.replicaSet:
-			return fmt.Errorf("%w: it is one of %s, and %s is %s", cdc.ErrOtherSource, describeCluster(p.Cluster), s.Address(), describeCluster(s.replicaSet))
+			return fmt.Errorf("%w: the position belongs to %s, and %s is %s", cdc.ErrOtherSource, describeCluster(p.Cluster), s.Address(), describeCluster(s.replicaSet))
 		case p.Time > latest:
-			return fmt.Errorf("%w: %w: it is %s, and %s has only got to %s", cdc.ErrPositionLost, cdc.ErrUnavailable, p, s.Address(), latest)
+			return fmt.Errorf("%w: %w: the position is %s, and %s has only got to %s", cdc.ErrPositionLost, cdc.ErrUnavailable, p, s.Address(), latest)
 		default:
 			lastEvent = max(lastEvent, p.LastEvent)
 		}

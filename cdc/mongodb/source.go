@@ -71,10 +71,10 @@ func (s *Source) preflight(ctx context.Context) error {
 
 	var problems []string
 	if slices.Compare(build.VersionArray, []int{6, 0, 9}) < 0 {
-		problems = append(problems, "it is older than MongoDB 6.0.9, whose change streams are the first to carry every document")
+		problems = append(problems, "the server is older than MongoDB 6.0.9, whose change streams are the first to carry every document; upgrade the server")
 	}
 	if s.replicaSet == "" && !s.isSharded {
-		problems = append(problems, "it is a standalone server, which has no change streams; restart it with --replSet rs0, and run rs.initiate()")
+		problems = append(problems, "this is a standalone server, which has no change streams; restart it with --replSet rs0, and run rs.initiate()")
 	}
 	if problems != nil {
 		return cdc.SettingsError(s.Address(), problems)

@@ -160,7 +160,7 @@ func (s *eventStream) openPayload(body []byte) (err error) {
 	for field := in.Length(); field != endOfFields; field = in.Length() {
 		value := wire.Cursor{Rest: in.Bytes(in.Length())}
 		if field == compressionField && value.Length() != zstdCompression {
-			return fmt.Errorf("the transaction after %s is compressed in an unknown way", position{place: s.at})
+			return fmt.Errorf("the transaction after %s is compressed in an unknown way; lakesync reads only zstd", position{place: s.at})
 		}
 	}
 	if s.inflater == nil {

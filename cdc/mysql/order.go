@@ -27,7 +27,7 @@ func (t *table) chooseOrder() (order, error) {
 	if i := t.def.Index(cmp.Or(chosen[name.String()], chosen[name.Table], chosen[""])); i >= 0 && !t.isAmbiguous(t.def.Columns[i]) {
 		column := t.def.Columns[i]
 		if !column.NotNull || !t.ordered(column) {
-			return nil, schema.Usagef("cannot split %s on %s: chunk.key-column must be NOT NULL, and a number, text or time", name, column.Name)
+			return nil, schema.Usagef("cannot split %s on %s: chunk.key-column must be NOT NULL, and a number, text or time; choose another column, or remove that setting", name, column.Name)
 		}
 		return order{column}, nil
 	}

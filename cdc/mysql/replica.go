@@ -52,5 +52,5 @@ func (s *Source) readReplication(ctx context.Context) (replicaState, error) {
 func (s server) replicaProblem() (problem, fix string) {
 	variable := s.replicaUpdatesVariable()
 	return "the server is a replica, and " + variable + " is OFF, so its binlog lacks what it replicates",
-		"add " + variable + "=ON to the server's configuration, and restart it; if a job has synced from it as it is, run that once with --recopy '.*'"
+		"add " + variable + "=ON to the server's configuration, and restart it; if a job has already synced from this server, run that job once with --recopy '.*'"
 }

@@ -35,11 +35,11 @@ func (s *Source) CheckPositions(ctx context.Context, saved []cdc.Position) error
 		where := fmt.Sprintf("the job stands at %s, and %s at %s", p, s.cfg.Address, now)
 		switch {
 		case p.Server == now.Server:
-			return fmt.Errorf("%w: %s; its binlog was reset, or it was restored from a backup", cdc.ErrPositionLost, where)
+			return fmt.Errorf("%w: %s; the server's binlog was reset, or the server was restored from a backup", cdc.ErrPositionLost, where)
 		case sharesHistory:
 			return fmt.Errorf("%w: %w: %s; it is a replica that lacks some of those transactions", cdc.ErrUnavailable, cdc.ErrPositionLost, where)
 		}
-		return fmt.Errorf("%w: %s; it is another server", cdc.ErrOtherSource, where)
+		return fmt.Errorf("%w: %s; it is another server than the one that the job synced from, so check hostname and port", cdc.ErrOtherSource, where)
 	}
 	return nil
 }

@@ -215,7 +215,7 @@ func (s *Source) now(ctx context.Context) (position, error) {
 	case err != nil:
 		return position{}, fmt.Errorf("read the binlog position of %s: %w", s.cfg.Address, err)
 	case len(status) == 0 || id[0][0] != s.variables["server_id"]:
-		return position{}, fmt.Errorf("%w: %s is no longer the server that it was", cdc.ErrUnavailable, s.cfg.Address)
+		return position{}, fmt.Errorf("%w: %s is no longer the server that it was: its server_id has changed or its binlog is off, as after a failover", cdc.ErrUnavailable, s.cfg.Address)
 	}
 	now, err := s.positionAt(status[0][statusFile], status[0][statusOffset])
 	if err == nil && s.on("gtid_mode") {

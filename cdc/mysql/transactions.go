@@ -248,7 +248,7 @@ func (r *transactionReader) take(e event) (complete bool, err error) {
 		return false, err
 	}
 	if !slices.Contains(rowlessEvents, e.kind) && e.flags&replication.LOG_EVENT_IGNORABLE_F == 0 {
-		return false, fmt.Errorf("its type %d is unknown, and it may change rows; a newer lakesync may know it", e.kind)
+		return false, fmt.Errorf("the event's type %d is unknown, and the event may change rows; a newer lakesync may know it", e.kind)
 	}
 	return false, nil
 }

@@ -88,7 +88,7 @@ func (s *Source) waitBlindly(ctx context.Context) error {
 		return fmt.Errorf("under semi-synchronous replication the copy must see which transactions are committing: %s", remedy)
 	}
 	s.blindNotice.Do(func() {
-		s.cfg.Log.Warn("cannot see which transactions are committing, so the copy allows them one second", "fix", remedy)
+		s.cfg.Log.Warn("cannot see which transactions are committing, so the copy allows them one second to finish", "fix", remedy)
 	})
 	return cdc.Sleep(ctx, time.Second)
 }
@@ -98,7 +98,7 @@ func (s *Source) AwaitCapacity(ctx context.Context) error {
 	if s.cfg.BusyThreads == 0 {
 		return nil
 	}
-	return s.await(ctx, 250*time.Millisecond, "the source is busy, so the copy waits", func() (bool, error) {
+	return s.await(ctx, 250*time.Millisecond, "the source is busy, so the copy waits until Threads_running falls to scan.snapshot.max-threads-running", func() (bool, error) {
 		rows, err := s.pool.Query(ctx, "SHOW GLOBAL STATUS LIKE 'Threads_running'")
 		if err != nil {
 			return false, err

@@ -76,7 +76,7 @@ func classify(err error) error {
 	case state == tooManySlots:
 		return fmt.Errorf("%w; raise max_replication_slots, or drop a slot that nothing uses", err)
 	case state == untranslatable:
-		return fmt.Errorf("%w; mend the text that has this character, and if it came through the log, run once with --recopy '.*'", err)
+		return fmt.Errorf("%w; correct the source value that has this character, and if the value came through the log, run once with --recopy '.*'", err)
 	// A lost connection, a conflict, a shutdown, too many connections, and a slot that the last run still has.
 	case state == "", strings.HasPrefix(state, "08"), strings.HasPrefix(state, "40"), strings.HasPrefix(state, "57P"), state == "53300", state == "55006":
 		return fmt.Errorf("%w: %w", cdc.ErrUnavailable, err)

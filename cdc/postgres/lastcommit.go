@@ -38,7 +38,7 @@ func (s *Source) checkLastCommit(ctx context.Context, confirmed pglogrepl.LSN, s
 	if err != nil {
 		return err
 	} else if !isSame {
-		return fmt.Errorf("%w: it is %s, and the server's log now has other transactions before that; %s", cdc.ErrPositionLost, latest, lostCommits)
+		return fmt.Errorf("%w: the position is %s, and the server's log now has other transactions before that; %s", cdc.ErrPositionLost, latest, lostCommits)
 	}
 	s.retraced = latest.LSN
 	return s.poll(ctx, "waiting for the slot to be free", "SELECT active_pid::text FROM pg_replication_slots WHERE slot_name = $1 AND active", s.cfg.Slot)

@@ -95,7 +95,7 @@ func (s *Source) runPatiently(ctx context.Context, statements string) error {
 			return classify(err)
 		}
 		if tries%60 == 0 {
-			s.cfg.Log.Warn("waiting for transactions to end, so as to publish their table", "statements", statements)
+			s.cfg.Log.Warn("waiting for transactions to end, so as to publish their table; look for long transactions in pg_stat_activity", "statements", statements)
 		}
 		if err := cdc.Sleep(ctx, time.Second); err != nil {
 			return err

@@ -37,7 +37,7 @@ func (s *Source) slot(ctx context.Context, name string) (state slot, err error) 
 	switch {
 	case err != nil:
 	case !fits:
-		err = schema.Usagef("the slot %s is of another database or plugin than pgoutput; choose another slot.name", name)
+		err = schema.Usagef("the slot %s belongs to another database, or uses another plugin than pgoutput; choose another slot.name", name)
 	case isCopy:
 		err = fmt.Errorf("%w: %s is a standby, and its slot %s is a copy of the primary's, which serves only after a promotion; connect to the primary, or choose another slot.name",
 			cdc.ErrUnavailable, s.Address(), name)
@@ -63,7 +63,7 @@ const lostCommits = "a failover or a restore has lost commits that the lake may 
 func (s *Source) checkStart(ctx context.Context, name string, from cdc.Position) error {
 	state, err := s.checkSlot(ctx, name, from)
 	if err == nil && from.(position).LSN < state.confirmed {
-		return fmt.Errorf("%w: it is %s, and the slot %s has moved on to %s; a target was rolled back, or another job uses the slot too",
+		return fmt.Errorf("%w: the position is %s, and the slot %s has moved on to %s; a target was rolled back, or another job uses the slot too",
 			cdc.ErrPositionLost, from, s.cfg.Slot, state.confirmed)
 	}
 	return err
@@ -84,18 +84,18 @@ func (s *Source) checkSlot(ctx context.Context, name string, saved ...cdc.Positi
 		case p.unkept:
 			continue
 		case p.Database != s.identity:
-			return state, fmt.Errorf("%w: it is of another cluster or database than %s", cdc.ErrOtherSource, s.Address())
+			return state, fmt.Errorf("%w: the position is of another cluster or database than %s", cdc.ErrOtherSource, s.Address())
 		case !state.exists:
 			cause = "there is no slot " + s.cfg.Slot + " any more"
 		case state.isLost:
 			cause = "the server has invalidated the slot " + s.cfg.Slot + ", as it does beyond max_slot_wal_keep_size"
 		case s.isStandby && p.ID >= now.ID && !now.Covers(p):
-			return state, fmt.Errorf("%w: %w: it is %s on timeline %d, and the standby has replayed only up to %s on timeline %d",
+			return state, fmt.Errorf("%w: %w: the position is %s on timeline %d, and the standby has replayed only up to %s on timeline %d",
 				cdc.ErrUnavailable, cdc.ErrPositionLost, p, p.ID, now, now.ID)
 		case p.timeline != s.history.at(p.LSN):
-			cause = fmt.Sprintf("it is %s on timeline %d, and the server took another way before that, to timeline %d; %s", p, p.ID, now.ID, lostCommits)
+			cause = fmt.Sprintf("the position is %s on timeline %d, and the server branched off before that, to timeline %d; %s", p, p.ID, now.ID, lostCommits)
 		case p.LSN > now.LSN:
-			cause = fmt.Sprintf("it is %s, and the server's log ends at %s; %s", p, now, lostCommits)
+			cause = fmt.Sprintf("the position is %s, and the server's log ends at %s; %s", p, now, lostCommits)
 		default:
 			continue
 		}
@@ -123,7 +123,7 @@ func (s *Source) EnsurePublished(ctx context.Context, names []schema.Name) (chan
 
 func (s *Source) createSlot(ctx context.Context, old slot) error {
 	s.cfg.Log.Warn(inherentRisk, "publication", s.cfg.Publication)
-	s.cfg.Log.Info("creating the slot, once all open transactions have ended; the server keeps its log for it until it is dropped", "slot", s.cfg.Slot)
+	s.cfg.Log.Info("creating the slot, once all open transactions have ended; the server keeps WAL for the slot until the slot is dropped", "slot", s.cfg.Slot)
 	if old.isLost {
 		if err := s.exec(ctx, "SELECT pg_drop_replication_slot($1)", []byte(s.cfg.Slot)); err != nil {
 			return err
@@ -131,7 +131,7 @@ func (s *Source) createSlot(ctx context.Context, old slot) error {
 	}
 	create := "SELECT pg_create_logical_replication_slot($1, 'pgoutput')"
 	if s.isStandby {
-		s.cfg.Log.Info("a standby needs the primary's list of open transactions for that; if the primary is idle, run there: SELECT pg_log_standby_snapshot()")
+		s.cfg.Log.Info("a standby needs the primary's list of open transactions to create the slot; if the primary is idle, run there: SELECT pg_log_standby_snapshot()")
 	} else if s.version >= 170000 {
 		create = "SELECT pg_create_logical_replication_slot($1, 'pgoutput', failover => true)"
 	}

@@ -108,11 +108,11 @@ func (s *Source) preflight(ctx context.Context) error {
 		failed  bool
 		problem string
 	}{
-		{s.version < 130000, "it is older than PostgreSQL 13"},
-		{s.isStandby && s.version < 160000, "it is a standby, which can be the source only from PostgreSQL 16 on; connect to the primary"},
+		{s.version < 130000, "the server is older than PostgreSQL 13; upgrade the server"},
+		{s.isStandby && s.version < 160000, "the server is a standby, which can be the source only from PostgreSQL 16 on; connect to the primary"},
 		{s.isStandby && s.version >= 160000 && !sendsFeedback,
-			"it is a standby without hot_standby_feedback, so a vacuum would invalidate the slot; run ALTER SYSTEM SET hot_standby_feedback = on; SELECT pg_reload_conf()"},
-		{level != "logical", "wal_level is " + level + "; run ALTER SYSTEM SET wal_level = logical, or on RDS set rds.logical_replication, and restart it"},
+			"the server is a standby without hot_standby_feedback, so a vacuum would invalidate the slot; run ALTER SYSTEM SET hot_standby_feedback = on; SELECT pg_reload_conf()"},
+		{level != "logical", "wal_level is " + level + "; run ALTER SYSTEM SET wal_level = logical, or on RDS set rds.logical_replication, and restart the server"},
 		{!mayReplicate, "the user may not replicate; run ALTER ROLE " + user + " REPLICATION, or on RDS GRANT rds_replication TO " + user},
 	} {
 		if check.failed {

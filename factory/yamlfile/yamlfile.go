@@ -203,7 +203,7 @@ func (r *reader) resolveMap(n *Node, from *yaml.Node) error {
 	}
 	for _, other := range merged {
 		if other.Kind != Map {
-			return other.Errorf("<< merges maps, and this is none")
+			return other.Errorf("<< merges maps, and this value is not a map")
 		}
 		for _, child := range other.Children {
 			if seen[child.Key] == nil {

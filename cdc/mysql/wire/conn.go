@@ -74,7 +74,7 @@ func (c *Conn) logIn(ctx context.Context, cfg Config) error {
 		return classify(ctx, fmt.Errorf("no MySQL greeting: %w", err))
 	}
 	if cfg.RequireTLS && !offersTLS {
-		return errors.New("TLS is required, and the server does not offer it")
+		return errors.New("TLS is required, and the server does not offer it; turn on TLS at the server, or check jdbc.properties.sslMode")
 	}
 	dial := func(context.Context, string, string) (net.Conn, error) { return c.socket, nil }
 	c.client, err = client.ConnectWithDialer(ctx, "tcp", cfg.Address, cfg.User, cfg.Password, "", dial, func(conn *client.Conn) error {
@@ -168,7 +168,7 @@ func classify(ctx context.Context, err error) error {
 	refusal, answered := errors.AsType[*mysql.MyError](err)
 	switch {
 	case answered && refusal.Code == mysql.ER_MAX_PREPARED_STMT_COUNT_REACHED:
-		return fmt.Errorf("%w: %w; the copy needs one for each worker: raise max_prepared_stmt_count", cdc.ErrUnavailable, refusal)
+		return fmt.Errorf("%w: %w; the copy needs one prepared statement for each worker: raise max_prepared_stmt_count", cdc.ErrUnavailable, refusal)
 	case answered && refusal.Code == mysql.ER_NET_PACKET_TOO_LARGE:
 		return fmt.Errorf("%w; raise max_allowed_packet on the server", refusal)
 	case answered && !slices.Contains(passingCodes, refusal.Code):
