@@ -74,7 +74,7 @@ func (r verifyResult) named(outcome verify.Outcome) (targets []string) {
 func (r verifyResult) err(repaired bool) error {
 	switch different, unverified := r.named(verify.Different), r.named(verify.Unverified); {
 	case different != nil && repaired:
-		return fmt.Errorf("%w, still, in %s; run this again, or copy them afresh with --recopy", ErrDifferences, schema.Enumerate(different))
+		return fmt.Errorf("%w, still, in %s after the repair; run this command again, or run the sync once with --recopy for those tables", ErrDifferences, schema.Enumerate(different))
 	case different != nil:
 		return fmt.Errorf("%w in %s; --repair would mend it", ErrDifferences, schema.Enumerate(different))
 	case unverified != nil:

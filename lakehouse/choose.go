@@ -44,7 +44,7 @@ func (t *Table) choosePartitions(choose Chooser) (chosen [][]*dataFile, names []
 
 	for _, files := range all {
 		if int(files[0].entry.file.SpecID()) != t.main.format.spec.ID() {
-			return nil, nil, fmt.Errorf("another engine has partitioned %s otherwise; copy it again with --recopy", t)
+			return nil, nil, fmt.Errorf("another engine has changed the partitioning of %s; copy it again with --recopy", t)
 		}
 		p, values := Partition{Values: map[string]*string{}}, files[0].entry.file.Partition()
 		var parts []string

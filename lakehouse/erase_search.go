@@ -69,7 +69,7 @@ func (t *Table) fieldsIn(footer *metadata.FileMetaData) (fields []schema.Field, 
 			}
 			field, isSupported := layoutField(column)
 			if !isSupported {
-				return nil, fmt.Errorf("another engine has given it the column %s, whose type lakesync cannot write", column.Name)
+				return nil, fmt.Errorf("another engine has given the table the column %s, whose type lakesync cannot write", column.Name)
 			}
 			field.Name, field.Required = root.Name(), root.RepetitionType() == parquet.Repetitions.Required
 			fields = append(fields, field)

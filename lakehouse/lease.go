@@ -50,7 +50,7 @@ func (j *Job) checkKept(holders []holder) error {
 		}
 	}
 	if len(holders) == 0 && j.Group == "" {
-		return fmt.Errorf("%w %s, or did: it took over after this run's lease had lapsed", ErrJobHeld, j.name)
+		return fmt.Errorf("%w %s, or has held it meanwhile: that run took over after this run's lease had lapsed", ErrJobHeld, j.name)
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func (l *Lake) RemoveOrphans(ctx context.Context, name string, before time.Time)
 	case l.limits.OwnsFiles:
 		return o, fmt.Errorf("the catalog of %s removes orphan files itself, and lets no writer do so", t)
 	case !t.policy().removesFiles:
-		return o, fmt.Errorf("%s has gc.enabled=false, so its files may be shared with other tables", t)
+		return o, fmt.Errorf("%s has gc.enabled=false, so its files may be shared with other tables, and lakesync removes none; if they are not shared, unset that property", t)
 	}
 	err = whileFilesVanish(func() (err error) {
 		o.RemovedFiles, err = l.findOrphans(ctx, t, before)

@@ -67,7 +67,7 @@ func (s storage) createParquet(kind string, args table.DataFileArgs, columns *ar
 	args.FilePath, args.Format = s.tracker.newPath(s.tableLocation, dataDirectory, kind, "parquet"), iceberg.ParquetFile
 	codec, known := Codecs[strings.ToLower(s.properties.Get(table.ParquetCompressionKey, "zstd"))]
 	if !known {
-		return nil, fmt.Errorf("%s is %s, which lakesync cannot write; set it with --table_conf", table.ParquetCompressionKey, s.properties[table.ParquetCompressionKey])
+		return nil, fmt.Errorf("%s is %s, which lakesync cannot write; set it with --table_conf, for example to zstd", table.ParquetCompressionKey, s.properties[table.ParquetCompressionKey])
 	}
 	out, err := s.files.Create(args.FilePath)
 	if err != nil {

@@ -75,7 +75,7 @@ func (m *Repair) Commit(ctx context.Context, choose func(*Table) (RepairChoice, 
 	if err := m.Flush(); err != nil {
 		return err
 	} else if time.Since(m.began) > actionTime/2 {
-		return errors.New("the repair took so long that its files may be taken for orphans; run it at a higher rate")
+		return errors.New("the repair took so long that its files may be taken for orphans, so it was not committed; run it again, with a higher --verify_rows_per_second if it ran in the background")
 	}
 	files := slices.Concat(m.offered, m.writer.done)
 	return m.lake.changeTable(ctx, m.name, func(t *Table) error {

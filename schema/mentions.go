@@ -175,7 +175,7 @@ func (m mentions) missedSpelling(n mention, missed []candidate) error {
 }
 
 func ifUnrelated(name string) string {
-	return fmt.Sprintf("If that one is not meant, add --unrelated_names '%s'", strings.ReplaceAll(QuotePattern(name), "'", `'\''`))
+	return fmt.Sprintf("If the names are similar by chance, add --unrelated_names '%s'", strings.ReplaceAll(QuotePattern(name), "'", `'\''`))
 }
 
 // Suggest returns "; did you mean 'name'?" for the name that a pattern nearly matches, or "".

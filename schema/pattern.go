@@ -45,7 +45,7 @@ func ParsePattern(option, text string) (*Pattern, error) {
 	}
 
 	if strings.Contains(text, "&&") && strings.Contains(text, "[") {
-		return nil, Usagef("%s intersects character classes, which lakesync cannot; use a look-ahead, as in '(?!x)[a-z]'", p)
+		return nil, Usagef("%s intersects character classes with &&, which lakesync does not support; use a look-ahead, as in '(?!x)[a-z]'", p)
 	}
 	// Compiled bare first, so that "a)|(b" cannot pair up with the anchoring group.
 	_, err := CompileRegex(text)

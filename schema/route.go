@@ -42,7 +42,7 @@ func (r RouteRule) Check() error {
 	var problems []error
 	for _, reference := range groupReference.FindAllStringSubmatch(r.Target, -1) {
 		if !r.Tables.hasGroup(reference[1] + reference[2]) {
-			problems = append(problems, fmt.Errorf("%s has no group for %s", r.Tables, reference[0]))
+			problems = append(problems, fmt.Errorf("%s has no group for %s; put the part of the pattern that it stands for in parentheses", r.Tables, reference[0]))
 		}
 	}
 	return errors.Join(problems...)

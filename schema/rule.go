@@ -95,7 +95,7 @@ func (r Rule) compile(outs []output) (*check, error) {
 // checkCall finds a call that would fail for every row, or has no lasting result.
 func checkCall(call *ast.BuiltinNode) error {
 	if call.Name == "now" {
-		return errors.New("now() would judge a row otherwise at each reading; compare with a date('2031-05-09')")
+		return errors.New("now() would give a row a different result at each reading; compare with a fixed date, as in date('2031-05-09')")
 	}
 	for _, argument := range call.Arguments {
 		if _, isLiteral := argument.(*ast.StringNode); !isLiteral {

@@ -133,7 +133,7 @@ func (t *Table) Column(name string) int {
 func (t *Table) Exclude(p *Pattern, column string, inKey bool) (bool, error) {
 	excluded, err := p.Match(t.Name.Table + "." + column)
 	if excluded && inKey {
-		return false, Usagef("%s matches %s, which is in the key of %s and has to be synced", p, column, t.Name)
+		return false, Usagef("%s matches %s, which is in the key of %s and has to be synced; narrow the pattern", p, column, t.Name)
 	} else if excluded {
 		t.Excluded = append(t.Excluded, column)
 	}

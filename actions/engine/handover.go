@@ -74,7 +74,7 @@ func (r requester) ask(ctx context.Context) (*HandedOver, error) {
 			r.job.Log.Info("the other run has ended, so this one makes the copy")
 			return nil, nil
 		case request == nil:
-			return nil, fmt.Errorf("job %s no longer has the request; status says how its tables stand", r.job.Name)
+			return nil, fmt.Errorf("job %s no longer has the request for --recopy, so the copy may not have been made; check its tables with lakesync status", r.job.Name)
 		}
 		if err := cdc.Sleep(ctx, min(r.job.CommitInterval/10, 5*time.Second)); err != nil {
 			return nil, err
@@ -107,7 +107,7 @@ func (r requester) withdraw(ctx context.Context) {
 		record.Requests = slices.DeleteFunc(record.Requests, func(request state.RecopyRequest) bool { return request.ID == r.id })
 	})
 	if err != nil {
-		r.job.Log.Warn("could not take the request out of the job's record", "cause", err)
+		r.job.Log.Warn("could not remove this command's --recopy request from the lake, so the running job may still act on it", "cause", err)
 	}
 }
 

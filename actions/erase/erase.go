@@ -70,7 +70,7 @@ func openScope(ctx context.Context, lake *lakehouse.Lake, name string, where Con
 	}
 	switch phase := s.stored.Phase(); {
 	case len(s.stored.Routes) == 0 && s.stored.Wide == nil:
-		return nil, schema.Usagef("%s is no target of a sync; name the target, whose history, changelog and dead letters are erased with it", s.target)
+		return nil, schema.Usagef("%s is no target of a sync; give --table the synced table itself, and the rows are also erased from its history, changelog and dead letters", s.target)
 	case phase == state.Copying || phase == state.Recopying:
 		return nil, fmt.Errorf("%s is being copied, and does not show yet what its source has; erase the rows once its sync has finished that", s.target)
 	}
@@ -118,7 +118,7 @@ func (s *scope) count(ctx context.Context, mayHaveAny bool) (results []maintain.
 }
 
 func (s *scope) refusal(rows string) error {
-	return fmt.Errorf("%s shows %s that its source still has, and that would come back, so nothing was erased from it\ndelete that at the source, wait until the sync has committed the delete, and erase again", s.target, rows)
+	return fmt.Errorf("%s shows %s that its source still has, and that would come back, so nothing was erased from it\ndelete the matching rows at the source, wait until the sync has committed the delete, and erase again", s.target, rows)
 }
 
 // erase takes every holder, even one without rows: after a kill, its metadata may be all that is left to erase.

@@ -46,7 +46,7 @@ func newSubject(target *lakehouse.Table, stored state.Target, where Condition) (
 	}
 	s.condition, err = where.BindCondition(scope)
 	if err == nil && (s.condition.Volatile || len(s.condition.Inputs) == 0) {
-		err = where.Mistakef("the condition has to go by a row's columns alone, as in \"id = 17\"")
+		err = where.Mistakef("the condition has to use a column, and no clock or random value, as in \"id = 17\"")
 	}
 	if err != nil {
 		return nil, schema.Usagef("--where: %w", err)

@@ -41,7 +41,7 @@ func DropJob(name string, slot *Slot) Job {
 
 		const lease = 10 * time.Minute // no run starts meanwhile
 		if err := job.Claim(ctx, lease); err != nil {
-			return nil, fmt.Errorf("%w; stop it first", err)
+			return nil, fmt.Errorf("%w; stop it first, then run drop_job again", err)
 		}
 		defer func() { err = errors.Join(err, job.Release(context.WithoutCancel(ctx))) }()
 

@@ -56,7 +56,7 @@ func (task Task) On(table string) Job {
 		if table == "" {
 			results, err := task.onMatching(ctx, cfg, func(string) (bool, error) { return true, nil })
 			if len(results) == 0 && err == nil {
-				err = fmt.Errorf("%s has no table in %s that this applies to", cfg.Database, cfg.Catalog)
+				err = fmt.Errorf("%s has no table in %s that this applies to; check --warehouse and --database, and the name of any tag", cfg.Database, cfg.Catalog)
 			}
 			return results, err
 		}

@@ -27,11 +27,11 @@ type condition struct {
 
 func (c condition) choose(fields []string) (func(lakehouse.Partition) bool, error) {
 	if len(fields) == 0 {
-		return nil, schema.Usagef("it is not partitioned")
+		return nil, schema.Usagef("the table is not partitioned, so no partitions can be chosen")
 	}
 	for _, field := range c.fields {
 		if !slices.Contains(fields, field) {
-			return nil, schema.Usagef("it has no partition field %s, only %s", field, schema.Enumerate(fields))
+			return nil, schema.Usagef("the table has no partition field %s, only %s", field, schema.Enumerate(fields))
 		}
 	}
 	return c.accepts, nil

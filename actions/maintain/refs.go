@@ -27,7 +27,7 @@ func Version(version string) Locator {
 		} else if head := h.Head(table.MainBranch); head != nil {
 			return head, nil
 		}
-		return nil, errors.New("it has no snapshot yet")
+		return nil, errors.New("the table has no snapshot yet; run its sync first")
 	}
 }
 
@@ -39,7 +39,7 @@ func FirstFrom(at time.Time) Locator {
 				return s, nil
 			}
 		}
-		return nil, fmt.Errorf("it has no snapshot from %s or later", at.Format(time.DateTime))
+		return nil, fmt.Errorf("the table has no snapshot from %s or later; lakesync show lists its snapshots", at.Format(time.DateTime))
 	}
 }
 
@@ -51,7 +51,7 @@ func LastUntil(at time.Time) Locator {
 				return s, nil
 			}
 		}
-		return nil, fmt.Errorf("it has no snapshot left from %s or earlier", at.Format(time.DateTime))
+		return nil, fmt.Errorf("the table has no snapshot left from %s or earlier; lakesync show lists its snapshots", at.Format(time.DateTime))
 	}
 }
 
@@ -80,7 +80,7 @@ func pointsTo(kind table.RefType, name string) func(lakehouse.Outcome) string {
 
 func checkVacant(h *history.History, name string) error {
 	if h.Head(name) != nil {
-		return fmt.Errorf("there is a tag or branch %s already", name)
+		return fmt.Errorf("there is a tag or branch %s already; choose another name", name)
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ import (
 func Serve(ctx context.Context, address string, job config.Job, progress *status.Progress) (stop func(), err error) {
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("serve the metrics; choose another --metrics_addr: %w", err)
+		return nil, fmt.Errorf("cannot serve the metrics; choose another --metrics_addr: %w", err)
 	}
 	r := registry(job, func(e emitter) { e.job(progress) })
 	r.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -110,7 +110,7 @@ func (w *noteWriter) writeRun(holder string) {
 	note := *latest
 	note.Holder, note.Time = holder, time.Now().UTC()
 	if err := w.write(runNoteName, note); err != nil {
-		w.log.Warn("could not note how the job stands, so kafka_status may be behind", "cause", err)
+		w.log.Warn("could not write the job's status to Kafka, so kafka_status may be behind", "cause", err)
 	}
 }
 

@@ -106,7 +106,7 @@ func (c *cascades) resume(ctx context.Context, t *table) (bool, error) {
 	}
 	_, isDamaged := errors.AsType[*replicaError](err)
 	if isDamaged || errors.Is(err, cdc.ErrCannotReplay) {
-		c.tables.cfg.Log.Info("the table's rows in the cache are of no use", "table", t.name(), "cause", err)
+		c.tables.cfg.Log.Info("the table's rows in --cache_dir cannot be used, and will be read again", "table", t.name(), "cause", err)
 		return false, nil
 	}
 	return err == nil, err

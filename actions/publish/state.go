@@ -82,7 +82,7 @@ func decodeState(stored map[string]json.RawMessage) (job jobState, err error) {
 		return job, nil
 	}
 	if json.Unmarshal(stored[logKey], &job.log) != nil || job.log.Version > stateVersion || job.log.Position == nil {
-		return job, fmt.Errorf("the job's state is of a later lakesync, or of none; upgrade, or choose another topic.prefix: %.80s", stored[logKey])
+		return job, fmt.Errorf("the job's state in Kafka was written by a later lakesync, or by another program; upgrade, or choose another topic.prefix: %.80s", stored[logKey])
 	}
 	for _, key := range slices.Sorted(maps.Keys(stored)) {
 		if key == logKey {

@@ -98,10 +98,10 @@ func (l *hashSpill) add(from side, entries []entry) error {
 		page := arrow.GetBytes(l.packed)
 		end := int64(l.blocks) + int64(len(page)+blockBytes-1)/blockBytes
 		if end > math.MaxUint32 {
-			return errors.New("the notes of the rows have reached a terabyte; verify fewer tables at a time")
+			return errors.New("the verification's scratch file has reached a terabyte; verify fewer tables at a time")
 		}
 		if _, err := l.file.WriteAt(page, int64(l.blocks)*blockBytes); err != nil {
-			return fmt.Errorf("note the rows; --cache_dir needs 30 to 100 bytes for each: %w", err)
+			return fmt.Errorf("write the verification's scratch file; --cache_dir needs 30 to 100 bytes for each row: %w", err)
 		}
 		s.pages, l.blocks = append(s.pages, l.blocks), uint32(end)
 	}
@@ -142,7 +142,7 @@ func (l *hashSpill) read(number int, from side, visit func([]entry) error) error
 	for _, block := range s.pages {
 		n, err := l.file.ReadAt(arrow.GetBytes(packed), int64(block)*blockBytes)
 		if !unpack(page, packed[:n/4]) { // the file may end before the longest page would
-			return fmt.Errorf("read the notes of the rows; check --cache_dir: %w", cmp.Or(err, io.ErrUnexpectedEOF))
+			return fmt.Errorf("read the verification's scratch file; check --cache_dir: %w", cmp.Or(err, io.ErrUnexpectedEOF))
 		}
 		if err := visit(page); err != nil {
 			return err

@@ -158,7 +158,7 @@ func openMySQL(u *url.URL, cfg JDBCConfig) (*sql.DB, error) {
 	modes := map[string]string{"DISABLED": "false", "PREFERRED": "preferred", "REQUIRED": "skip-verify", "VERIFY_CA": "true", "VERIFY_IDENTITY": "true"}
 	c.TLSConfig = modes[mode]
 	if c.TLSConfig == "" {
-		return nil, fmt.Errorf("uri has the unknown sslMode %s", mode)
+		return nil, fmt.Errorf("uri has the unknown sslMode %s; use DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY", mode)
 	}
 	connector, err := mysql.NewConnector(c)
 	if err != nil {

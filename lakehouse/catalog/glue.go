@@ -35,7 +35,7 @@ func openGlue(ctx context.Context, cfg GlueConfig, database string) (registry, e
 	if err != nil {
 		return nil, err
 	} else if sdk.Region == "" {
-		return nil, errors.New("give glue.region in --catalog_conf, or set AWS_REGION")
+		return nil, errors.New("no AWS region is set; give glue.region in --catalog_conf, or set AWS_REGION")
 	}
 	g := &glueRegistry{database: &database, client: glue.NewFromConfig(sdk, func(o *glue.Options) {
 		o.HTTPClient = o.HTTPClient.(*awshttp.BuildableClient).WithTimeout(time.Minute)

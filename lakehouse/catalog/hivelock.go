@@ -42,7 +42,7 @@ func (h *hiveRegistry) tryLocked(ctx context.Context, name string, do func(conte
 	steady := context.WithoutCancel(ctx)
 	lock, err := ask(steady, h.metastore, func(c *connection) (*hms.LockResponse, error) { return c.Lock(steady, request) })
 	if err != nil {
-		return fmt.Errorf("lock the table; with Hive 2.3.10 or 4, --catalog_conf iceberg.engine.hive.lock-enabled=false does without: %w", err)
+		return fmt.Errorf("cannot lock the table in the metastore; with Hive 2.3.10 or 4, --catalog_conf iceberg.engine.hive.lock-enabled=false commits without locks: %w", err)
 	}
 	id := lock.Lockid
 	var changing bool

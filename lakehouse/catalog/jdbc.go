@@ -183,7 +183,7 @@ func (j *jdbcRegistry) failure(err error) error {
 	case keyTaken:
 		return ErrConflict
 	case denied:
-		return fmt.Errorf("access is denied; check jdbc.user and jdbc.password, and what they may do: %w", err)
+		return fmt.Errorf("access is denied; check jdbc.user and jdbc.password, and that user's privileges: %w", err)
 	case refused:
 		return err
 	default:

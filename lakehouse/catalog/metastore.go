@@ -45,7 +45,7 @@ func newMetastore(cfg Config) (*metastore, error) {
 	for uri := range strings.SplitSeq(cmp.Or(cfg.URI, site["hive.metastore.uris"]), ",") {
 		address, isThrift := strings.CutPrefix(strings.TrimSuffix(strings.TrimSpace(uri), "/"), "thrift://")
 		if !isThrift {
-			return nil, errors.New("give --catalog_conf uri=thrift://HOST:9083, or hive-conf-dir")
+			return nil, errors.New("the Hive metastore has no thrift:// address; give --catalog_conf uri=thrift://HOST:9083, or hive-conf-dir")
 		} else if _, _, err := net.SplitHostPort(address); err != nil {
 			address += ":9083"
 		}

@@ -60,7 +60,7 @@ func (r *restCatalog) identifier(name string) (table.Identifier, error) {
 	id := append(append(table.Identifier{}, r.namespace...), name)
 	for _, part := range id {
 		if unfitForPath.MatchString(part) {
-			return nil, badName(part, errors.New(`it is a part of a URL, and cannot have / % + ; or \`))
+			return nil, badName(part, errors.New(`a REST catalog puts names into URLs, so they cannot have / % + ; or \`))
 		}
 	}
 	return id, nil
@@ -143,7 +143,7 @@ func (r *restCatalog) Create(ctx context.Context, name string, schema *iceberg.S
 	}
 	// A server gives out the ids anew, and our files already count on ours.
 	if made := t.Metadata().PartitionSpec(); !SameSchema(t.Schema(), schema) || !made.Equals(*spec) {
-		return nil, fmt.Errorf("the catalog has made it with other columns or partitions than it was given; drop it there: %s", t.Schema())
+		return nil, fmt.Errorf("the catalog created the table with other columns or partitions than lakesync asked for; drop the table in the catalog: %s", t.Schema())
 	}
 	return r.remember(ctx, name, t)
 }

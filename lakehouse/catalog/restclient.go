@@ -53,7 +53,7 @@ func (c RESTConfig) connect(ctx context.Context, uri, warehouse string, transpor
 		if err != nil {
 			return nil, err
 		} else if sdk.Region == "" {
-			return nil, errors.New("give rest.signing-region in --catalog_conf, or set AWS_REGION")
+			return nil, errors.New("no AWS region is set for SigV4; give rest.signing-region in --catalog_conf, or set AWS_REGION")
 		}
 		options = append(options, rest.WithAwsConfig(sdk), rest.WithSigV4RegionSvc(sdk.Region, c.SigningName))
 	}
@@ -91,7 +91,7 @@ func (t passingStatuses) RoundTrip(request *http.Request) (*http.Response, error
 type refusals struct{ http.RoundTripper }
 
 // errNessie is a refusal because Nessie takes any new snapshot for the current one, whichever branch it is for.
-var errNessie = errors.New("it is Nessie, which keeps no Iceberg branches and no earlier snapshots, so readers would see unfinished copies; use another catalog")
+var errNessie = errors.New("the catalog is Nessie, which keeps no Iceberg branches and no earlier snapshots, so readers would see unfinished copies; use another catalog")
 
 func (t refusals) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := t.RoundTripper.RoundTrip(request)
@@ -125,7 +125,7 @@ func restFailure(err error) error {
 	case errors.Is(err, rest.ErrAuthorizationExpired):
 		return store.Unavailable(err)
 	case isDenial(err):
-		return fmt.Errorf("access is denied; check token, credential or the keys for SigV4, and what they may do: %w", err)
+		return fmt.Errorf("access is denied; check token, credential or the keys for SigV4, and their permissions: %w", err)
 	}
 	return err
 }

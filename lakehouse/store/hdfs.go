@@ -89,7 +89,7 @@ func (c *clusters) qualify(l location) (string, error) {
 
 func (c *clusters) client(l location) (*cluster, error) {
 	if l.kind() != HDFS {
-		return nil, errors.New("its table is in HDFS, and it is not")
+		return nil, errors.New("the file is outside HDFS, and its table is in HDFS; a table's files have to be in one kind of storage")
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -99,7 +99,7 @@ func (o objects) bucket(ctx context.Context, l location) (_ bucket, err error) {
 	case l.kind() == Azure:
 		c.bucket, err = openAzure(o.client, l, settings.Azure)
 	default:
-		err = fmt.Errorf("it is on %s, and its table in an object store", l.kind())
+		err = fmt.Errorf("the file is on %s, and its table in an object store; a table's files have to be in one kind of storage", l.kind())
 	}
 	c.settings = settings
 	if err == nil {
@@ -131,7 +131,7 @@ func refusal(status int, err error, credentials string) error {
 	case status == http.StatusPreconditionFailed:
 		return marked{err, fs.ErrExist}
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return fmt.Errorf("access is denied; check %s, and what they may do: %w", credentials, err)
+		return fmt.Errorf("access is denied; check %s, and their permissions: %w", credentials, err)
 	case IsPassing(status), status == http.StatusConflict:
 		return Unavailable(err)
 	}

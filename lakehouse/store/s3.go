@@ -205,7 +205,7 @@ func (b *s3Bucket) removeAll(ctx context.Context, keys []string) error {
 	// Older stores know only this checksum.
 	out, err := b.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &b.name, Delete: all}, s3.WithAPIOptions(smithyhttp.AddContentChecksumMiddleware))
 	if err == nil && len(out.Errors) > 0 {
-		return fmt.Errorf("%s stays: %s", aws.ToString(out.Errors[0].Key), aws.ToString(out.Errors[0].Message))
+		return fmt.Errorf("could not delete %s: %s", aws.ToString(out.Errors[0].Key), aws.ToString(out.Errors[0].Message))
 	}
 	return b.failure(err)
 }

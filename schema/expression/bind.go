@@ -291,7 +291,7 @@ func (b *binder) number(text string) (*Value, error) {
 	exact := decimal.RequireFromString(strings.TrimSuffix(text, "."))
 	t := schema.DecimalType(max(int32(len(exact.Coefficient().String())), -exact.Exponent()), -exact.Exponent())
 	if t.Precision > schema.MaxPrecision {
-		return nil, fmt.Errorf("a number may have %d digits", schema.MaxPrecision)
+		return nil, fmt.Errorf("a number may have %d digits at most", schema.MaxPrecision)
 	}
 	n, _ := roundTo(exact, t) // the type is made for it
 	return b.literal(text, constantOf(t, n))

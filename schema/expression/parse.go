@@ -91,7 +91,7 @@ func parseSelectList(text, part string) (items []Item, err error) {
 		isTaken := slices.ContainsFunc(items, func(other Item) bool { return other.Name == item.Name })
 		switch {
 		case !parsed.Star && item.Name == "":
-			return nil, &Mistake{text, parsed.Pos.Offset, "this expression needs a name: add AS and one"}
+			return nil, &Mistake{text, parsed.Pos.Offset, "this expression needs a name: add AS and a column name"}
 		case isTaken && parsed.Star:
 			return nil, &Mistake{text, parsed.Pos.Offset, "the list has * twice"}
 		case isTaken:
@@ -112,7 +112,7 @@ func parse[T any](parser *participle.Parser[T], text, part string) (*T, error) {
 
 func checkLimits[T any](parser *participle.Parser[T], text string) error {
 	if len(text) > maxBytes {
-		return fmt.Errorf("the text has %d bytes, and may have %d", len(text), maxBytes)
+		return fmt.Errorf("the text has %d bytes, and may have %d at most", len(text), maxBytes)
 	}
 	all, err := parser.Lex("", strings.NewReader(text))
 	depth := 0

@@ -59,7 +59,7 @@ func (b *binder) resolve(table, name string) (*Value, error) {
 	case b.scope.IsJoined:
 		return b.resolveJoined(table, name)
 	case table != "":
-		return nil, errors.New("a column is named without its table")
+		return nil, errors.New("a column is named without its table here; leave out the table and the dot")
 	}
 	if i := Find(b.scope.Columns, name); i >= 0 {
 		return b.scope.Columns[i].Value, nil

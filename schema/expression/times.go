@@ -211,7 +211,7 @@ func formatInZone(b *binder, args []*Value) (*Value, error) {
 
 func (b *binder) scan(text, pattern *Value, to schema.Type) (*Value, error) {
 	if !text.is(schema.String, "") || !pattern.is(schema.String, "") {
-		return nil, fmt.Errorf("a %s is read from a text by a pattern, and here are a %s and a %s", to, text.typeName(), pattern.typeName())
+		return nil, fmt.Errorf("parsing a %s takes a text and a pattern as text, and the arguments are of type %s and %s", to, text.typeName(), pattern.typeName())
 	}
 	compiled, err := datePattern(pattern, compileScan)
 	if err != nil {

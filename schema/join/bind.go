@@ -103,7 +103,7 @@ func (b *binder) sourceColumn(input Input, field schema.Field) schema.Column {
 func (b *binder) value(e *expression.Expression, bind func(*expression.Expression, expression.Scope) (*expression.Value, error)) (*expression.Value, error) {
 	v, err := bind(e, b.scope)
 	if err == nil && v.Volatile {
-		return nil, e.Mistakef("a wide table has to follow from its inputs alone, and this depends on when it is computed")
+		return nil, e.Mistakef("a wide table has to follow from its inputs alone, and this depends on when it is computed; leave out clocks and random values")
 	}
 	b.values = append(b.values, v)
 	return v, err
@@ -123,7 +123,7 @@ func (b *binder) addOutputs() error {
 			return err
 		}
 		if b.plan.reads(v, b.plan.isLookup) && b.plan.reads(v, b.plan.isRegular) {
-			return item.Expression.Mistakef("this reads one table as it was, and another as it is; make both joins lookup joins, or select the two parts as columns of their own")
+			return item.Expression.Mistakef("this expression mixes a lookup join (FOR SYSTEM_TIME) with an ordinary join; make both joins lookup joins, or select the two parts as columns of their own")
 		}
 		if err := b.addOutput(item.Name, v); err != nil {
 			return item.Expression.Mistakef("%v", err)

@@ -63,7 +63,7 @@ func (b *binder) addEquality(place int, sides [2]*expression.Expression) (err er
 	case i < 0 || t.Key[i].Value != nil:
 		return sides[0].Mistakef("ON takes one equality for each column of the key (%s); put any other condition in WHERE", schema.Enumerate(layout.Key))
 	case t.IsLookup && p.reads(values[1], p.isRegular), !t.IsLookup && p.reads(values[1], p.isLookup):
-		return sides[1].Mistakef("one of the two tables is joined as it was, and the other as it is; make both joins lookup joins, or neither")
+		return sides[1].Mistakef("one of the two tables has a lookup join (FOR SYSTEM_TIME), and the other an ordinary join; make both joins lookup joins, or neither")
 	}
 	t.Key[i].Value = values[1]
 	if t.Key[i].Collation, err = b.comparison(column, values[1]); err != nil {

@@ -177,7 +177,7 @@ func (b *binding) bindItem(p Projection, item expression.Item) (column expressio
 	hasStar := slices.ContainsFunc(p.Items, func(other expression.Item) bool { return other.Expression == nil })
 	for _, place := range column.Inputs {
 		if input := b.source.Columns[place].Name; hasStar && column.Hides && expression.Find(b.columns, item.Name) < 0 && schema.IsNear(item.Name, input) {
-			return column, item.Expression.Mistakef("under the name %s this leaves %s beside it as it is; did you mean AS %[2]s?", item.Name, input)
+			return column, item.Expression.Mistakef("this adds a column %s, and * still syncs %s unmasked; did you mean AS %[2]s?", item.Name, input)
 		}
 	}
 	return column, nil
@@ -194,7 +194,7 @@ func (b *binding) filter(f Filter) error {
 		return err
 	}
 	if condition.Volatile {
-		return f.Condition.Mistakef("a filter has to judge a row alike at each reading, so it cannot use a clock, UUID(), op_ts or __data_event_type__")
+		return f.Condition.Mistakef("a filter has to give a row the same result at each reading, so it cannot use a clock, UUID(), op_ts or __data_event_type__")
 	}
 	b.conditions = append(b.conditions, condition.Conjuncts()...)
 	return nil
@@ -225,7 +225,7 @@ func (b *binding) checkColumns() error {
 		}
 	}
 	if len(b.source.Columns) > 0 && !slices.ContainsFunc(b.columns, func(c expression.Named) bool { return !c.Volatile && !b.isOfRecord(c) }) {
-		return schema.Usagef("the projection leaves %s no column that stays the same from one reading to the next", b.source.Name)
+		return schema.Usagef("the projection leaves %s no column that stays the same from one reading to the next; select at least one of the table's own columns", b.source.Name)
 	}
 	return nil
 }

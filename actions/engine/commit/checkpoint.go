@@ -148,7 +148,7 @@ func (c *checkpointer) acknowledgeToGroup(ctx context.Context, saved state.Check
 	}
 	err = c.cfg.Assignment.Acknowledge(ctx, positions)
 	if err != nil && !errors.Is(err, cdc.ErrReassigned) && ctx.Err() == nil {
-		c.cfg.Job.Log.Warn("could not tell the group how far the lake has got", "cause", err)
+		c.cfg.Job.Log.Warn("could not commit the offsets to the Kafka consumer group, so its lag may look too high", "cause", err)
 	}
 	return nil
 }

@@ -93,7 +93,7 @@ func (e *executor) commitSideTable(ctx context.Context, t SideTable) error {
 	}
 	for _, c := range t.Cursors {
 		if c.Counters != nil && c.Added > 0 {
-			e.cfg.Job.Log.Warn("rows went to the dead letters", "target", c.Target, "rows", c.Added, "table", t.Table)
+			e.cfg.Job.Log.Warn("rows went to the dead letters; the table lakesync_dead_letters has the reason for each", "target", c.Target, "rows", c.Added, "table", t.Table)
 			c.Counters.DeadLettersCommitted(c.Added, c.Nulled)
 		}
 	}

@@ -32,7 +32,7 @@ func (t Target) hasTag(name string) bool { return t.Table.History().Head(name) !
 func (c *checkpointer) finishTag(ctx context.Context, round Round, tags state.Tags) error {
 	name, saved := tags.Pending, c.cfg.Record.Record.Tables
 	if len(round.Boundary.Outcome.Paused) > 0 {
-		c.cfg.Job.Log.Warn("the paused tables do not get the tag", "tag", name)
+		c.cfg.Job.Log.Warn("the paused tables do not get the tag, since they are behind the others; status says why they are paused", "tag", name)
 	}
 	inside := filter(slices.Concat(round.Targets, round.Rewriting), func(t Target) bool {
 		entry, isListed := saved[t.Name]

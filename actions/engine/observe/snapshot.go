@@ -205,7 +205,7 @@ func (o *Observer) restore(ctx context.Context, target string, table *lakehouse.
 			continue
 		}
 		if _, isOutdated := restored.Definition.(*transformed.Outdated); isOutdated {
-			return nil, schema.Usagef("%s was written under other projections or filters; give those of its sync, or run the sync first", table)
+			return nil, schema.Usagef("%s was written under other projections or filters; pass the same --projection and --filter as its sync, or run the sync first", table)
 		}
 		restored.Projection, err = o.job.Shape.Project(restored.Shard, layout)
 		if err == nil {
@@ -226,7 +226,7 @@ func (o *Observer) restore(ctx context.Context, target string, table *lakehouse.
 func (o *Observer) restoreTable(target string, table *lakehouse.Table, r state.Route, stored state.Target) (*Route, error) {
 	source, _ := o.connection.Sources.Of(r, stored)
 	if source == nil {
-		return nil, schema.Usagef("%s holds rows of the %s %s; name it too, as its sync does", table, o.job.SourceKind(), r.Server)
+		return nil, schema.Usagef("%s holds rows of the %s %s, which this command leaves out; pass the same source options as its sync", table, o.job.SourceKind(), r.Server)
 	}
 	definition, err := source.Conn.RestoreTable(r.Name, stored.Definitions[r.Definition])
 	if err != nil {
@@ -290,7 +290,7 @@ func (o *Observer) compareWithOptions(s *Snapshot, tables []schema.Shard, stored
 		}
 	}
 	if differences := plan.RecipeChanges(stored.Recipe, design.Recipe); differences != "" {
-		return schema.Usagef("%s was written under other options: %s; give those of its sync", s.Table, differences)
+		return schema.Usagef("%s was written under other options: %s; pass the same options as its sync", s.Table, differences)
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func (r *Rejects) Check(limit *float64, table string) error {
 	}
 	if limit != nil && float64(r.Rejected) > *limit*float64(among) {
 		return retry.Requested(fmt.Errorf("%s would reject %d of %s, which is over --max_rejected_share; none of them is committed. "+
-			"Mend the rule, or run once with a higher limit and look into %s", table, r.Rejected, schema.Count(r.Rows, "new row"), state.DeadLetterTable))
+			"Correct the rule, or run once with a higher limit and read the rejected rows in %s", table, r.Rejected, schema.Count(r.Rows, "new row"), state.DeadLetterTable))
 	}
 	if r.Whole || r.Rows >= enough {
 		*r = Rejects{}

@@ -92,7 +92,7 @@ func LogStart(head cdc.Position, needs []Needed) (cdc.Position, error) {
 		case start.Covers(need.Position): // on a tie too: a saved position knows more of the log that it was in
 			start = need.Position
 		case !need.Position.Covers(start):
-			return start, fmt.Errorf("%w: %s stands at %s and another table at %s, and neither leads to the other",
+			return start, fmt.Errorf("%w: %s is saved at %s and another table at %s, and neither position follows from the other in the source's log",
 				cdc.ErrPositionLost, need.Label, need.Position, start)
 		}
 	}

@@ -82,7 +82,7 @@ func (p *Policy) Explain(f Failure, lostRemedy string) error {
 	case errors.Is(f.Err, cdc.ErrPositionLost):
 		return fmt.Errorf("%w\n%s", f.Err, lostRemedy)
 	case f.Retryable:
-		return fmt.Errorf("%w\ngave up after trying for %s; nothing is lost: mend the cause, and run the same command again", f.Err, p.RetryFor)
+		return fmt.Errorf("%w\ngave up after trying for %s (--retry_for); nothing is lost: fix the cause above, and run the same command again", f.Err, p.RetryFor)
 	}
 	return f.Err
 }

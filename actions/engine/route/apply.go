@@ -73,7 +73,7 @@ func (r *Route) explainRowError(err error) error {
 	if _, ofRow := errors.AsType[*schema.RowError](err); !ofRow || !r.Source.CanCopy() {
 		return err
 	}
-	return fmt.Errorf("%w\nthe log keeps that value, so once the row is mended, run once with --recopy %s; or pass --on_bad_row dead_letter to set such rows aside",
+	return fmt.Errorf("%w\nthe log keeps that value, so correct the row at the source and then run once with --recopy %s; or pass --on_bad_row dead_letter to set such rows aside",
 		err, schema.ShellPattern(r.Target.Name))
 }
 

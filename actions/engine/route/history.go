@@ -27,7 +27,7 @@ func (t *Target) openHistory(ctx context.Context, others []string) error {
 		return err
 	}
 	if name := rowhistory.Name(t.Name); slices.Contains(others, name) {
-		return schema.Usagef("%s would be both a target and the history of %s; rename the former with --table_mapping", name, t.Name)
+		return schema.Usagef("%s would be both a target and the history of %s; give that target another name with --table_mapping", name, t.Name)
 	}
 	table, err := rowhistory.OpenTable(ctx, t.set.lake, t.Name, t.set.job.BufferBytes/2)
 	if err != nil {

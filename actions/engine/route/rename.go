@@ -147,7 +147,7 @@ func (r *Route) checkRestaged(rename cdc.Rename) error {
 	case !rename.Restaged:
 		return nil
 	case !r.Source.CanCopy():
-		return fmt.Errorf("%s has been renamed to %s, and the projections or filters make other rows of it under that name; have their patterns match both names", rename.From, rename.To)
+		return fmt.Errorf("%s has been renamed to %s, and other projections or filters apply to the new name; make the patterns of --projection and --filter match both names", rename.From, rename.To)
 	case r.Target.set.job.Recopies(rename.To):
 		return nil
 	}

@@ -37,7 +37,7 @@ func (r *Route) goesOn() bool {
 }
 
 func (r *Route) warnOfOldStages() {
-	r.Target.set.job.Log.Warn("the rows of a table that is synced no more stay as its earlier projections and filters left them; drop_shard removes those of a merged target",
+	r.Target.set.job.Log.Warn("the new projections and filters do not apply to the rows that the target keeps of a table that is synced no more; in a merged target, drop_shard removes those rows",
 		"table", r.label, "target", r.Target.Table)
 }
 

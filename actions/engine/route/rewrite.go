@@ -111,7 +111,7 @@ func (t *Target) convertBranch(ctx context.Context, b *lakehouse.Branch, next *s
 	}
 	if !empty {
 		if from.Mode != next.Mode && slices.Contains([]schema.Mode{from.Mode, next.Mode}, schema.Append) {
-			return errors.New("only one of the two keeps every version of a row; name the key with --primary_keys")
+			return errors.New("the target would change to or from append-only, which its rows cannot be converted for; name the key with --primary_keys")
 		}
 		job.Log.Info("rewriting the table", "target", t.Table, "cause", obstacle)
 		t.Table.KeepHead()

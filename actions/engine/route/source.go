@@ -149,7 +149,7 @@ func (s *Source) CheckArrivals(ctx context.Context) (err error) {
 }
 
 func (r *Route) unreached() error {
-	return retry.ForTarget(r.Target.Name, fmt.Errorf("%w: the log of %s has got to %s, and has not led to %s, where %s stands, so its changes cannot be committed",
+	return retry.ForTarget(r.Target.Name, fmt.Errorf("%w: the log of %s was read up to %s without passing %s, the saved position of %s, so its changes cannot be committed",
 		cdc.ErrPositionLost, r.Source.Address(), r.Source.Cursor.Applied(), r.position, r.label))
 }
 

@@ -190,7 +190,7 @@ func (t *Target) OpenSideTables(ctx context.Context, others []string) error {
 		return nil
 	}
 	if name := t.Name + state.ChangelogSuffix; slices.Contains(others, name) {
-		return schema.Usagef("%s would be both a target and the changelog of %s; rename the former with --table_mapping", name, t.Name)
+		return schema.Usagef("%s would be both a target and the changelog of %s; give that target another name with --table_mapping", name, t.Name)
 	}
 	return t.Changelog.Open(ctx)
 }

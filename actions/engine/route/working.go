@@ -27,7 +27,7 @@ func (m *Migration) AddEmpty(source *Source, table cdc.Table, t *Target) {
 
 // GiveUp ends the route of a working table.
 func (r *Route) GiveUp(cause string) {
-	r.Target.set.job.Log.Info("following the working table no further", "table", r.label, "cause", cause)
+	r.Target.set.job.Log.Info("no longer following the working table of an online schema change", "table", r.label, "cause", cause)
 	r.Target.LeaveOut()
 }
 

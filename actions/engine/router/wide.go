@@ -45,7 +45,7 @@ func (p *pass) checkWideName(definition join.Definition) error {
 	name := definition.Name
 	for _, taken := range []string{name, name + state.HistorySuffix, name + state.ChangelogSuffix} {
 		if slices.Contains(p.router.wanted, taken) {
-			return schema.Usagef("the wide table %s needs the name %s, which a target has; call it otherwise", name, taken)
+			return schema.Usagef("the wide table %s needs the name %s, which a target has; choose another name in --wide_table", name, taken)
 		}
 	}
 	return nil
@@ -73,7 +73,7 @@ func (p *pass) attachWide(ctx context.Context, w *route.Wide) error {
 		inputs[i] = r.routes.Target(name)
 		isPutOff := slices.ContainsFunc(r.putOff, func(t putOffTable) bool { return p.job.Naming.Target(t.name) == name })
 		if (inputs[i] == nil || len(inputs[i].Routes()) == 0) && !r.carry.Pauses.Has(name) && !isPutOff {
-			return w.Explain(w.Query.Tables[i].Mistakef("the job skips the table of %s; a warning of a run without this wide table says why", name))
+			return w.Explain(w.Query.Tables[i].Mistakef("the job skips the table of %s, so it cannot be joined; run without this --wide_table, and a warning says why it is skipped", name))
 		}
 	}
 	isNew := !w.HasQuery()

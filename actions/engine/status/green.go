@@ -46,7 +46,7 @@ func (n Notes) Shortfalls() (shortfalls []Shortfall) {
 }
 
 // ErrShortfall means that a bounded run has caught up, except for some tables.
-var ErrShortfall = errors.New("they catch up once the cause is mended, and do not hold the others up")
+var ErrShortfall = errors.New("they catch up once the cause is fixed, and the other tables are not held up")
 
 // ShortfallError is how a bounded run ends that has caught up.
 func (n Notes) ShortfallError() error {
