@@ -141,7 +141,7 @@ func (l *log) gather(f *followed, e *entry) error {
 	const sliceBytes = 24
 	l.bytes += len(e.sql) + 2*sliceBytes*len(f.all)
 	if !l.unpacking.keys.admit(f, old, row, e.RowID) {
-		l.miner.tell(cdc.Unreadable, f.schema.Name, "a transaction changed so many keys, or so, that rows may have shared one on the way")
+		l.miner.tell(cdc.Unreadable, f.schema.Name, "a transaction changed too many keys to track, or changed them so that two rows may have shared one on the way")
 		return nil
 	}
 	add := func(op cdc.Op, cells [][]byte) {

@@ -115,7 +115,7 @@ func (r *definitionReader) ancestor(ctx context.Context, name schema.Name) (*ddl
 	// A definition that comes with an error cannot be synced, but is good enough for an ancestor.
 	def, err := ddl.ParseCreateTable(sql, r.source.dialect(0))
 	if def == nil {
-		return nil, unfit{fmt.Errorf("%s %s: %w; leave it out with --excluding_tables", cause, name, err)}
+		return nil, unfit{fmt.Errorf("%s %s: %w; leave the table with those foreign keys out with --excluding_tables", cause, name, err)}
 	}
 	return def, nil
 }

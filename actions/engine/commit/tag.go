@@ -42,7 +42,7 @@ func (c *checkpointer) finishTag(ctx context.Context, round Round, tags state.Ta
 		return t.Table.Retag(ctx, func(h *history.History) {
 			snapshot, err := t.Table.SnapshotOf(saved[t.Name].Version)
 			if err != nil {
-				c.cfg.Job.Log.Warn("a table does not get the tag", "tag", name, "cause", err)
+				c.cfg.Job.Log.Warn("a table does not get the tag", "target", t.Name, "tag", name, "cause", err)
 				return
 			}
 			setAutomaticTag(h, name, snapshot, c.cfg.Job.Tagging)
