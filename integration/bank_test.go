@@ -115,12 +115,14 @@ func (b *bank) transaction() string {
 	return strings.Join(statements, ";")
 }
 
-// trade runs transactions until stop is called.
-func (b *bank) trade() (stop func()) {
-	s, done := b.session(), make(chan struct{})
+func (b *bank) trade() (stop func()) { return b.keepRunning(b.transaction) }
+
+// keepRunning runs one transaction after another until stop is called.
+func (f *fixture) keepRunning(next func() string) (stop func()) {
+	s, done := f.session(), make(chan struct{})
 	var trader sync.WaitGroup
 	trader.Go(func() {
-		for assert.NoError(b.t, s.try(b.transaction())) {
+		for assert.NoError(f.t, s.try(next())) {
 			select {
 			case <-done:
 				return
@@ -132,7 +134,7 @@ func (b *bank) trade() (stop func()) {
 		close(done)
 		trader.Wait()
 	})
-	b.defers(stop)
+	f.defers(stop)
 	return stop
 }
 
@@ -216,11 +218,11 @@ func (f *fixture) readRecord(metadataFile string) (record jobRecord) {
 	return record
 }
 
-// readCut returns the snapshots that are inside the checkpoint of one version of the job record.
+// readCut returns the bank's snapshots that are inside the checkpoint of one version of the job record.
 func (b *bank) readCut(metadataFile string) map[string]int64 {
 	cut := map[string]int64{}
 	for name, table := range b.readRecord(metadataFile).State.Tables {
-		if table.Outside == "" {
+		if table.Outside == "" && slices.Contains(bankTables, name) {
 			cut[name] = table.Snapshot
 		}
 	}

@@ -81,17 +81,28 @@ func runEpisode(f *fixture, program string, number uint64) map[string]int {
 		tableConf(fmt.Sprint("format-version=", 2+number/2%2)), tableConf(pick(random, "num-sorted-run.compaction-trigger=2", "write-only=false")),
 		tableConf(retention))
 
-	stopTrading := e.trade()
+	stopTrading, endMarket := e.trade(), func() {}
+	var market *market
+	if number%3 != 0 {
+		market, e.flags = newMarket(f, rand.New(rand.NewPCG(^*seed, number))), append(e.flags, marketFlags...)
+		endMarket = f.keepRunning(market.transaction)
+	}
 	for tally["kills"] < episodeKills {
 		e.live()
 		e.audit()
 	}
 	stopTrading()
+	endMarket()
 	e.start(nil, "--until", "caught_up").exits(0)
 	e.requireEqual(bankTables...)
 	e.audit()
 	e.act("remove_orphan_files", "--older_than", time.Now().Format(time.RFC3339Nano))
 	e.audit()
+	if market != nil {
+		market.audit()
+		f.verify(e.flags...).exits(0)
+		tally["markets checked"]++
+	}
 	tally["snapshots checked"] += len(e.audited)
 	tally["cuts checked"] += len(e.cuts)
 	tally["rewrites checked"] += len(e.rewrites)
