@@ -3,7 +3,9 @@ package factory
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
+	"strings"
 )
 
 // What the confs of all databases have in common.
@@ -73,7 +75,7 @@ func (p *password) keys(usage string) []option {
 }
 
 // read returns nil if there is neither.
-func (p *password) read(source string) (*string, error) {
+func (p *password) read(source string, log *slog.Logger) (*string, error) {
 	if p.file == "" {
 		return p.text, nil
 	} else if p.text != nil {
@@ -82,6 +84,12 @@ func (p *password) read(source string) (*string, error) {
 	secret, err := readSecret(p.file)
 	if err != nil {
 		return nil, fmt.Errorf("--%s_conf password-file: %w", source, err)
+	}
+	// Either may be meant, and a server that refuses the login will not tell why.
+	if secret == "" {
+		log.Warn("the password file is empty, so lakesync logs in without a password", "file", p.file)
+	} else if secret != strings.TrimSpace(secret) {
+		log.Warn("the password file has white space before or after the password, and lakesync takes that as part of it", "file", p.file)
 	}
 	return &secret, nil
 }

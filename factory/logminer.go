@@ -117,7 +117,7 @@ func (m *logMinerLayer) miningKeys() []option {
 
 func (m *logMinerLayer) finish() error {
 	source, job := &m.source, &m.sync.job
-	password, err := m.password.read(m.name)
+	password, err := m.password.read(m.name, job.Log)
 	if err != nil {
 		return err
 	} else if password == nil {

@@ -154,7 +154,7 @@ func (m *mongodbLayer) finish() (err error) {
 func (m *mongodbLayer) client() (*options.ClientOptions, error) {
 	// The job has retries of its own, and the driver's half a minute would only put off the news of a wrong address.
 	client := options.Client().SetAppName("lakesync").SetServerSelectionTimeout(5 * time.Second)
-	password, err := m.password.read("mongodb")
+	password, err := m.password.read("mongodb", m.sync.job.Log)
 	if err != nil {
 		return nil, err
 	}

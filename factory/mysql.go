@@ -214,7 +214,7 @@ func (m *mysqlLayer) addresses() (addresses []string, err error) {
 
 func (m *mysqlLayer) finishPassword() error {
 	fromEnvironment, inEnvironment := os.LookupEnv("MYSQL_PWD")
-	switch given, err := m.password.read("mysql"); {
+	switch given, err := m.password.read("mysql", m.sync.job.Log); {
 	case err != nil:
 		return err
 	case given != nil:

@@ -35,6 +35,7 @@ func TestMistakesInAPipelineFile(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, c := range [][3]string{
 		{"  username", "\tusername", "line 5: the line is indented with a tab"},
+		{"type: mysql", "type:\u00a0mysql", "line 2: the line has a no-break space"},
 		{"  port: 1\n", "  port: 1\n  port: 2\n", "line 5: the key port is repeated; line 4 has it too"},
 		{"hostname", "hostnam", "line 3: hostnam: there is no such key; did you mean hostname?"},
 		{"projection", "projecton", "line 13: there is no key projecton here (did you mean projection?)"},

@@ -139,7 +139,7 @@ func slotName(text string) (string, error) {
 
 func (p *postgresLayer) finish() error {
 	source, job := &p.source, &p.sync.job
-	password, err := p.password.read("postgres")
+	password, err := p.password.read("postgres", job.Log)
 	if err != nil {
 		return err
 	} else if password != nil {

@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
+	"log/slog"
 	"math/big"
 	"os"
 	"path/filepath"
@@ -148,4 +149,16 @@ func TestUsersFilesMayHaveAByteOrderMark(t *testing.T) {
 	secret, err := readSecret(file)
 	require.NoError(t, err)
 	assert.Equal(t, "p\xe4ss", secret, "a file without a mark keeps its bytes")
+}
+
+func TestAPasswordFileThatMayBeMistypedGetsAWarning(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "password")
+	for content, warning := range map[string]string{"a b\n": "^$", "a b \n": "white space before or after", "\n": "is empty"} {
+		require.NoError(t, os.WriteFile(file, []byte(content), 0o600))
+		var log strings.Builder
+		secret, err := (&password{file: file}).read("mysql", slog.New(slog.NewTextHandler(&log, nil)))
+		require.NoError(t, err)
+		assert.Equal(t, strings.TrimSuffix(content, "\n"), *secret)
+		assert.Regexp(t, warning, log.String())
+	}
 }

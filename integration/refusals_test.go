@@ -34,6 +34,9 @@ func TestMySQLCommonMistakes(t *testing.T) {
 	message := f.refusal(1, conf("password=hunter2")...)
 	assert.Contains(t, message, "refused the login; check the username and password")
 	assert.NotContains(t, message, "hunter2")
+	for n := range 8 { // the server gives each unknown user one of its plugins by chance
+		assert.Contains(t, f.refusal(1, conf(fmt.Sprint("username=nobody", n))...), "refused the login")
+	}
 
 	port, err := rig.FreePort()
 	require.NoError(t, err)

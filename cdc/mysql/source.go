@@ -126,7 +126,9 @@ func (s *Source) identify(ctx context.Context) error {
 	if wire.IsFull(err) { // the error has its own remedy
 		return fmt.Errorf("connect to %s: %w", s.cfg.Address, err)
 	} else if err != nil {
-		return cdc.ExplainLogin(s.cfg.Address, err, wire.Code(err) == mysql.ER_ACCESS_DENIED_ERROR)
+		// To hide that a user is unknown, the server pretends that it has some plugin, which may be one that is not loaded.
+		code := wire.Code(err)
+		return cdc.ExplainLogin(s.cfg.Address, err, code == mysql.ER_ACCESS_DENIED_ERROR || code == mysql.ER_PLUGIN_IS_NOT_LOADED)
 	}
 	s.variables = map[string]string{}
 	for _, row := range rows {

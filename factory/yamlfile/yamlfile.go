@@ -116,9 +116,10 @@ type reader struct {
 func (r *reader) at(n *yaml.Node) *Node { return &Node{file: r.file, line: n.Line} }
 
 var (
-	errorLine   = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	leadingTab  = regexp.MustCompile(`^[ -]*\t\s*[^\s#]`)
-	leadingStar = regexp.MustCompile(`:\s+\*\s*(,|$)`)
+	errorLine    = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	leadingTab   = regexp.MustCompile(`^[ -]*\t\s*[^\s#]`)
+	noBreakSpace = regexp.MustCompile(`^[ -]*([\w.-]+:)?\x{a0}`)
+	leadingStar  = regexp.MustCompile(`:\s+\*\s*(,|$)`)
 )
 
 // explain names the causes that the parser's own errors do not.
@@ -133,6 +134,8 @@ func (r *reader) explain(content []byte, err error) error {
 		switch {
 		case !utf8.ValidString(line):
 			return at.Errorf("the text is not UTF-8; save the file as UTF-8")
+		case at.line >= first-1 && noBreakSpace.MatchString(line): // the parser takes it for text, and fails at the next key
+			return at.Errorf("the line has a no-break space, as text that was pasted from a web page may; YAML takes only plain spaces")
 		case at.line < first:
 		case leadingTab.MatchString(line):
 			return at.Errorf("the line is indented with a tab, and YAML takes only spaces")
