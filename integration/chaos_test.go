@@ -379,7 +379,7 @@ func TestMySQLFullDisk(t *testing.T) {
 
 	full := []faults.Fault{{Kind: faults.FullDisk, Op: store.OpWrite, Path: "/t/metadata/", Count: 1 << 30}}
 	log := f.startFaulty(full, "--commit_interval", "100ms", "--retry_for", "4s").exits(1).stderr.String()
-	assert.Regexp(t, `(?s)in=100ms .*no space left.* in=200ms .*gave up after trying for 4s; nothing is lost`, log)
+	assert.Regexp(t, `(?s)in=100ms .*no space left.* in=200ms .*gave up after trying for 4s \(--retry_for\); nothing is lost`, log)
 	assert.Equal(t, before, files(), "the failed attempts leave nothing behind")
 
 	full[0].Count = 3
