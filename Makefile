@@ -9,9 +9,10 @@ units = $(shell go list ./... | grep -v /integration)
 
 # Stripping leaves the tables by which a panic names its lines. Closer functions save 1.3 MB. The tags drop what only writes man pages and traces gRPC.
 BUILD_FLAGS = -trimpath -ldflags='-s -funcalign=16' -tags=urfave_cli_no_docs,grpcnotrace
+GO_BUILD = CGO_ENABLED=0 go build $(BUILD_FLAGS)
 BINARY = bin/lakesync
 build: # a static binary
-	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o $(BINARY) .
+	$(GO_BUILD) -o $(BINARY) .
 
 install: # the same, into $GOBIN or ~/go/bin
 	CGO_ENABLED=0 go install $(BUILD_FLAGS) .

@@ -221,7 +221,7 @@ func (p *process) ends() {
 
 func (p *process) exits(code int) *process {
 	p.ends()
-	require.Equal(p.t, code, p.cmd.ProcessState.ExitCode(), "exit code; the log:\n%s", &p.stderr)
+	require.Equal(p.t, code, p.cmd.ProcessState.ExitCode(), "exit code; the log:\n%s\nthe output:\n%.2000s", &p.stderr, p.stdout.String())
 	return p
 }
 
