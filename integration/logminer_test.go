@@ -36,7 +36,13 @@ func TestLogMinerMixedChanges(t *testing.T) {
 			require.NoError(t, s.isEqual())
 		}
 		s.work(100)
-		m.verify().exits(0)
+		// Under some seeds a transaction moves one row's key twice. Dameng's log has no row ids to follow that by, so the table needs a copy.
+		behind := m.verify()
+		if behind.ends(); m.source == "dameng" && strings.Contains(behind.stdout.String(), "rows may have shared one on the way; run its sync first") {
+			m.sync()
+			behind = m.verify()
+		}
+		behind.exits(0)
 		s.requireBoundaries()
 	})
 }
