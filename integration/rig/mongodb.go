@@ -148,13 +148,15 @@ func (m *MongoDB) Admin(command bson.D) error {
 	return m.Database("admin").RunCommand(context.Background(), command).Err()
 }
 
-// AddReader makes a user who has the role read on some databases, and no other.
+// AddReader makes a user who has the role read on some databases, and no other. It waits until each member knows the user, who may log in at a secondary.
 func (m *MongoDB) AddReader(name, password string, databases ...string) error {
 	var roles bson.A
 	for _, database := range databases {
 		roles = append(roles, bson.M{"role": "read", "db": database})
 	}
-	return m.Admin(bson.D{{Key: "createUser", Value: name}, {Key: "pwd", Value: password}, {Key: "roles", Value: roles}})
+	return m.Admin(bson.D{
+		{Key: "createUser", Value: name}, {Key: "pwd", Value: password}, {Key: "roles", Value: roles}, {Key: "writeConcern", Value: bson.M{"w": len(m.Members)}},
+	})
 }
 
 // Remove ends all processes and deletes their data.
