@@ -85,3 +85,6 @@ fuzz:
 	go test ./cdc/kafka -run '^$$' -fuzz FuzzMessages -fuzztime $(FUZZTIME)
 	go test ./cdc/kafka/formats -run '^$$' -fuzz FuzzAvro -fuzztime $(FUZZTIME)
 	go test ./cdc/logminer/redo -run '^$$' -fuzz FuzzRedo -fuzztime $(FUZZTIME)
+	go test ./schema/expression -run '^$$' -fuzz FuzzExpressions -fuzztime $(FUZZTIME)
+	go test ./schema/join -run '^$$' -fuzz FuzzQueries -fuzztime $(FUZZTIME)
+	go test ./factory -run '^$$' -fuzz FuzzPipeline -fuzztime $(FUZZTIME)

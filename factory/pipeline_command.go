@@ -47,17 +47,26 @@ func flinkOptions() []option {
 
 // runPipeline carries out a command that takes a file.
 func runPipeline(ctx context.Context, c command, args []string, stdout io.Writer, console *actions.Console) error {
-	path, commandLine, err := splitPipelineArgs(c, args)
+	action, err := buildPipeline(c, args, stdout, console)
 	if err != nil {
 		return err
 	}
+	return action.Run(ctx)
+}
+
+// buildPipeline returns the action that the file and the flags beside it describe.
+func buildPipeline(c command, args []string, stdout io.Writer, console *actions.Console) (actions.Action, error) {
+	path, commandLine, err := splitPipelineArgs(c, args)
+	if err != nil {
+		return nil, err
+	}
 	p := newPipeline()
 	if err := p.read(path, commandLine["global_config"]); err != nil {
-		return schema.Usagef("%w", err)
+		return nil, schema.Usagef("%w", err)
 	}
 	f, options := p.translate(c.name == pipelineVerify.name)
 	if f == nil {
-		return p.explain(path)
+		return nil, p.explain(path)
 	}
 	p.override(commandLine, options)
 	for _, o := range options {
@@ -68,14 +77,14 @@ func runPipeline(ctx context.Context, c command, args []string, stdout io.Writer
 	p.refuseUnknown()
 	f.configure(console)
 	if p.problems != nil {
-		return p.explain(path)
+		return nil, p.explain(path)
 	}
 	action, err := f.build(&actions.Output{Writer: stdout}, console)
 	if err != nil {
-		return schema.Usagef("%s: %s", path, p.relocate(err.Error()))
+		return nil, schema.Usagef("%s: %s", path, p.relocate(err.Error()))
 	}
 	p.notes.log(console.Log)
-	return action.Run(ctx)
+	return action, nil
 }
 
 // splitPipelineArgs returns the file, which may stand anywhere among the flags, and the values of each flag.

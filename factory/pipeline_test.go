@@ -1,13 +1,17 @@
 package factory
 
 import (
+	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"lakesync/actions"
 	"lakesync/schema"
 )
 
@@ -100,4 +104,30 @@ func TestTheTargetsOfAPipelineFile(t *testing.T) {
 	assert.Equal(t, "dw", p.base.lake.Database)
 	assert.Equal(t, "part_7", naming.Target(schema.Name{Database: "shop", Table: "o_7"}))
 	assert.Equal(t, naming.Qualify("crm", "people"), naming.Target(schema.Name{Database: "crm", Table: "people"}))
+}
+
+// Any file gives an action or a usage error, and gives the same once an editor on Windows has saved it.
+func FuzzPipeline(f *testing.F) {
+	f.Add(samplePipeline)
+	f.Add(samplePipeline + "wide-table:\n  - sink-table: dw.w\n    query: |\n      SELECT o.id FROM dw.part_1 o\nlakesync:\n  history_tables: people\n  table_conf: {format-version: 3}\n")
+	f.Add(strings.Replace(samplePipeline, "route:", "    filter: id > 1\n    primary-keys: id\n    partition-keys: day(at)\n    converter-after-transform: SOFT_DELETE\nroute:", 1))
+	f.Add("source: &s {type: postgres, hostname: 127.0.0.1, username: u, password: p, slot.name: s, tables: d.public.t}\n" +
+		"sink:\n  type: kafka\n  properties.bootstrap.servers: 127.0.0.1:1\n  value.format: canal-json\n  topic: t\n")
+	path := filepath.Join(f.TempDir(), "job.yaml")
+	outcome := func(t *testing.T, content string) string {
+		require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+		action, err := buildPipeline(pipelineSync, []string{path}, io.Discard, actions.NewConsole(io.Discard))
+		if err == nil {
+			require.NotNil(t, action)
+			return ""
+		}
+		require.ErrorAs(t, err, new(*schema.UsageError))
+		return err.Error()
+	}
+	f.Fuzz(func(t *testing.T, content string) {
+		plain := outcome(t, content)
+		if utf8.ValidString(content) && !strings.ContainsAny(content, "\r\ufeff") {
+			require.Equal(t, plain, outcome(t, "\ufeff"+strings.ReplaceAll(content, "\n", "\r\n")))
+		}
+	})
 }

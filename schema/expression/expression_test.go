@@ -314,3 +314,22 @@ func TestSelectLists(t *testing.T) {
 		assert.ErrorContains(t, err, want, text)
 	}
 }
+
+// Any text gives a value, a bad row or a mistake. An expression means the same in parentheses, and as an item of a select list.
+func FuzzExpressions(f *testing.F) {
+	for line := range strings.Lines(strings.TrimPrefix(outcomes, "\n")) {
+		text, _, _ := strings.Cut(line, " => ")
+		f.Add(strings.TrimSpace(text))
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		scope := sampleScope(t)
+		want := outcomeOf(t, scope, text)
+		if v, err := bind(scope, text); err != nil || v.Volatile {
+			return
+		}
+		// The line's end closes a comment.
+		items, err := ParseSelectList("id, (" + text + "\n) AS x")
+		require.NoError(t, err)
+		require.Equal(t, want, outcomeOf(t, scope, items[1].Expression.String()))
+	})
+}

@@ -119,3 +119,21 @@ func TestAQueryThatCannotBeKeptSaysWhy(t *testing.T) {
 		assert.ErrorContains(t, err, message, query)
 	}
 }
+
+// Any text gives an error or a plan that has a key. A comment in front changes nothing.
+func FuzzQueries(f *testing.F) {
+	f.Add("SELECT o.*, u.level + 1 AS next FROM ods.orders AS o LEFT OUTER JOIN users u ON (o.buyer = u.id) WHERE o.product IN (1, 2);")
+	f.Add("SELECT o.id, p.price FROM orders o JOIN prices FOR SYSTEM_TIME AS OF o.proc_time p ON p.kind = 'list' AND p.product = o.product -- a comment")
+	f.Add("SELECT `e`.id, b.name FROM events e JOIN users a ON a.id = e.n JOIN users b ON b.id = a.level")
+	f.Fuzz(func(t *testing.T, query string) {
+		plan, err := bind(query)
+		if err != nil {
+			require.NotEmpty(t, err.Error())
+			return
+		}
+		require.NotEmpty(t, plan.Layout.Key)
+		commented, err := bind("/* why */ " + query)
+		require.NoError(t, err)
+		require.Equal(t, plan.Digest, commented.Digest)
+	})
+}
