@@ -36,11 +36,10 @@ func (w *world) alterTable(random *rand.Rand) string {
 	case choice == 4:
 		text = a.halve()
 	case w.options.SoftDeletes && w.logLacksRows:
-		// The new copy would find one column gone and maybe another come. It cannot tell that from a rename, so it rightly stops to save the tombstones' values.
 	case choice == 2:
-		text = a.rename("c3")
+		text, w.columnHasGone = a.rename("c3"), true
 	default:
-		text = a.drop()
+		text, w.columnHasGone = a.drop(), true
 	}
 	if text == "" {
 		return ""

@@ -195,7 +195,7 @@ func (w *world) settle(*rand.Rand) string {
 		shortfalls = w.shortfalls(maxLag)
 		if len(shortfalls) == 0 {
 			w.monitor.checkGreen()
-			w.logLacksRows = false
+			w.logLacksRows, w.columnHasGone = false, false
 			return "the source rests until the job is green"
 		}
 	}

@@ -224,7 +224,7 @@ func (w *world) writePastTheLog(random *rand.Rand) string {
 	case w.options.Source == stream:
 		server.WriteMalformed()
 		return "a malformed message"
-	case w.options.Source != binlog || w.tableOf(name) == nil:
+	case w.options.Source != binlog || w.tableOf(name) == nil || w.options.SoftDeletes && w.columnHasGone:
 		return ""
 	}
 	w.logLacksRows = true

@@ -32,8 +32,10 @@ type world struct {
 	requesters []*process
 	started    int
 	stamps     int64
-	// logLacksRows means that some rows were written past the log, and that the job has not been seen green since.
-	logLacksRows bool
+	// logLacksRows means that some rows were written past the log, and columnHasGone that a column was dropped or renamed, since the job was last seen green.
+	// Under soft deletes a script has only one of the two, in either order. A new copy would find one column gone and maybe
+	// another come. It cannot tell that from a rename, so it rightly stops to save the tombstones' values.
+	logLacksRows, columnHasGone bool
 }
 
 // outcome is what a simulation has shown.
