@@ -19,7 +19,9 @@ func TestRestingChangesNoRow(t *testing.T) {
 	for round := range uint64(2) {
 		random, m := testseed.Rand(t, round), newModel(t, 2+int(round), pairs(), iceberg.Properties{TriggerProperty: "2"})
 		var unloaded, rewrites int
-		for step := range int64(120) {
+		// A pending rewrite holds the list, and with some seeds one is pending for long.
+		for step := int64(0); step < 120 || unloaded < 5 || rewrites == 0; step++ {
+			require.Less(t, step, int64(3000), "the list was let go %d times, and %d rewrites finished", unloaded, rewrites)
 			switch n := random.IntN(10); {
 			case n < 4:
 				m.put(random.Int64N(20), step)
@@ -42,8 +44,6 @@ func TestRestingChangesNoRow(t *testing.T) {
 		}
 		m.commit()
 		m.checkEverySnapshot()
-		assert.Positive(t, unloaded)
-		assert.Positive(t, rewrites)
 	}
 }
 
