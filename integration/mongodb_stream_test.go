@@ -407,6 +407,8 @@ func TestMongoDBLogins(t *testing.T) {
 func TestInteropShardedMongoDB(t *testing.T) {
 	t.Parallel()
 	m := newMongoDB(t, use(t, shardedCluster), "config")
+	// A shard refuses for minutes to take back a range that it gave away, so the chunk that moves last must not start on shard1.
+	m.admin(`{'enableSharding': '$DB', 'primaryShard': 'shard0'}`)
 	m.withImages("imaged")
 	collections := []string{"plain", "imaged"}
 	for _, name := range collections {
