@@ -172,6 +172,25 @@ func TestMariaDBDeleteInAnotherZone(t *testing.T) {
 	f.verify().exits(0)
 }
 
+// A filter on such a column would take the delete for that of a row which the target never had.
+func TestMariaDBFilterOnAColumnOfTheZone(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, mariaDB.shared(t))
+	const columns = " (id INT NOT NULL, ts TIMESTAMP NULL, day DATE AS (DATE(ts)) STORED%s)"
+	f.sql("CREATE TABLE bag"+fmt.Sprintf(columns, ""), "CREATE TABLE keyed"+fmt.Sprintf(columns, ", PRIMARY KEY (id)"), "SET time_zone = '+00:00'",
+		"INSERT INTO bag (id, ts) VALUES (1, '2025-07-02 00:30:00'), (2, '2025-07-02 00:30:00')", "INSERT INTO keyed (id, ts) SELECT id, ts FROM bag")
+	const condition = "=`day` >= DATE '2025-07-02'"
+	f.sync("--including_tables", "keyed", "--filter", "keyed"+condition)
+	f.sql("SET time_zone = '-09:30'", "DELETE FROM keyed WHERE id = 1")
+	f.sync("--including_tables", "keyed", "--filter", "keyed"+condition)
+	f.requireEqual("keyed")
+
+	for table, flags := range map[string][]string{"bag": nil, "keyed": {"--changelog_tables", "keyed"}} {
+		p := f.startBounded(append(flags, "--including_tables", table, "--filter", table+condition)...).exits(1)
+		assert.Contains(t, p.stderr.String(), "filter by the columns that day is computed from")
+	}
+}
+
 func TestMariaDBVirtualColumnWithoutOneValue(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, mariaDB.shared(t))

@@ -107,8 +107,10 @@ type Table struct {
 	HasPrimaryKey bool
 	// Excluded names the columns that the source leaves out on request.
 	Excluded []string
-	// UnsureInDeletes names the columns in which the log's deleted rows may have other values than the table had. It is only set for a table that has snapshots.
+	// UnsureInDeletes names the columns in which the log's deleted rows may have other values than the table had.
 	UnsureInDeletes []string
+	// LacksSnapshots means that the source cannot read the table as it was at one position.
+	LacksSnapshots bool
 	// Documents is set if one column has whole documents. Excluded then names fields of those.
 	Documents *Documents
 	// ForeignKeys are those by which a change to a parent row can reach the table's rows without a log

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -246,7 +247,8 @@ func (f *follower) readHeader(kind rowEvent, body []byte) (in wire.Cursor, befor
 	if kind.partialJSON {
 		return in, before, after, errPartialJSON
 	}
-	if !kind.after && f.table.def.Engine != "" && f.hasUnsureIdentity() {
+	// With snapshots, the engine compares the table with its source instead.
+	if !kind.after && f.table.schema.LacksSnapshots && f.hasUnsureIdentity() {
 		return in, before, after, errUnsureDelete
 	}
 	in = wire.Cursor{Rest: body}
@@ -271,7 +273,7 @@ func (f *follower) readHeader(kind rowEvent, body []byte) (in wire.Cursor, befor
 // hasUnsureIdentity reports whether deleted rows are found by values that the log may have wrong.
 func (f *follower) hasUnsureIdentity() bool {
 	for slot, identifies := range f.Identity {
-		if identifies && f.table.isUnsureInDeletes(f.table.def.Columns[f.table.kept[slot]]) {
+		if identifies && slices.Contains(f.table.schema.UnsureInDeletes, f.table.schema.Columns[slot].Name) {
 			return true
 		}
 	}

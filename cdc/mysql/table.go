@@ -47,7 +47,7 @@ func (s *Source) newTable(name schema.Name, def *ddl.Table) (*table, error) {
 		return nil, err
 	}
 	t := &table{source: s, def: def, stored: stored, schema: &schema.Table{
-		Name: name, Comment: def.Comment, HasPrimaryKey: def.KeyName == ddl.PrimaryKeyName,
+		Name: name, Comment: def.Comment, HasPrimaryKey: def.KeyName == ddl.PrimaryKeyName, LacksSnapshots: def.Engine != "",
 	}}
 	t.schema.Columns = make([]schema.Column, 0, len(def.Columns)) // a job keeps every table's, so they have no spare room
 	for _, part := range def.Key {
@@ -76,12 +76,6 @@ func (s *Source) newTable(name schema.Name, def *ddl.Table) (*table, error) {
 	return t, err
 }
 
-// isUnsureInDeletes reports whether the log's deleted rows may have other values in a column than the table had.
-// MariaDB computes a stored column again before it logs a delete, under the settings of the deleting session.
-func (t *table) isUnsureInDeletes(c ddl.Column) bool {
-	return t.source.mariaDB && (c.Zoned || c.Unstable)
-}
-
 func (t *table) addColumn(place int) error {
 	cfg, name, def := &t.source.cfg, t.schema.Name, t.def.Columns[place]
 	inKey := slices.Contains(t.schema.Key, def.Name)
@@ -93,7 +87,8 @@ func (t *table) addColumn(place int) error {
 		return fmt.Errorf("cannot sync %s: %w", name, err)
 	}
 	column.Inputs, column.Matching = t.def.InputsOf(place), t.source.matchingOf(def)
-	if t.isUnsureInDeletes(def) && t.def.Engine == "" { // the other engines have no snapshots to compare with
+	// MariaDB computes a stored column again before it logs a delete, under the settings of the deleting session.
+	if t.source.mariaDB && (def.Zoned || def.Unstable) {
 		t.schema.UnsureInDeletes = append(t.schema.UnsureInDeletes, def.Name)
 	}
 	var computed *formula

@@ -221,7 +221,7 @@ func (m *Migration) Alter(r *Route, e cdc.Event) error {
 	change.altered[r] = alteration{old: a.Old, RowChange: e.RowChange, cause: e.Cause, changesRows: a.ChangesRows(), isSpelledOut: a.IsSpelledOut()}
 	switch {
 	// The comparison needs a snapshot, which a new storage engine may not give.
-	case r.flags.Doubt != cascade.NoDoubt && a.Old.UnsureInDeletes != nil && a.Next.UnsureInDeletes == nil:
+	case r.flags.Doubt != cascade.NoDoubt && a.Old.UnsureInDeletes != nil && a.Next.LacksSnapshots:
 		log.Info("copying the table again", "table", r.label, "cause", e.Cause)
 		r.flags.Doubt, change.recopy = cascade.NoDoubt, append(change.recopy, r)
 	case a.ChangesRows() && r.copy == nil: // Reshape finds out whether the lake will do

@@ -55,6 +55,12 @@ func newFollower(known cdc.Table, since cdc.Position, interest cdc.Interest, isS
 	default:
 		f.judgesOld = false
 	}
+	for _, column := range t.Schema().UnsureInDeletes {
+		if f.judgesOld && t.Schema().IsFilteredBy([]string{column}) {
+			return nil, fmt.Errorf("the filter of %s could miss deletes, since the log may have another value of %s in a deleted row than the table had; "+
+				"filter by the columns that %[2]s is computed from", f.name(), column)
+		}
+	}
 	return f, nil
 }
 
