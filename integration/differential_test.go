@@ -42,10 +42,11 @@ func (s *readShare) add(hasRead bool) {
 // server's zone has summer time, and the sessions have zones of their own.
 func TestMySQLDifferential(t *testing.T) {
 	onEach(t, flavors, func(t *testing.T, flavor *flavor) {
-		server := flavor.private(t, append(unsyncedCommits, centralEurope)...)
+		options := append(unsyncedCommits, centralEurope)
+		server := flavor.private(t, options...)
 		var all, plain readShare
 		for episode := range uint64((*steps/len(flavors) + stepsPerTable - 1) / stepsPerTable) {
-			t.Run(strconv.FormatUint(episode, 10), func(t *testing.T) {
+			passed := t.Run(strconv.FormatUint(episode, 10), func(t *testing.T) {
 				m := &mutator{
 					fixture: newFixture(t, server), flavor: flavor, kinds: map[string]columnCase{},
 					Rand: rand.New(rand.NewPCG(*seed, episode<<8|uint64(slices.Index(flavors, flavor)))),
@@ -92,6 +93,10 @@ func TestMySQLDifferential(t *testing.T) {
 				m.sql("DROP DATABASE $DB")
 				t.Log(strings.Join(readsSource.FindAllString(logged+p.stderr.String(), -1), "\n"))
 			})
+			if !passed { // the server itself may have crashed, which would fail all the episodes to come
+				server.Remove()
+				server = flavor.private(t, options...)
+			}
 		}
 		t.Logf("steps with one DDL statement on a table with rows: %+v; without generated columns, and in a zone without summer time: %+v", all, plain)
 	})
