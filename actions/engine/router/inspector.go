@@ -36,13 +36,16 @@ type inspected struct {
 // look adds the findings since the baseline to the pending ones. The inspection has the baseline that is due once they are dealt with.
 func (s *inspected) look(ctx context.Context) (cdc.Inspection, error) {
 	result, err := s.conn.Inspect(ctx, s.stored.Baseline)
+	if err != nil {
+		return result, err
+	}
 	s.eachCommit = result.EachCommit
 	for _, e := range result.Findings {
 		if f := findingOf(e); !slices.Contains(s.stored.Pending, f) {
 			s.stored.Pending = append(s.stored.Pending, f)
 		}
 	}
-	return result, err
+	return result, nil
 }
 
 func findingOf(e cdc.Event) state.Finding { return state.Finding{Name: e.Table, Cause: e.Cause} }

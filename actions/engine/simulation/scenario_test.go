@@ -194,3 +194,17 @@ func TestAShardWithSoftDeletesIsRenamedWhileItIsCopiedAgain(t *testing.T) {
 		require.False(t, w.log.isViolated(), w.log.outcome.violation)
 	})
 }
+
+// An attempt that fails still commits what it has, but not what no inspection has covered.
+func TestAnInspectionFailsAfterAnUnloggedChange(t *testing.T) {
+	atEveryMoment(t, options{Source: binlog}, func(w *world, random *rand.Rand, delay time.Duration) {
+		w.catchUp()
+		w.keepRunning()
+		time.Sleep(time.Second + delay)
+		w.network.add(fault{peer: theSource, until: time.Now().Add(time.Second), subject: "inspect", lostPercent: 100})
+		w.servers[0].WriteUnlogged(notes, func(tx cdctest.Tx) { tx.Write(notes, nil, cdctest.Row{key: keys + 1, stamp: 99}) })
+		w.transact(random)
+		time.Sleep(time.Second)
+		w.processes[0].stop()
+	})
+}
