@@ -150,8 +150,9 @@ func TestMariaDBDeleteInAnotherZone(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, mariaDB.shared(t))
 	const columns = " (id INT NOT NULL, ts TIMESTAMP NULL, day DATE AS (DATE(ts)) STORED)"
-	tables := []string{"bag", "keyed", "myisam", "converted"}
-	f.sql("CREATE TABLE bag"+columns, "CREATE TABLE keyed"+columns, "ALTER TABLE keyed ADD PRIMARY KEY (id)", "CREATE TABLE myisam"+columns+" ENGINE = MyISAM", "CREATE TABLE converted"+columns)
+	tables := []string{"bag", "keyed", "myisam", "converted", "versioned"}
+	f.sql("CREATE TABLE bag"+columns, "CREATE TABLE keyed"+columns, "ALTER TABLE keyed ADD PRIMARY KEY (id)", "CREATE TABLE myisam"+columns+" ENGINE = MyISAM", "CREATE TABLE converted"+columns,
+		"CREATE TABLE versioned"+columns+" ENGINE = MyISAM WITH SYSTEM VERSIONING")
 	each := func(zone, statement string) {
 		for _, table := range tables {
 			f.sql("SET time_zone = '"+zone+"'", fmt.Sprintf(statement, table))

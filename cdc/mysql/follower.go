@@ -247,10 +247,6 @@ func (f *follower) readHeader(kind rowEvent, body []byte) (in wire.Cursor, befor
 	if kind.partialJSON {
 		return in, before, after, errPartialJSON
 	}
-	// With snapshots, the engine compares the table with its source instead.
-	if !kind.after && f.table.schema.LacksSnapshots && f.hasUnsureIdentity() {
-		return in, before, after, errUnsureDelete
-	}
 	in = wire.Cursor{Rest: body}
 	in.Bytes(8)
 	if kind.extraHeader {
@@ -336,6 +332,9 @@ func (f *follower) takeRow(kind rowEvent, at stamp) (err error) {
 		return nil
 	case !kind.before:
 		return f.add(f.after, cdc.Insert, at)
+	// With snapshots, the engine compares the table with its source instead.
+	case !kind.after && f.table.schema.LacksSnapshots && f.hasUnsureIdentity():
+		return errUnsureDelete
 	case !kind.after:
 		return f.add(f.before, cdc.Delete, at)
 	case f.Moves(f.table.schema, f.before, f.after):
