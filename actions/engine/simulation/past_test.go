@@ -208,6 +208,10 @@ func (w *world) eraseGuest(random *rand.Rand) string {
 		p.stop()
 		isDone = p.err == nil
 		w.log.note("the erasure has ended with %v", p.err)
+		// A restart of the job may take up a request for a new copy, which an erasure has to wait for.
+		if !isDone && try > 0 && w.settle(nil) == "" {
+			return ""
+		}
 	}
 	w.monitor.checkErased(fmt.Sprint(guest[key]))
 	return fmt.Sprintf("the customer %d comes, goes and is erased", guest[key])
