@@ -148,6 +148,10 @@ func (s *supervisor) afterFailure(ctx context.Context, last *router.Router, err 
 	case retry.Unreachable:
 		return 0, err
 	case retry.GiveUp:
+		// After a suspension the failure may follow from what the job's next holder has done, such as releasing the log.
+		if lost := s.lease.Renew(ctx); errors.Is(lost, lakehouse.ErrJobHeld) {
+			return 0, lost
+		}
 		if !last.Pause(err) {
 			return 0, s.policy.Explain(failure, s.lostPositionRemedy())
 		}

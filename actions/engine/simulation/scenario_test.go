@@ -208,3 +208,18 @@ func TestAnInspectionFailsAfterAnUnloggedChange(t *testing.T) {
 		w.processes[0].stop()
 	})
 }
+
+// The standby has moved the slot on, so the log no longer has the position that the first run was about to ask for.
+func TestARunIsTakenOverWhileItStarts(t *testing.T) {
+	atEveryMoment(t, options{Source: slot}, func(w *world, random *rand.Rand, delay time.Duration) {
+		first := w.startSync(0, asUsual)
+		time.Sleep(delay / 2)
+		first.suspend(2 * lease)
+		w.startSync(1, asUsual)
+		for range 10 {
+			w.transact(random)
+			time.Sleep(lease / 4)
+		}
+		first.stop()
+	})
+}
