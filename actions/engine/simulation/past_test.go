@@ -145,18 +145,24 @@ func (m *monitor) checkVersions(o origin, versions []row, s stretch) {
 
 // checkHistory takes each commit of one.
 func (m *monitor) checkHistory(target string) {
-	byKey := map[string][]row{}
+	byKey, isLabelled := map[string][]row{}, map[bool]bool{}
 	for _, v := range m.currentRows(target+state.HistorySuffix, historyIsModel) {
 		byKey[v["_source"]+" "+v[key]] = append(byKey[v["_source"]+" "+v[key]], v)
+		isLabelled[v["_source"] != ""] = true
+	}
+	// A merged target that is copied again from one table loses the label from its key. The numbers are then of two keys, and may repeat.
+	hasOneKey, order := len(isLabelled) < 2, schema.VersionColumn
+	if !hasOneKey {
+		order = schema.ValidFromColumn
 	}
 	for _, versions := range byKey {
 		slices.SortFunc(versions, func(a, b row) int {
-			return cmp.Compare(number(a, schema.VersionColumn), number(b, schema.VersionColumn))
+			return cmp.Or(cmp.Compare(number(a, order), number(b, order)), cmp.Compare(number(a, schema.VersionColumn), number(b, schema.VersionColumn)))
 		})
 		for i, v := range versions {
 			isBackwards := v[schema.ValidToColumn] != "" && number(v, schema.ValidToColumn) < number(v, schema.ValidFromColumn)
 			overlaps := i > 0 && (versions[i-1][schema.ValidToColumn] == "" || number(v, schema.ValidFromColumn) < number(versions[i-1], schema.ValidToColumn))
-			if isBackwards || overlaps || number(v, schema.VersionColumn) != int64(i+1) {
+			if isBackwards || overlaps || hasOneKey && number(v, schema.VersionColumn) != int64(i+1) {
 				m.log.violate(historyIsModel, "the history of %s has these versions of one key: %v", target, versions)
 			}
 		}
