@@ -54,6 +54,10 @@ func (r *Route) Apply(changes cdc.Changes) error {
 		if err := t.history.Add(r.Source.Cursor, out); err != nil {
 			return err
 		}
+		// The target never gets these changes if the new copy is given up, as it is when the table is dropped.
+		if r.flags.Staged {
+			t.history.Outdate(time.UnixMicro(slices.Max(out.Times)))
+		}
 	}
 	if err := r.capture(out); err != nil {
 		return err

@@ -223,3 +223,24 @@ func TestARunIsTakenOverWhileItStarts(t *testing.T) {
 		first.stop()
 	})
 }
+
+// The history has got the changes that came during the new copy, and the target keeps the rows from before it.
+func TestAShardWithAHistoryIsDroppedWhileItIsCopiedAgain(t *testing.T) {
+	cacheDir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		o := options{Source: binlog, Servers: 1, Tables: shards, History: true, Rule: true, Parallelism: 1, BufferBytes: 1 << 20}
+		w := newWorld(script{options: o}, cacheDir)
+		defer w.killAll()
+		w.createSchema(rand.New(rand.NewPCG(1, 1)))
+		w.catchUp()
+		server := w.servers[0]
+		// With a row in the dead letters, the ALTER calls for a new copy.
+		server.Transact(0, func(tx cdctest.Tx) { tx.Write(shards[1], nil, cdctest.Row{key: keys + 1, stamp: rejectedEvery}) })
+		w.alter(shards[1], func(a *alteration) string { return a.removeUpTo(1) })
+		server.Transact(0, func(tx cdctest.Tx) { tx.Write(shards[1], nil, cdctest.Row{key: keys + 2, stamp: 99}) })
+		server.Drop(shards[1])
+		w.catchUp()
+		w.verify(nil)
+		require.False(t, w.log.isViolated(), w.log.outcome.violation)
+	})
+}
