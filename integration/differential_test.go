@@ -42,7 +42,7 @@ func (s *readShare) add(hasRead bool) {
 // server's zone has summer time, and the sessions have zones of their own.
 func TestMySQLDifferential(t *testing.T) {
 	onEach(t, flavors, func(t *testing.T, flavor *flavor) {
-		options := append(unsyncedCommits, centralEurope)
+		options := append(slices.Clone(unsyncedCommits), centralEurope)
 		server := flavor.private(t, options...)
 		var all, plain readShare
 		for episode := range uint64((*steps/len(flavors) + stepsPerTable - 1) / stepsPerTable) {
