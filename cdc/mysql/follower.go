@@ -69,6 +69,8 @@ type follower struct {
 	computed []int
 	// isPlain is that of the table.
 	isPlain bool
+	// refusesDeletes means that a delete may miss its row, and that the engine has no snapshot to compare the table with.
+	refusesDeletes bool
 
 	// parent is set if the table is an ancestor of a followed one. referenced then has the slots of the parent's columns.
 	parent     *parent
@@ -154,6 +156,7 @@ func (f *follower) mapColumns(columns []byte) error {
 	}
 
 	f.tableMap, f.formats, f.open, f.isPlain = bytes.Clone(columns), formats, nil, f.table.isPlain()
+	f.refusesDeletes = f.table.schema.LacksSnapshots && f.hasUnsureIdentity()
 	f.before, f.after = make([][]byte, len(f.identifying)), make([][]byte, len(f.identifying))
 	return nil
 }
@@ -332,8 +335,7 @@ func (f *follower) takeRow(kind rowEvent, at stamp) (err error) {
 		return nil
 	case !kind.before:
 		return f.add(f.after, cdc.Insert, at)
-	// With snapshots, the engine compares the table with its source instead.
-	case !kind.after && f.table.schema.LacksSnapshots && f.hasUnsureIdentity():
+	case !kind.after && f.refusesDeletes:
 		return errUnsureDelete
 	case !kind.after:
 		return f.add(f.before, cdc.Delete, at)

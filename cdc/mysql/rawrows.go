@@ -29,15 +29,15 @@ var spareRawEvents = sync.Pool{New: func() any { return &rawEvents{} }}
 // canDefer reports whether an event may wait to be split. A large one is not worth another copy.
 func (f *follower) canDefer(kind rowEvent, body []byte) bool {
 	const largeBytes = 64 << 10
-	return f.isPlain && f.parent == nil && !kind.compressed && len(body) < largeBytes
+	return f.isPlain && !f.refusesDeletes && f.parent == nil && !kind.compressed && len(body) < largeBytes
 }
 
-// isPlain reports whether the log's order needs nothing from the table's rows. A foreign key has each row numbered, and an unknown
-// label or an unsure delete gives the table up at its transaction. Rows of very many columns could be NULLs that take far more room once split.
+// isPlain reports whether the log's order needs nothing from the table's rows. A foreign key has each row numbered, and an
+// unknown label gives the table up at its transaction. Rows of very many columns could be NULLs that take far more room once split.
 func (t *table) isPlain() bool {
 	const mostColumns = 100
 	hasLabels := slices.ContainsFunc(t.codecs, func(c *values.Codec) bool { return c.Label != nil })
-	return t.def.ForeignKeys == nil && !t.def.Versioned && !t.hasFormulas() && !hasLabels && t.schema.UnsureInDeletes == nil && len(t.codecs) <= mostColumns
+	return t.def.ForeignKeys == nil && !t.def.Versioned && !t.hasFormulas() && !hasLabels && len(t.codecs) <= mostColumns
 }
 
 // deferRows is takeRows, but checks only the event's header now.
