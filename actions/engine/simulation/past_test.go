@@ -145,13 +145,16 @@ func (m *monitor) checkVersions(o origin, versions []row, s stretch) {
 
 // checkHistory takes each commit of one.
 func (m *monitor) checkHistory(target string) {
-	byKey, isLabelled := map[string][]row{}, map[bool]bool{}
-	for _, v := range m.currentRows(target+state.HistorySuffix, historyIsModel) {
+	byKey, labelled := map[string][]row{}, 0
+	all := m.currentRows(target+state.HistorySuffix, historyIsModel)
+	for _, v := range all {
 		byKey[v["_source"]+" "+v[key]] = append(byKey[v["_source"]+" "+v[key]], v)
-		isLabelled[v["_source"] != ""] = true
+		if v["_source"] != "" {
+			labelled++
+		}
 	}
 	// A merged target that is copied again from one table loses the label from its key. The numbers are then of two keys, and may repeat.
-	hasOneKey, order := len(isLabelled) < 2, schema.VersionColumn
+	hasOneKey, order := labelled == 0 || labelled == len(all), schema.VersionColumn
 	if !hasOneKey {
 		order = schema.ValidFromColumn
 	}

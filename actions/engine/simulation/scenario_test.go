@@ -18,24 +18,35 @@ import (
 
 // The scenarios in this file are short windows that random scripts meet too seldom to guard.
 
-// atEveryMoment runs a scenario once for each of many delays within the time of a start and a round. The job then has to reach the model.
-func atEveryMoment(t *testing.T, o options, scenario func(w *world, random *rand.Rand, delay time.Duration)) {
-	t.Parallel()
+// inWorld runs a scenario on one server that has the schema. No invariant may be broken at its end.
+func inWorld(t *testing.T, o options, scenario func(w *world, random *rand.Rand)) (trace string) {
 	o.Servers, o.Parallelism, o.BufferBytes = 1, 1, cmp.Or(o.BufferBytes, 1<<20)
 	if o.Tables == nil {
 		o.Tables = []schema.Name{notes}
 	}
+	cacheDir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		w, random := newWorld(script{options: o}, cacheDir), rand.New(rand.NewPCG(1, 1))
+		defer w.killAll()
+		w.createSchema(random)
+		scenario(w, random)
+		require.False(t, w.log.isViolated(), w.log.outcome.violation)
+		trace = strings.Join(w.log.outcome.trace, "\n")
+	})
+	return trace
+}
+
+// atEveryMoment runs a scenario once for each of many delays within the time of a start and a round. The job then has to reach the model.
+func atEveryMoment(t *testing.T, o options, scenario func(w *world, random *rand.Rand, delay time.Duration)) {
+	t.Parallel()
 	for delay := time.Millisecond; delay < 200*time.Millisecond; delay += 8 * time.Millisecond {
-		cacheDir := t.TempDir()
-		synctest.Test(t, func(t *testing.T) {
-			w, random := newWorld(script{options: o}, cacheDir), rand.New(rand.NewPCG(1, 1))
-			defer w.killAll()
-			w.createSchema(random)
-			scenario(w, random, delay)
-			w.await(w.processes[0])
-			w.keepRunning()
-			w.catchUp()
-			require.False(t, w.log.isViolated(), "after %s: %s", delay, w.log.outcome.violation)
+		t.Run(delay.String(), func(t *testing.T) {
+			inWorld(t, o, func(w *world, random *rand.Rand) {
+				scenario(w, random, delay)
+				w.await(w.processes[0])
+				w.keepRunning()
+				w.catchUp()
+			})
 		})
 	}
 }
@@ -75,12 +86,7 @@ func TestATableIsRewrittenAfterACrashWhileTheTablesAreTagged(t *testing.T) {
 }
 
 func TestTwoTargetsHaveRowsThatOnlyTheSourceCanConvert(t *testing.T) {
-	cacheDir := t.TempDir()
-	synctest.Test(t, func(t *testing.T) {
-		o := options{Source: slot, Servers: 1, Tables: []schema.Name{notes}, FansOut: true, Parallelism: 1, BufferBytes: 1 << 20}
-		w, random := newWorld(script{options: o}, cacheDir), rand.New(rand.NewPCG(1, 1))
-		defer w.killAll()
-		w.createSchema(random)
+	trace := inWorld(t, options{Source: slot, FansOut: true}, func(w *world, random *rand.Rand) {
 		w.alter(notes, func(a *alteration) string { return a.add(false) })
 		for range 30 {
 			w.transact(random)
@@ -88,20 +94,15 @@ func TestTwoTargetsHaveRowsThatOnlyTheSourceCanConvert(t *testing.T) {
 		w.catchUp()
 		w.alter(notes, (*alteration).halve)
 		w.catchUp()
-		require.False(t, w.log.isViolated(), w.log.outcome.violation)
-		require.Contains(t, strings.Join(w.log.outcome.trace, "\n"), "only the source knows")
 	})
+	require.Contains(t, trace, "only the source knows")
 }
 
 // The log goes on while a table is rewritten. That table then catches up with one that is further on.
 func TestAnInputOfAWideTableCatchesUpWithAnother(t *testing.T) {
-	cacheDir := t.TempDir()
-	synctest.Test(t, func(t *testing.T) {
-		query := wideQuery{Tables: []wideTable{{Name: notes, Modulus: 97}, {Name: customers, Column: key, Modulus: 97}}, Filtered: -1}
-		o := options{Source: slot, Servers: 1, Tables: []schema.Name{notes}, Wide: query, Changelog: true, History: true, Parallelism: 1, BufferBytes: 2 << 10, CommitTransactions: 7}
-		w, random := newWorld(script{options: o}, cacheDir), rand.New(rand.NewPCG(1, 1))
-		defer w.killAll()
-		w.createSchema(random)
+	query := wideQuery{Tables: []wideTable{{Name: notes, Modulus: 97}, {Name: customers, Column: key, Modulus: 97}}, Filtered: -1}
+	o := options{Source: slot, Wide: query, Changelog: true, History: true, BufferBytes: 2 << 10, CommitTransactions: 7}
+	trace := inWorld(t, o, func(w *world, random *rand.Rand) {
 		for range 30 {
 			w.transact(random)
 		}
@@ -114,9 +115,8 @@ func TestAnInputOfAWideTableCatchesUpWithAnother(t *testing.T) {
 		w.keepRunning()
 		time.Sleep(time.Minute)
 		w.catchUp()
-		require.False(t, w.log.isViolated(), w.log.outcome.violation)
-		require.Contains(t, strings.Join(w.log.outcome.trace, "\n"), "rewriting the table")
 	})
+	require.Contains(t, trace, "rewriting the table")
 }
 
 // alter changes the column c1.
@@ -178,12 +178,7 @@ func TestACrashWhileARequestIsTakenUp(t *testing.T) {
 }
 
 func TestAShardWithSoftDeletesIsRenamedWhileItIsCopiedAgain(t *testing.T) {
-	cacheDir := t.TempDir()
-	synctest.Test(t, func(t *testing.T) {
-		o := options{Source: binlog, Servers: 1, Tables: shards, SoftDeletes: true, Parallelism: 1, BufferBytes: 1 << 20}
-		w := newWorld(script{options: o}, cacheDir)
-		defer w.killAll()
-		w.createSchema(rand.New(rand.NewPCG(1, 1)))
+	inWorld(t, options{Source: binlog, Tables: shards, SoftDeletes: true}, func(w *world, _ *rand.Rand) {
 		w.catchUp()
 		server, passing := w.servers[0], cdctest.Row{key: keys + 1, stamp: 99}
 		w.alter(shards[1], func(a *alteration) string { return a.add(true) })
@@ -191,7 +186,6 @@ func TestAShardWithSoftDeletesIsRenamedWhileItIsCopiedAgain(t *testing.T) {
 		server.Rename(shards[1], shards[2])
 		server.Transact(0, func(tx cdctest.Tx) { tx.Write(shards[2], passing, nil) })
 		w.catchUp()
-		require.False(t, w.log.isViolated(), w.log.outcome.violation)
 	})
 }
 
@@ -226,12 +220,7 @@ func TestARunIsTakenOverWhileItStarts(t *testing.T) {
 
 // The history has got the changes that came during the new copy, and the target keeps the rows from before it.
 func TestAShardWithAHistoryIsDroppedWhileItIsCopiedAgain(t *testing.T) {
-	cacheDir := t.TempDir()
-	synctest.Test(t, func(t *testing.T) {
-		o := options{Source: binlog, Servers: 1, Tables: shards, History: true, Rule: true, Parallelism: 1, BufferBytes: 1 << 20}
-		w := newWorld(script{options: o}, cacheDir)
-		defer w.killAll()
-		w.createSchema(rand.New(rand.NewPCG(1, 1)))
+	inWorld(t, options{Source: binlog, Tables: shards, History: true, Rule: true}, func(w *world, _ *rand.Rand) {
 		w.catchUp()
 		server := w.servers[0]
 		// With a row in the dead letters, the ALTER calls for a new copy.
@@ -241,6 +230,5 @@ func TestAShardWithAHistoryIsDroppedWhileItIsCopiedAgain(t *testing.T) {
 		server.Drop(shards[1])
 		w.catchUp()
 		w.verify(nil)
-		require.False(t, w.log.isViolated(), w.log.outcome.violation)
 	})
 }
