@@ -41,7 +41,7 @@ var (
 	typeGroups = []typeGroup{numberTypes, numberTypes, numberTypes, textTypes, textTypes, binaryTypes, labelTypes, timeTypes, timeTypes}
 )
 
-// migration is one ALTER of a table (id INT PRIMARY KEY, c COLUMN) that has some values.
+// migration is one ALTER of a table (id INT PRIMARY KEY, c COLUMN) that has some values. The first is also the column's default, if it can be.
 type migration struct {
 	column string
 	values []string
@@ -59,6 +59,7 @@ func (f *fixture) migrate(migrations []migration, flags ...string) (fromLake, co
 	s.sql("SET sql_mode = '', time_zone = '+00:00'")
 	for i, m := range migrations {
 		s.sql(fmt.Sprintf("CREATE TABLE t%d (id INT PRIMARY KEY, c %s)", i, m.column))
+		_ = s.try(fmt.Sprintf("ALTER TABLE t%d ALTER c SET DEFAULT %s", i, m.values[0]))
 		for id, value := range m.values {
 			s.sql(fmt.Sprintf("INSERT IGNORE INTO t%d VALUES (%d, %s)", i, id, value))
 		}
@@ -97,7 +98,7 @@ func (f *fixture) migrate(migrations []migration, flags ...string) (fromLake, co
 func randomMigration(random *rand.Rand, mariaDB bool) migration {
 	from := pick(random, typeGroups...)
 	to := pick(random, from, from, from, from, textTypes, pick(random, typeGroups...))
-	m := migration{column: pick(random, from.types...) + " NULL"}
+	m := migration{column: pick(random, from.types...) + pick(random, " NULL", " NULL", " NULL", " NOT NULL")}
 	for range 1 + random.IntN(4) {
 		m.values = append(m.values, pick(random, pick(random, from.values...), pick(random, from.values...), pick(random, from.values...), "NULL"))
 	}
@@ -142,7 +143,6 @@ func TestMySQLEverydayMigrationsDoNotReadTheSource(t *testing.T) {
 		{"INT", []string{"1"}, "time_zone = '+05:45'", "ADD a TIMESTAMP(3) NULL DEFAULT CURRENT_TIMESTAMP(3), ADD b DATETIME DEFAULT NOW(), ADD d TIMESTAMP NULL DEFAULT '2031-03-04 05:06:07'"},
 		{"INT", []string{"1"}, "explicit_defaults_for_timestamp = ON", "ADD a TIMESTAMP DEFAULT CURRENT_TIMESTAMP"},
 		{"INT", []string{"1"}, strict, "MODIFY c INT NOT NULL"},
-		{"INT", []string{"1", "NULL"}, lax, "MODIFY c INT NOT NULL"},
 		{"INT", []string{"1", "-5"}, lax, "MODIFY c INT UNSIGNED"},
 		{"BIGINT", []string{"1"}, strict, "MODIFY c SMALLINT"},
 		{"BIGINT", []string{"1"}, strict, "MODIFY c BIGINT UNSIGNED"},
@@ -168,6 +168,23 @@ func TestMySQLEverydayMigrationsDoNotReadTheSource(t *testing.T) {
 			assert.Empty(t, copied)
 			assert.Len(t, fromLake, len(migrations))
 			f.verify().exits(0)
+		}
+	})
+}
+
+// MariaDB gives a NULL the column's former default, unless it copies the table.
+func TestMySQLNullsOfAColumnThatBecomesNotNull(t *testing.T) {
+	var migrations []migration
+	for _, clause := range []string{"MODIFY c INT NOT NULL", "MODIFY c INT NOT NULL DEFAULT 9", "MODIFY c INT NOT NULL, ALGORITHM = COPY"} {
+		migrations = append(migrations, migration{"INT", []string{"7", "NULL"}, "sql_mode = ''", clause})
+	}
+	migrations = append(migrations, migration{"DATETIME", []string{"'2031-03-04'", "NULL"}, "sql_mode = ''", "MODIFY c DATETIME NOT NULL"})
+	onEach(t, append(sample(t, []*flavor{mysql84, mysql57, mysql80, mysql9}, 1), mariaDB), func(t *testing.T, flavor *flavor) {
+		fromLake, copied := newFixture(t, flavor.shared(t)).migrate(migrations)
+		if flavor == mariaDB {
+			assert.Len(t, copied, len(migrations))
+		} else {
+			assert.Len(t, fromLake, len(migrations))
 		}
 	})
 }

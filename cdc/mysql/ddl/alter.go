@@ -25,8 +25,6 @@ type Outcome struct {
 // Redefinition is a column before and after a statement.
 type Redefinition struct {
 	Old, Next Column
-	// MayHaveDefault is false if the statement is known to leave the column without one.
-	MayHaveDefault bool
 }
 
 // alteration is an ALTER TABLE being applied.

@@ -39,7 +39,7 @@ func (a *alteration) noteValues() {
 // noteRedefinition takes a column that stays. declared is nil unless a clause has spelled it anew.
 func (a *alteration) noteRedefinition(old, next Column, declared *declaration) {
 	if !a.forbidsCopy && a.parser.RoundsInCopy(next) {
-		a.outcome.Redefined[next.Name] = Redefinition{Old: old, Next: next, MayHaveDefault: true}
+		a.outcome.Redefined[next.Name] = Redefinition{Old: old, Next: next}
 	}
 	if declared == nil && old.NotNull == next.NotNull {
 		return
@@ -54,8 +54,7 @@ func (a *alteration) noteRedefinition(old, next Column, declared *declaration) {
 		old.Type == "timestamp" && !SameType(old, next) && a.parser.Zone == ZoneShifting:
 		a.outcome.ValuesRewritten = true
 	case !keeps:
-		mayHaveDefault := declared == nil || declared.hasDefault || slices.Contains(a.altered, strings.ToLower(next.Name))
-		a.outcome.Redefined[next.Name] = Redefinition{Old: old, Next: next, MayHaveDefault: mayHaveDefault}
+		a.outcome.Redefined[next.Name] = Redefinition{Old: old, Next: next}
 	}
 }
 

@@ -97,7 +97,7 @@ func (c Change) appendForNull(out array.Builder) bool {
 		return true
 	case FamilyOf(c.Next) == Timestamp, FamilyOf(c.Next) == Enum:
 		return false
-	case c.Dialect.MariaDB && c.MayHaveDefault: // in place it takes the default, and in a copy the zero
+	case c.Dialect.MariaDB && !c.Old.NotNull: // in place a NULL becomes the column's former default, which is not tracked
 		return false
 	}
 	return c.appendZero(out)
