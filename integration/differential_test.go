@@ -94,6 +94,7 @@ func TestMySQLDifferential(t *testing.T) {
 				t.Log(strings.Join(readsSource.FindAllString(logged+p.stderr.String(), -1), "\n"))
 			})
 			if !passed { // the server itself may have crashed, which would fail all the episodes to come
+				t.Log("the server's log ends with:\n", server.LogEnd())
 				server.Remove()
 				server = flavor.private(t, options...)
 			}

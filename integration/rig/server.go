@@ -133,6 +133,12 @@ func (s *Server) Socket() string { return filepath.Join(s.dir, "socket") }
 
 func (s *Server) errorLog() string { return filepath.Join(s.dir, "error.log") }
 
+// LogEnd returns the end of the server's error log, which tells why it did not start or has crashed.
+func (s *Server) LogEnd() string {
+	log, _ := os.ReadFile(s.errorLog()) // it only adds to another error
+	return string(log[max(len(log)-8000, 0):])
+}
+
 func (s *Server) initialize(ctx context.Context, options []string) error {
 	account, err := user.Current()
 	if err != nil {
@@ -241,8 +247,7 @@ func (s *Server) Start(ctx context.Context) error {
 		case <-s.exited:
 		case <-deadline:
 		}
-		log, _ := os.ReadFile(s.errorLog())
-		return fmt.Errorf("%s did not start: %w\n%s", s.program, err, log)
+		return fmt.Errorf("%s did not start: %w\n%s", s.program, err, s.LogEnd())
 	}
 }
 
