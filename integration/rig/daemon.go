@@ -109,8 +109,12 @@ func (d *Daemon) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	log, _ := os.ReadFile(filepath.Join(d.Dir, "log"))
-	return fmt.Errorf("%s: %w\n%s", filepath.Base(d.process.Path), err, log[max(len(log)-8000, 0):])
+	return fmt.Errorf("%s: %w\n%s", filepath.Base(d.process.Path), err, logEnd(filepath.Join(d.Dir, "log")))
+}
+
+func logEnd(path string) string {
+	log, _ := os.ReadFile(path) // it only adds to another error
+	return string(log[max(len(log)-8000, 0):])
 }
 
 // Remove ends the process and deletes its data.

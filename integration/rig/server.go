@@ -134,10 +134,7 @@ func (s *Server) Socket() string { return filepath.Join(s.dir, "socket") }
 func (s *Server) errorLog() string { return filepath.Join(s.dir, "error.log") }
 
 // LogEnd returns the end of the server's error log, which tells why it did not start or has crashed.
-func (s *Server) LogEnd() string {
-	log, _ := os.ReadFile(s.errorLog()) // it only adds to another error
-	return string(log[max(len(log)-8000, 0):])
-}
+func (s *Server) LogEnd() string { return logEnd(s.errorLog()) }
 
 func (s *Server) initialize(ctx context.Context, options []string) error {
 	account, err := user.Current()
