@@ -180,11 +180,15 @@ func TestMySQLNullsOfAColumnThatBecomesNotNull(t *testing.T) {
 	}
 	migrations = append(migrations, migration{"DATETIME", []string{"'2031-03-04'", "NULL"}, "sql_mode = ''", "MODIFY c DATETIME NOT NULL"})
 	onEach(t, append(sample(t, []*flavor{mysql84, mysql57, mysql80, mysql9}, 1), mariaDB), func(t *testing.T, flavor *flavor) {
-		fromLake, copied := newFixture(t, flavor.shared(t)).migrate(migrations)
-		if flavor == mariaDB {
-			assert.Len(t, copied, len(migrations))
-		} else {
-			assert.Len(t, fromLake, len(migrations))
+		for _, version := range []string{"2", "3"} {
+			f := newFixture(t, flavor.shared(t))
+			fromLake, copied := f.migrate(migrations, tableConf("format-version="+version)...)
+			if flavor == mariaDB {
+				assert.Len(t, copied, len(migrations))
+			} else {
+				assert.Len(t, fromLake, len(migrations))
+			}
+			f.verify().exits(0)
 		}
 	})
 }
