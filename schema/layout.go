@@ -103,10 +103,10 @@ type Partition struct {
 const identityTransform = "identity"
 
 var (
-	timeTransform = regexp.MustCompile(`^(?i:(year|month|day|hour)s?)\s*\(\s*(.+?)\s*\)$`)
+	timeTransform = regexp.MustCompile(WithUnicodeSpaces(`^(?i:(year|month|day|hour)s?)\s*\(\s*(.+?)\s*\)$`))
 	// Flink CDC writes bucket[16](id).
 	bracketedWidth = regexp.MustCompile(`^(\w+)\[(\d+)\]\(`)
-	widthTransform = regexp.MustCompile(`^(?i:(bucket|truncate))\s*\(\s*(\d+)\s*,\s*(.+?)\s*\)$`)
+	widthTransform = regexp.MustCompile(WithUnicodeSpaces(`^(?i:(bucket|truncate))\s*\(\s*(\d+)\s*,\s*(.+?)\s*\)$`))
 )
 
 // ParsePartitions reads a comma list of columns and transforms of columns.

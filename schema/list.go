@@ -53,3 +53,9 @@ func Count[N int | int64](n N, noun string) string {
 	}
 	return humanize.Comma(int64(n)) + " " + noun
 }
+
+// WithUnicodeSpaces makes each \s of a regular expression match all that strings.TrimSpace takes for a space.
+// Text that users paste from a web page, or type with a Chinese input method, has other spaces than ASCII's.
+func WithUnicodeSpaces(pattern string) string {
+	return strings.ReplaceAll(pattern, `\s`, `[\s\v\x{85}\pZ]`)
+}

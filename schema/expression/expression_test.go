@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -228,6 +229,21 @@ func TestOutcomes(t *testing.T) {
 func TestAMistakeShowsItsPlace(t *testing.T) {
 	assert.Equal(t, "mistake: shop.orders has no column amuont; did you mean amount?\n    AND 'é' <> email AND amuont > 0\n                         ^",
 		outcomeOf(t, sampleScope(t), "`end` = 1 -- a comment\nAND 'é' <> email AND amuont > 0\nAND paid"))
+}
+
+func TestEveryUnicodeSpaceSeparatesWords(t *testing.T) {
+	scope := sampleScope(t)
+	for space := range unicode.MaxRune {
+		if unicode.IsSpace(space) {
+			assert.Equal(t, "10 long", outcomeOf(t, scope, strings.ReplaceAll(" id + CHAR_LENGTH( 'a b' ) ", " ", string(space))), "%U", space)
+		}
+	}
+}
+
+func TestACommentEndsWithItsLine(t *testing.T) {
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		assert.Equal(t, "8 long", outcomeOf(t, sampleScope(t), "id -- a comment"+end+"+ 1"), "%q", end)
+	}
 }
 
 func TestLimits(t *testing.T) {

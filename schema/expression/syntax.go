@@ -3,13 +3,15 @@ package expression
 import (
 	"github.com/alecthomas/participle/v2"
 	"github.com/alecthomas/participle/v2/lexer"
+
+	"lakesync/schema"
 )
 
 // The types in this file are the grammar, from the weakest binding to the strongest. It follows Calcite's, which Flink CDC uses.
 
 // Only the words that could otherwise be taken for an alias or a column are reserved. A backslash in a literal is an ordinary character.
 var tokens = lexer.MustSimple([]lexer.SimpleRule{
-	{Name: "space", Pattern: `\s+|--[^\n]*|/\*[\s\S]*?\*/`},
+	{Name: "space", Pattern: schema.WithUnicodeSpaces(`\s+|--[^\r\n]*|/\*(?s:.*?)\*/`)},
 	{Name: "Text", Pattern: `'(?:[^']|'')*'`},
 	{Name: "Quoted", Pattern: "`(?:[^`]|``)+`"},
 	{Name: "Number", Pattern: `(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?`},

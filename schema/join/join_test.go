@@ -125,6 +125,7 @@ func FuzzQueries(f *testing.F) {
 	f.Add("SELECT o.*, u.level + 1 AS next FROM ods.orders AS o LEFT OUTER JOIN users u ON (o.buyer = u.id) WHERE o.product IN (1, 2);")
 	f.Add("SELECT o.id, p.price FROM orders o JOIN prices FOR SYSTEM_TIME AS OF o.proc_time p ON p.kind = 'list' AND p.product = o.product -- a comment")
 	f.Add("SELECT `e`.id, b.name FROM events e JOIN users a ON a.id = e.n JOIN users b ON b.id = a.level")
+	f.Add("\vSELECT\u00a0* FROM orders")
 	f.Fuzz(func(t *testing.T, query string) {
 		plan, err := bind(query)
 		if err != nil {
