@@ -11,8 +11,10 @@ import (
 // All that follows the stages sees only that Table and its rows.
 type Transform struct {
 	Source *Table
-	// Stages describes them for people.
+	// Stages describes them for people, and so omits salts and keys.
 	Stages []string
+	// Identities has a text for each stage that changes with its meaning, its salt or its key, but not with its spelling. It is not to be shown.
+	Identities []string
 	// Withheld names the source's columns that no column has as they are, and Named those that a select list names as they are.
 	Withheld, Named []string
 	// Filtered means that some rows are left out. FilterInputs names the source's columns that decide which, as Column.Inputs does.

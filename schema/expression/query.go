@@ -10,12 +10,13 @@ import (
 
 // Query is a SELECT from one table that is joined with others. It is immutable.
 type Query struct {
+	Text  string
 	Items []Item
 	// Tables has the root first, and then the joined ones.
 	Tables []TableReference
 	// Where is nil without one.
 	Where *Expression
-	// Digest is the same for two queries that differ only in spaces, comments and the case of their words.
+	// Digest is that of Text, without regard to a key. See Settings.Digest.
 	Digest string
 }
 
@@ -69,7 +70,7 @@ func ParseQuery(text string) (*Query, error) {
 	if err := p.checkWords(); err != nil {
 		return nil, err
 	}
-	q := &Query{Digest: p.digest()}
+	q := &Query{Text: text, Digest: Settings{}.Digest(text)}
 	for _, clause := range []func(*Query) error{p.selectList, p.from, p.where} {
 		if err := clause(q); err != nil {
 			return nil, err
@@ -117,17 +118,6 @@ func (p *queryParser) checkWords() error {
 		}
 	}
 	return nil
-}
-
-func (p *queryParser) digest() string {
-	var parts []any
-	for _, token := range p.tokens {
-		if !strings.HasPrefix(token.Value, "'") {
-			token.Value = strings.ToUpper(token.Value)
-		}
-		parts = append(parts, token.Value)
-	}
-	return fmt.Sprintf("%.8x", digest(parts...))
 }
 
 // take reads some words, if they come next.

@@ -25,6 +25,25 @@ type Settings struct {
 	ExtendedJSON bool
 }
 
+// Digest is the same for two texts that differ only in comments, in the spaces between their words and in the case of their words.
+// If a text calls HMAC_SHA256, its digest also changes with the key. Unlike that of a Value, it does not change with the types of the columns.
+// The text is one that has been parsed.
+func (s Settings) Digest(text string) string {
+	all, _ := conditionParser().Lex("", strings.NewReader(text)) // parsing has met any error
+	var words []any
+	for _, token := range all {
+		word := token.Value
+		if !strings.HasPrefix(word, "'") {
+			word = strings.ToUpper(word)
+		}
+		if word == hmacFunction {
+			word += keyCheck(s.Key)
+		}
+		words = append(words, word)
+	}
+	return fmt.Sprintf("%.8x", digest(words...))
+}
+
 // Scope is what the names in an expression stand for.
 type Scope struct {
 	Settings

@@ -259,11 +259,11 @@ func (b *binder) digest() string {
 }
 
 func (b *binder) digestStages() string {
-	var stages []string
+	stages := []string{b.scope.Digest(b.query.Text)}
 	for _, input := range b.inputs {
 		for _, source := range input.Sources {
 			if source.Transform != nil {
-				stages = append(stages, input.Name+strings.Join(strings.Fields(fmt.Sprint(source.Transform.Stages)), "")) // other spaces make no other stage
+				stages = append(stages, fmt.Sprintf("%q%q", input.Name, source.Transform.Identities))
 			}
 		}
 	}

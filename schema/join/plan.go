@@ -22,7 +22,7 @@ type Plan struct {
 	Conditions, LookupConditions []*expression.Value
 	// Digest is the same for two plans only if they make the same rows of the same inputs.
 	Digest string
-	// Stages is a digest of the masks, projections and filters of the inputs.
+	// Stages is a digest of all that can hide a value: the masks, projections and filters of the inputs, and the query, with their salts and keys.
 	Stages string
 }
 

@@ -1,7 +1,6 @@
 package transform
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -97,8 +96,9 @@ func (b *binding) run(name schema.Name, target string) error {
 	return b.checkColumns()
 }
 
-func (b *binding) note(format string, args ...any) {
-	b.transform.Stages = append(b.transform.Stages, fmt.Sprintf(format, args...))
+func (b *binding) addStage(description, identity string) {
+	b.transform.Stages = append(b.transform.Stages, description)
+	b.transform.Identities = append(b.transform.Identities, identity)
 }
 
 func (b *binding) scope(t Tables, columns ...[]expression.Named) expression.Scope {
@@ -113,7 +113,7 @@ func (b *binding) mask() error {
 		}
 		if mask != nil {
 			b.columns[i].Value = masked
-			b.note("mask %s by %s", column.Name, mask.Name)
+			b.addStage("mask "+column.Name+" by "+mask.Name, "mask "+column.Name+" by "+mask.label)
 		}
 	}
 	return nil
@@ -126,7 +126,7 @@ func (b *binding) isOfRecord(column expression.Named) bool {
 }
 
 func (b *binding) project(p Projection) error {
-	b.note("select %s", p.Text)
+	b.addStage("select "+p.Text, "select "+b.rules.Digest(p.Text))
 	var listed []expression.Named
 	star := -1
 	for _, item := range p.Items {
@@ -184,7 +184,7 @@ func (b *binding) bindItem(p Projection, item expression.Item) (column expressio
 }
 
 func (b *binding) filter(f Filter) error {
-	b.note("where %s", f.Condition)
+	b.addStage("where "+f.Condition.String(), "where "+b.rules.Digest(f.Condition.String()))
 	scope := b.scope(f.Tables, b.original, b.columns)
 	if f.FromFlink {
 		scope = b.scope(f.Tables, b.columns, b.original)
