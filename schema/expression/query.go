@@ -61,7 +61,7 @@ var aggregates = strings.Fields("COUNT SUM AVG MIN MAX GROUP_CONCAT LISTAGG STRI
 
 // ParseQuery reads a SELECT with inner and left joins.
 func ParseQuery(text string) (*Query, error) {
-	text = strings.TrimSuffix(strings.TrimSpace(text), ";")
+	text = strings.TrimSpace(text)
 	if err := checkLimits(conditionParser(), text); err != nil {
 		return nil, err
 	}

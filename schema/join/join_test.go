@@ -71,17 +71,19 @@ func TestOnlyWhatAQueryMeansChangesItsDigest(t *testing.T) {
 		return plan.Digest
 	}
 	assert.Equal(t, digestOf("SELECT id FROM users WHERE name = 'a'"), digestOf("select id\r\n\tfrom users /* all */ where name='a';"))
+	assert.Equal(t, digestOf("SELECT id FROM users WHERE name = 'a'"), digestOf("SELECT id FROM users WHERE name = 'a' ; -- all;\n/** of them **/"))
 	assert.NotEqual(t, digestOf("SELECT id FROM users WHERE name = 'a'"), digestOf("SELECT id FROM users WHERE name = 'A'"))
 }
 
 func TestAQueryThatCannotBeKeptSaysWhy(t *testing.T) {
 	const from, lookup = " FROM orders o ", " FROM orders o JOIN users FOR SYSTEM_TIME AS OF o.proc_time u ON u.id = o.buyer "
 	for query, message := range map[string]string{
-		"":                                        "expected NAME=QUERY",
-		"WITH x AS (SELECT 1) SELECT * FROM x":    "begins with SELECT",
-		"SELECT":                                  "ends too soon",
-		"SELECT id":                               "FROM is missing",
-		"SELECT id id id FROM orders":             "not expected here",
+		"":                                     "expected NAME=QUERY",
+		"WITH x AS (SELECT 1) SELECT * FROM x": "begins with SELECT",
+		"SELECT":                               "ends too soon",
+		"SELECT id":                            "FROM is missing",
+		"SELECT id id id FROM orders":          "not expected here",
+		"SELECT id FROM users; /**/ LIMIT 1 /**/": "';' is not expected here",
 		"SELECT id FROM":                          "the name of a table is missing",
 		"SELECT DISTINCT id" + from:               "no DISTINCT",
 		"SELECT SUM(id) s" + from:                 "SUM takes many",
