@@ -211,6 +211,7 @@ orders.id                                     => mistake: a column is named with
 id +                                          => mistake: the expression ends too soon
 (id                                           => mistake: the expression ends too soon
 id 7                                          => mistake: 7 is not expected here
+id > 7;                                       => mistake: ; is not expected here
 id + end                                      => mistake: end is not expected here; a column of that name
 `
 

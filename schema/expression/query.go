@@ -66,6 +66,9 @@ func ParseQuery(text string) (*Query, error) {
 		return nil, err
 	}
 	all, _ := conditionParser().Lex("", strings.NewReader(text)) // checkLimits has met any error
+	if last := len(all) - 2; last > 0 && all[last].Value == ";" {
+		text, all = text[:all[last].Pos.Offset], append(all[:last], lexer.EOFToken(all[last].Pos))
+	}
 	p := &queryParser{text: text, tokens: all}
 	if err := p.checkWords(); err != nil {
 		return nil, err
@@ -109,6 +112,8 @@ func (p *queryParser) checkWords() error {
 			return p.mistakeAt(place, "a wide table's query begins with SELECT")
 		case place > 0 && word == "SELECT":
 			return p.mistakeAt(place, "a wide table takes no subquery; join the table itself, and put its condition in WHERE")
+		case p.tokens[place].Value == ";":
+			return p.mistakeAt(place, "a wide table has one query, so only a comment may follow a semicolon")
 		case place == 1 && word == "DISTINCT":
 			return p.mistakeAt(place, oneRowEach+", so it takes no DISTINCT")
 		case slices.Contains(aggregates, word) && p.tokens[place+1].Value == "(":

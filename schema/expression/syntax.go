@@ -9,18 +9,14 @@ import (
 
 // The types in this file are the grammar, from the weakest binding to the strongest. It follows Calcite's, which Flink CDC uses.
 
-// gap is what may stand between two tokens: a space or a comment.
-const gap = `\s|--[^\r\n]*|/\*(?:[^*]|\*+[^*/])*\*+/`
-
 // Only the words that could otherwise be taken for an alias or a column are reserved. A backslash in a literal is an ordinary character.
 var tokens = lexer.MustSimple([]lexer.SimpleRule{
-	{Name: "space", Pattern: schema.WithUnicodeSpaces(`(?:` + gap + `)+`)},
-	{Name: "closingSemicolon", Pattern: schema.WithUnicodeSpaces(`;(?:` + gap + `)*\z`)},
+	{Name: "space", Pattern: schema.WithUnicodeSpaces(`\s+|--[^\r\n]*|/\*(?s:.*?)\*/`)},
 	{Name: "Text", Pattern: `'(?:[^']|'')*'`},
 	{Name: "Quoted", Pattern: "`(?:[^`]|``)+`"},
 	{Name: "Number", Pattern: `(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?`},
 	{Name: "Word", Pattern: `[\pL_$][\pL\pM\pN_$]*`},
-	{Name: "Operator", Pattern: `<>|<=|>=|!=|\|\||[-+*/%=<>(),.\[\]]`},
+	{Name: "Operator", Pattern: `<>|<=|>=|!=|\|\||[-+*/%=<>(),.;\[\]]`},
 	{Name: "Reserved", Pattern: `\x00`}, // reserveWords gives words this type
 })
 
