@@ -188,6 +188,21 @@ func TestMySQLSignals(t *testing.T) {
 	f.requireEqual("t")
 }
 
+func TestMySQLLastCommitMeetsAnotherWriter(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, mysql84.shared(t))
+	f.sql("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE marker LIKE t", "INSERT INTO t VALUES (1), (2)")
+	f.sync()
+	p := f.start("--commit_interval", "1h")
+	p.awaitLog("msg=syncing")
+	f.sql("INSERT INTO t VALUES (0)", "ALTER TABLE marker COMMENT 'passed'")
+	p.awaitLog("following a schema change")
+	f.act("compact", "--table", "t", "--order_by", "id").exits(0)
+	assert.Regexp(t, "nothing is lost.*another writer changed the table", p.stop().stderr.String())
+	assert.Contains(t, f.sync().stdout.String(), "applied 1 change from 1 transaction")
+	f.requireEqual("t")
+}
+
 // Every snapshot that claims to be consistent must be a state that the source was in.
 func TestMySQLSnapshotsAreTransactionBoundaries(t *testing.T) {
 	t.Parallel()

@@ -16,7 +16,6 @@ import (
 	"lakesync/actions/engine/status"
 	"lakesync/cdc"
 	"lakesync/lakehouse"
-	"lakesync/lakehouse/catalog"
 	"lakesync/lakehouse/store"
 	"lakesync/schema"
 )
@@ -90,8 +89,12 @@ func (s *supervisor) runWithRetry(life, stop context.Context) error {
 		if life.Err() != nil && errors.Is(end.err, context.Canceled) {
 			return context.Cause(life)
 		}
-		if end.stopping || errors.Is(end.err, retry.ErrStopped) {
+		if errors.Is(end.err, retry.ErrStopped) {
 			return end.err
+		}
+		if end.stopping {
+			s.job.Log.Warn("the last commit is not complete; nothing is lost: the next run goes on from what is committed", "cause", end.err)
+			return retry.AfterLastCommit(end.err)
 		}
 		for _, failure := range append(s.takeRewrites(), end.err) {
 			wait, err := s.afterFailure(life, a.router, failure)
@@ -173,8 +176,7 @@ func (s *supervisor) standBy(cause error) time.Duration {
 func (s *supervisor) reportRetry(ctx context.Context, err error, wait time.Duration) {
 	s.failed = true
 	s.job.Log.Warn("starting again from the last commit", "in", wait, "cause", err)
-	// Another writer's commit is no failure.
-	if errors.Is(err, catalog.ErrConflict) || errors.Is(err, retry.ErrNewKey) {
+	if retry.IsRoutine(err) {
 		return
 	}
 	s.progress.Failed(err, false)

@@ -9,6 +9,7 @@ import (
 
 	"lakesync/cdc"
 	"lakesync/lakehouse"
+	"lakesync/lakehouse/catalog"
 	"lakesync/schema"
 )
 
@@ -45,6 +46,14 @@ func Ending(err error, bounded bool) error {
 	return nil
 }
 
+// AfterLastCommit returns how a run ends whose commit before a stop has met err. No attempt follows, so a routine error is left to the next run.
+func AfterLastCommit(err error) error {
+	if IsRoutine(err) {
+		return ErrStopped
+	}
+	return err
+}
+
 func isAny(err error, kinds ...error) bool {
 	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
@@ -57,6 +66,11 @@ func IsRetryable(err error) bool {
 // NeedsNewPlan reports whether an attempt has ended only because its plan is out of date.
 func NeedsNewPlan(err error) bool {
 	return isAny(err, cdc.ErrReassigned, cdc.ErrRetyped, ErrNewlyPublished, ErrUnlogged, ErrRewrite, ErrRequest, ErrNewTables, schema.ErrOnlySourceKnows)
+}
+
+// IsRoutine reports whether an attempt has ended without any failure: its plan is out of date, or another writer has committed first.
+func IsRoutine(err error) bool {
+	return NeedsNewPlan(err) || isAny(err, catalog.ErrConflict, ErrNewKey)
 }
 
 // IsLogGone reports whether a new copy gets past an error: the source is the same, and will never have the log from a saved position again.
